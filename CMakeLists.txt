@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.25)
+project(spillway VERSION 0.1.0 LANGUAGES CXX)
+
+option(SPILLWAY_TESTS "Build the unit tests" OFF)
+option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
+set(SPILLWAY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+
+include(cmake/options.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/layer.cmake)
+
+# Each layer may use only those that it names here.
+spillway_layer(base PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
+spillway_layer(formats PUBLIC spillway::base)
+spillway_layer(text PUBLIC spillway::base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
+spillway_layer(checkpoint PUBLIC spillway::formats PRIVATE CURL::libcurl OpenSSL::Crypto)
+spillway_layer(device PUBLIC spillway::formats hwy::hwy)
+spillway_layer(state PUBLIC spillway::device)
+spillway_layer(experts PUBLIC spillway::device spillway::checkpoint PRIVATE PkgConfig::uring)
+spillway_layer(models PUBLIC spillway::experts spillway::state)
+spillway_layer(engine PUBLIC spillway::models)
+spillway_layer(chat PUBLIC spillway::engine spillway::text)
+spillway_layer(bench PUBLIC spillway::engine)
+spillway_layer(cli PUBLIC spillway::chat spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
+
+add_executable(spillway src/main.cpp)
+target_link_libraries(spillway PRIVATE spillway::cli)
+
+if(SPILLWAY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace spillway {
+
+// Facts about the machine. `root` is where /proc and /sys are found, so that tests can describe
+// other machines.
+
+// RAM that this process could still take without swapping or being killed: what other programs
+// leave, plus the part of ZFS's cache that shrinks, within every cgroup v1 or v2 limit above it.
+uint64_t available_memory(const std::filesystem::path& root = "/");
+
+struct ProcessMemory {
+  uint64_t resident = 0;
+  uint64_t peak = 0;
+};
+ProcessMemory process_memory();
+
+// Physical cores that this process may run on, within its cgroup's CPU quota. At least 1.
+size_t usable_cores(const std::filesystem::path& root = "/");
+
+// Why streaming from `file` will be slow (a network mount, a spinning disk, a Windows drive under
+// WSL2), with the remedy. Nothing where the storage is fine or unknown.
+std::optional<std::string> storage_warning(const std::filesystem::path& file,
+                                           const std::filesystem::path& root = "/");
+
+}  // namespace spillway

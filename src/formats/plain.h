@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+
+#include "formats/scalars.h"
+
+// Floating-point values with no scale.
+namespace spillway::formats {
+
+struct F32 {
+  static constexpr const char* kName = "F32";
+  static constexpr size_t kBlockValues = 1;
+  static constexpr size_t kBlockBytes = 4;
+  static constexpr float value(const uint8_t* block, size_t /*i*/) { return load_f32(block); }
+};
+
+struct F16 {
+  static constexpr const char* kName = "F16";
+  static constexpr size_t kBlockValues = 1;
+  static constexpr size_t kBlockBytes = 2;
+  static constexpr float value(const uint8_t* block, size_t /*i*/) { return load_f16(block); }
+};
+
+struct Bf16 {
+  static constexpr const char* kName = "BF16";
+  static constexpr size_t kBlockValues = 1;
+  static constexpr size_t kBlockBytes = 2;
+  static constexpr float value(const uint8_t* block, size_t /*i*/) { return load_bf16(block); }
+};
+
+}  // namespace spillway::formats
