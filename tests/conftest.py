@@ -1,0 +1,51 @@
+"""Fixtures for every layer's tests: the build, and real files from outside the repository."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+MODEL_FILES = [
+    "config.json",
+    "generation_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "chat_template.jinja",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+]
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    """The folder that holds `spillway` and `tests/*_probe`."""
+    return Path(os.environ.get("SPILLWAY_BUILD", REPOSITORY / "build" / "release")).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared_dir():
+    """Optional extra cases, kept beside the repository: published configs and templates."""
+    folder = REPOSITORY.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Maps a hub id to its snapshot folder, which is downloaded on first use."""
+    import httpx
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    def snapshot(repo_id):
+        needed = ("model.safetensors", "config.json", "tokenizer.json", "tokenizer_config.json")
+        cached = [try_to_load_from_cache(repo_id, name) for name in needed]
+        if all(isinstance(path, str) for path in cached):
+            return Path(cached[0]).parent
+        try:
+            return Path(snapshot_download(repo_id, allow_patterns=MODEL_FILES))
+        except (OSError, httpx.HTTPError) as error:
+            pytest.skip(f"the hub did not serve {repo_id}: {error}")
+
+    return snapshot
