@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "base/json.h"
+#include "checkpoint/stored_matrix.h"
+
+namespace spillway {
+
+enum class Container : uint8_t { kSafetensors, kGguf };
+
+// A model's files, read where they lie. Opening reads only headers, and checks every tensor's
+// range against its file.
+class Checkpoint {
+ public:
+  // `path` is a folder of safetensors or with one GGUF model, or a GGUF file (any part of a split).
+  explicit Checkpoint(const std::filesystem::path& path);
+  Checkpoint(const Checkpoint&) = delete;
+  Checkpoint& operator=(const Checkpoint&) = delete;
+  ~Checkpoint();
+
+  Container container() const;
+  // The folder of a safetensors model, or the first part of a GGUF.
+  const std::filesystem::path& path() const;
+  std::span<const std::unique_ptr<File>> files() const;
+
+  // config.json, or all of a GGUF's metadata under its full keys ("general.architecture").
+  const Json& config() const;
+  const std::filesystem::path& config_path() const;
+
+  // Whether matrix() would find `name`, under any of the namings that encodings use.
+  bool contains(std::string_view name) const;
+
+  // The tensor `name` ("lm_head.weight") with the scales that belong to it. Its innermost dimension
+  // gives the columns and all others together the rows, so a vector is one row and a stack of
+  // experts is one tall matrix. Throws if it is missing, malformed or in an unknown encoding.
+  StoredMatrix matrix(std::string_view name) const;
+
+ private:
+  struct Contents;
+  std::unique_ptr<Contents> contents_;
+};
+
+}  // namespace spillway

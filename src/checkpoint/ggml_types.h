@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cstdint>
+
+#include "checkpoint/tensor_table.h"
+
+namespace spillway {
+
+// The type that a GGUF file means by `id`, or null if ggml defines none.
+const TensorType* find_ggml_type(uint32_t id);
+
+}  // namespace spillway

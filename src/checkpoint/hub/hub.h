@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <string_view>
+
+// Models from the Hugging Face hub, kept in the cache that its own client uses. A hub id is
+// `owner/name`, or `owner/name:Q4_K_M` for one quantisation in a repository of GGUF files.
+namespace spillway {
+
+struct HubSettings {
+  std::string endpoint = "https://huggingface.co";
+  std::string token;
+  std::filesystem::path cache;
+  bool offline = false;
+  // Empty: libcurl's own certificates.
+  std::filesystem::path ca_bundle;
+  // How long a connection may stay silent before it is tried again.
+  std::chrono::seconds stall_timeout{30};
+  // Before the first retry. It doubles with each further one that brings no new bytes.
+  std::chrono::milliseconds retry_pause{500};
+
+  // Reads HF_ENDPOINT, HF_TOKEN or the token file, HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME,
+  // HF_HUB_OFFLINE, HF_HUB_DOWNLOAD_TIMEOUT, and CURL_CA_BUNDLE or SSL_CERT_FILE.
+  static HubSettings from_environment();
+};
+
+// Told which file is being downloaded or verified, and how many bytes of all such files are done.
+// May be empty. It may throw to stop; what has arrived is kept for the next time.
+using DownloadProgress = std::function<void(std::string_view file, uint64_t done, uint64_t total)>;
+
+// What to open for `model`: itself if it is an existing path, else the snapshot folder or GGUF
+// file of a hub id. The network is used only if the cache lacks part of the model.
+std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
+                                    const DownloadProgress& progress);
+
+// Brings the cache up to the hub's current revision, and returns what resolve_model() would. If
+// the hub is out of reach and the cache is complete, warns and returns that. `verify` hashes the
+// files that are already cached, and downloads damaged ones again.
+std::filesystem::path pull(std::string_view id, const HubSettings& settings, bool verify,
+                           const DownloadProgress& progress);
+
+}  // namespace spillway

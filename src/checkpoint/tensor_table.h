@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory_resource>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+
+#include "base/file.h"
+#include "formats/encoding.h"
+
+namespace spillway {
+
+// A safetensors dtype or a ggml type, whether or not it can be computed with.
+struct TensorType {
+  std::string_view name;
+  size_t block_values = 0;  // 0: the size is unknown
+  size_t block_bytes = 0;
+  std::optional<Encoding> encoding;
+};
+
+constexpr TensorType supported_type(std::string_view name, Encoding encoding) {
+  return {name, info(encoding).block_values, info(encoding).block_bytes, encoding};
+}
+
+// Any shape, folded into a stack of matrices. Dimensions that it lacks are 1.
+struct Shape {
+  uint64_t stack = 1;
+  uint64_t rows = 1;
+  uint64_t cols = 1;
+
+  // `dimensions` has the outermost first. Nothing if they are too large for any file.
+  static std::optional<Shape> fold(std::span<const uint64_t> dimensions);
+
+  uint64_t values() const { return stack * rows * cols; }
+  bool operator==(const Shape&) const = default;
+};
+
+struct Tensor {
+  const TensorType* type = nullptr;
+  Shape shape;
+  ByteRange bytes;
+};
+
+// Every tensor of a model, by name. There can be a quarter of a million, so they share an arena.
+class TensorTable {
+ public:
+  // Adds the tensor and returns null, or returns the one that already has the name.
+  Tensor* add(std::string_view name, const Tensor& tensor);
+  const Tensor* find(std::string_view name) const;
+  size_t size() const { return tensors_.size(); }
+
+ private:
+  std::pmr::monotonic_buffer_resource arena_;
+  std::pmr::unordered_map<std::string_view, Tensor> tensors_{&arena_};
+};
+
+}  // namespace spillway
