@@ -1,0 +1,81 @@
+#include "text/tokenizer/unicode.h"
+
+#include <utf8proc.h>
+
+#include <array>
+
+#include "base/error.h"
+
+namespace spillway {
+namespace {
+
+// The character's size, or a negative number.
+utf8proc_ssize_t decode(std::string_view text, int32_t& code) {
+  return utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                          static_cast<utf8proc_ssize_t>(text.size()), &code);
+}
+
+bool in_categories(int32_t code, utf8proc_category_t first, utf8proc_category_t last) {
+  const utf8proc_category_t category = utf8proc_category(code);
+  return first <= category && category <= last;
+}
+
+// Symbols by category, but alphabetic.
+bool is_enclosed_letter(int32_t code) {
+  return (code >= 0x24B6 && code <= 0x24E9) || (code >= 0x1F130 && code <= 0x1F149) ||
+         (code >= 0x1F150 && code <= 0x1F169) || (code >= 0x1F170 && code <= 0x1F189);
+}
+
+}  // namespace
+
+size_t find_invalid_utf8(std::string_view text) {
+  int32_t code = 0;
+  for (size_t offset = 0; offset < text.size();) {
+    const utf8proc_ssize_t size = decode(text.substr(offset), code);
+    if (size < 0) return offset;
+    offset += size;
+  }
+  return std::string_view::npos;
+}
+
+Character first_character(std::string_view text) {
+  int32_t code = 0;
+  const utf8proc_ssize_t size = decode(text, code);
+  require(size > 0, "text is validated before it is decoded");
+  return {code, static_cast<size_t>(size)};
+}
+
+Character last_character(std::string_view text) {
+  size_t start = text.size() - 1;
+  while (start > 0 && (static_cast<uint8_t>(text[start]) & 0xC0) == 0x80) --start;
+  return first_character(text.substr(start));
+}
+
+void append_utf8(std::string& text, int32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  const utf8proc_ssize_t size = utf8proc_encode_char(code, bytes.data());
+  text.append(reinterpret_cast<const char*>(bytes.data()), size);
+}
+
+bool is_white_space(int32_t code) {
+  return (code >= '\t' && code <= '\r') || code == 0x85 ||
+         in_categories(code, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
+}
+
+bool is_word_character(int32_t code) {
+  const bool joiner = code == 0x200C || code == 0x200D;
+  // The range holds letters, marks, decimal digits and letter numbers.
+  return in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL) ||
+         utf8proc_category(code) == UTF8PROC_CATEGORY_PC || joiner || is_enclosed_letter(code);
+}
+
+bool is_punctuation_or_symbol(int32_t code) {
+  return in_categories(code, UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_SO);
+}
+
+bool is_letter_or_digit(int32_t code) {
+  return in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO) ||
+         utf8proc_category(code) == UTF8PROC_CATEGORY_ND;
+}
+
+}  // namespace spillway

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace spillway {
+
+struct Character {
+  int32_t code = 0;
+  size_t size = 0;  // in bytes
+};
+
+// The offset of the first byte that is not valid UTF-8, or npos.
+size_t find_invalid_utf8(std::string_view text);
+
+// These two need valid UTF-8 that is not empty.
+Character first_character(std::string_view text);
+Character last_character(std::string_view text);
+
+void append_utf8(std::string& text, int32_t code);
+
+// \s and \w as Unicode's guideline for regular expressions (UTS #18) defines them.
+bool is_white_space(int32_t code);
+bool is_word_character(int32_t code);
+
+bool is_punctuation_or_symbol(int32_t code);
+bool is_letter_or_digit(int32_t code);
+
+}  // namespace spillway
