@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+
+// What a template may use. The source's bounds hold when it is parsed, the rest for each render.
+namespace spillway::jinja {
+
+inline constexpr size_t kMaxSourceBytes = size_t{256} << 10;
+
+// Of blocks, brackets and unary operators in the source.
+inline constexpr size_t kMaxNesting = 100;
+
+// Of one call.
+inline constexpr size_t kMaxArguments = 255;
+
+// Of statements, expressions and macro calls in progress, and of a value that is being walked.
+inline constexpr size_t kMaxDepth = 600;
+
+// A step is one node evaluated, one item visited or kBytesPerStep of text searched.
+inline constexpr size_t kMaxSteps = 100'000'000;
+inline constexpr size_t kBytesPerStep = 16;
+
+// The variables, the output and every value made on the way.
+inline constexpr size_t kMaxBytes = size_t{256} << 20;
+
+// The bound of jinja2's sandbox on range().
+inline constexpr size_t kMaxRange = 100'000;
+
+}  // namespace spillway::jinja

@@ -1,0 +1,55 @@
+#include "text/jinja/template.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "text/jinja/evaluator.h"
+#include "text/jinja/parser.h"
+#include "text/jinja/variables.h"
+
+namespace spillway::jinja {
+namespace {
+
+// A cause can quote the template, which must not break the line or drive the terminal.
+std::string one_line(std::string cause) {
+  std::ranges::replace_if(cause, [](unsigned char c) { return c < ' '; }, ' ');
+  while (cause.ends_with('.') || cause.ends_with(' ')) cause.pop_back();
+  return cause;
+}
+
+}  // namespace
+
+Template::Template(std::string_view source, std::string origin) : origin_(std::move(origin)) {
+  try {
+    if (source.size() > kMaxSourceBytes) {
+      throw Error("the template is larger than {} KiB", kMaxSourceBytes >> 10);
+    }
+    program_ = parse(source);
+  } catch (const Error& error) {
+    throw Error("{}: {}; correct or replace the chat template", origin_, one_line(error.what()));
+  }
+}
+
+Template::Template(Template&&) noexcept = default;
+Template& Template::operator=(Template&&) noexcept = default;
+Template::~Template() = default;
+
+PromptText Template::render(const Json& variables, const Json& trusted_variables) const {
+  try {
+    Heap heap;
+    const Text output =
+        Evaluator(heap).run(*program_, load_variables(heap, variables, trusted_variables));
+    PromptText prompt;
+    output.for_each_run([&](std::string_view text, Origin origin) {
+      heap.charge(sizeof(TextSpan) + text.size());
+      prompt.push_back({std::string(text), origin});
+    });
+    return prompt;
+  } catch (const Error& error) {
+    throw Error("{}: {}; change the messages or the chat template", origin_,
+                one_line(error.what()));
+  }
+}
+
+}  // namespace spillway::jinja
