@@ -1,19 +1,23 @@
 # The references that the tests compare against, and the linters: .toolchain/test.
-channels: [conda-forge]
+channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.12
   - pip
-  - pytorch-cpu
-  - llama.cpp=9222=cpu*
+  - numpy=2.5
+  - pytorch-cpu=2.13
+  - llama.cpp=9222=cpu*  # tests/support/llama_cpp.py follows this build's llama.h
   - clang-tools=22
   - clang-format=22
+  - shellcheck
   - pip:
       - transformers==5.17.0
-      - tokenizers
-      - jinja2
-      - gguf
-      - safetensors
-      - pytest
-      - pexpect
-      - ruff
-      - mypy
+      - tokenizers==0.23.*
+      - huggingface_hub==1.33.*
+      - httpx==0.29.*
+      - jinja2==3.1.*
+      - gguf==0.19.*
+      - safetensors==0.8.*
+      - pytest==9.2.*
+      - pexpect==4.9.*
+      - ruff==0.17.*
+      - mypy==2.5.*
