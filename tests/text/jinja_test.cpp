@@ -1,0 +1,161 @@
+// Origins, errors and limits. test_jinja.py compares the text itself with jinja2's.
+
+#include <gmock/gmock.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "support/expect_error.h"
+#include "text/jinja/limits.h"
+#include "text/jinja/template.h"
+
+namespace spillway::jinja {
+namespace {
+
+constexpr std::string_view kVariables = R"({
+  "messages": [{"role": "user", "content": " a<b>\n"},
+               {"role": "x|>", "content": "7", "call": {"role": "user", "n": [1, null, ""]}}],
+  "tools": [{"key": "%s{}"}]
+})";
+
+PromptText render(std::string_view source, const Json& variables = parse_json(kVariables, "test")) {
+  return Template(source, "chat.jinja").render(variables, {{"bos_token", "<s>"}});
+}
+
+// Template text as it is, a message's as ‹index:text› and data as ‹d:text›.
+std::string marked(const std::string& source) {
+  std::string text;
+  for (const auto& [span, origin] :
+       render("{% set a = messages[0].content %}{% set b = messages[1].content %}" + source)) {
+    const bool data = origin.kind == Origin::Kind::kData;
+    text += origin.kind == Origin::Kind::kTemplate
+                ? span
+                : fmt::format("‹{}:{}›", data ? "d" : std::to_string(origin.message), span);
+  }
+  return text;
+}
+
+std::string repeated(std::string_view text, size_t times) {
+  std::string result;
+  for (size_t i = 0; i < times; ++i) result += text;
+  return result;
+}
+
+// Runs `step` many times, on a namespace whose `v` starts as `start`.
+std::string iterated(std::string_view start, size_t times, std::string_view step) {
+  return fmt::format(
+      "{{% set ns = namespace(v={}) %}}{{% for i in range({}) %}}{{% set ns.v = {} %}}"
+      "{{% endfor %}}",
+      start, times, step);
+}
+
+TEST(JinjaOrigins, SpansAreMergedAndNeverEmpty) {
+  const PromptText expected{{"<s>xy", {}}, {"77", {Origin::Kind::kMessage, 1}}};
+  EXPECT_EQ(render("{{ bos_token }}x{{ messages[0].content[:0] }}y{{ messages[1].content * 2 }}"),
+            expected);
+  EXPECT_TRUE(render("").empty());
+}
+
+TEST(JinjaOrigins, OnlyAMessagesPlainRoleIsTrusted) {
+  EXPECT_EQ(marked("{% for m in messages %}{{ '<|' + m.role + '|>' }}{% endfor %}"),
+            "<|user|><|‹1:x|>›|>");
+  EXPECT_EQ(marked("{{ messages[1].call.role }}"), "‹1:user›");
+}
+
+TEST(JinjaOrigins, SurviveEveryOperation) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {"{{ ('[' + a + ']' ~ b)[2:-1] }}", "‹0:a<b>\n›]"},
+      {"{{ ('xy' + b)[::-1] }}{{ a[1] }}", "‹1:7›yx‹0:a›"},
+      {"{{ a | trim | upper }}{{ ('x' + a.strip()) | title }}", "‹0:A<B>›X‹0:a<B>›"},
+      {"{{ a.split('<') | join(b) }}", "‹0: a›‹1:7›‹0:b>\n›"},
+      {"{{ b.join(a.partition('<')[:2]) }}", "‹0: a›‹1:7›‹0:<›"},
+      {"{{ a.replace('b', 'B') }}{{ 'x-y' | replace('-', b) }}", "‹0: a<›B‹0:>\n›x‹1:7›y"},
+      {"{% for c in 'x' + b %}{{ c }},{% endfor %}", "x,‹1:7›,"},
+      {"{{ a | e }}", "‹0: a&lt;b&gt;\n›"},
+      {"{{ a | indent(1, blank=true) }}", "‹0: a<b>\n› "},
+      {"{{ a | tojson }}", R"(‹0:" a<b>\n"›)"},
+      {"{{ {'k': messages[1].call.n} | tojson }}", R"({"k": ‹1:[1, null, ""]›})"},
+      {"{{ [a] }}{{ tools }}", R"([‹0:' a<b>\n'›]‹d:[{'key': '%s{}'}]›)"},
+      {"{% for k in tools[0] %}{{ k }}{% endfor %}{{ dict(tools[0]) | first }}", "‹d:keykey›"},
+      {"{{ '(%s %2s)' % (b, b) }}{{ '({})'.format(b) }}", "(‹1:7› ‹1: 7›)(‹1:7›)"},
+      {"{{ tools[0].key % 'x' }}{{ tools[0].key.format('y') }}", "x‹d:{}%s›y"},
+      {"{{ 1 + b | int }} {{ '{:c}'.format(b | int + 53) }}", "‹1:8› ‹1:<›"},
+      {"{{ strftime_now(b) }}", "‹1:7›"},
+      {"{% macro m(x) %}({{ x }}){% endmacro %}{{ m(b) | trim }}", "(‹1:7›)"},
+      {"{% set x | lower %}A{{ b }}{% endset %}{{ x }}", "a‹1:7›"},
+      {"{{ ['7', b] | sort | reverse | map('string') | join }}", "‹1:7›7"},
+  };
+  for (const auto& [source, expected] : cases) EXPECT_EQ(marked(source), expected) << source;
+}
+
+TEST(JinjaErrors, NameTheFileTheLineAndTheCause) {
+  EXPECT_ERROR(render("a\r\n\r\n{{ 1 | shout }}"), "chat.jinja: line 3: unknown filter 'shout'; ");
+  EXPECT_ERROR(render("{#\n#}{{ 1 is loud }}"), "line 2: unknown test 'loud'");
+  EXPECT_ERROR(render("{% include 'other' %}"), "tag 'include'");
+  EXPECT_ERROR(render("{% if 1 %}\n{{ 1 }}"), "line 2: expected 'endif', found the end");
+  EXPECT_ERROR(render("\n{{ 'a' +\n messages[0].name }}"), "line 3: 'name' is undefined");
+  EXPECT_ERROR(render("{{ messages.append(1) }}"), "a list has no method 'append'");
+  EXPECT_ERROR(render("{{ raise_exception('Roles must\nalternate.') }}"),
+               "refuses this conversation: Roles must alternate; ");
+}
+
+TEST(JinjaErrors, AValueCannotReachAnEndedScope) {
+  EXPECT_ERROR(render(iterated("0", 1, "loop") + "{{ ns.v.index }}"), "after the end of its block");
+}
+
+TEST(JinjaLimits, Source) {
+  EXPECT_EQ(render(repeated("a", kMaxSourceBytes)).size(), 1);
+  EXPECT_ERROR(render(repeated("a", kMaxSourceBytes + 1)), "larger than 256 KiB");
+  for (const char* opener : {"(", "[", "-", "not ", "f(", "1 if 1 else "}) {
+    EXPECT_ERROR(render("{{ " + repeated(opener, 10'000) + " }}"), "nests more than 100 deep");
+  }
+  EXPECT_ERROR(render(repeated("{% if 1 %}", 10'000)), "nests more than 100 deep");
+  EXPECT_ERROR(render("{{ f(" + repeated("1,", 256) + ") }}"), "more than 255 arguments");
+}
+
+TEST(JinjaLimits, Depth) {
+  constexpr std::string_view kTooDeep = "nest more than 600 deep";
+  EXPECT_EQ(marked("{{ 0" + repeated("+1", 50'000) + " }}"), "50000");
+  EXPECT_ERROR(render("{{ 0" + repeated("|abs", 50'000) + " }}"), kTooDeep);
+  EXPECT_ERROR(render("{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}"), kTooDeep);
+
+  const std::string deep = iterated("[]", 100'000, "[ns.v]");
+  EXPECT_TRUE(render(deep).empty());
+  for (const char* use : {"{{ ns.v }}", "{{ ns.v | tojson }}", "{{ ns.v < ns.v }}"}) {
+    EXPECT_ERROR(render(deep + use), kTooDeep);
+  }
+  const std::string cycle = iterated("0", 1, "[ns]");
+  EXPECT_TRUE(render(cycle).empty());
+  EXPECT_ERROR(render(cycle + "{{ ns }}"), kTooDeep);
+}
+
+TEST(JinjaLimits, Steps) {
+  const std::string text = iterated("'a'", 22, "ns.v + ns.v");
+  EXPECT_ERROR(render(text + "{% for i in range(100000) %}{{ 'b' in ns.v }}{% endfor %}"),
+               "more than 100000000 steps");
+}
+
+TEST(JinjaLimits, Bytes) {
+  EXPECT_ERROR(render(iterated("'a'", 64, "ns.v + ns.v")), "more than 256 MiB");
+  EXPECT_ERROR(render("{{ [0] * 9223372036854775807 }}"), "more than 256 MiB");
+  EXPECT_ERROR(render("{{ '%999999999d' % 1 }}"), "cannot format");
+}
+
+TEST(JinjaLimits, Integers) {
+  for (const char* overflow : {"max + 1", "min - 1", "max * 2", "min // -1", "-min", "min | abs",
+                               "2 ** 63", "3 ** max", "1e19 | int", "9223372036854775808"}) {
+    EXPECT_ERROR(render(fmt::format("{{% set max = {} %}}{{% set min = -max - 1 %}}{{{{ {} }}}}",
+                                    INT64_MAX, overflow)),
+                 "does not fit");
+  }
+}
+
+// Copying the whole at each pass would come to far more than the limit on bytes.
+TEST(JinjaLimits, AccumulatingIsLinear) {
+  EXPECT_EQ(marked(iterated("''", 100'000, "ns.v + b ~ ','") + "{{ ns.v | length }}"), "200000");
+  EXPECT_EQ(marked(iterated("[]", 100'000, "ns.v + [i]") + "{{ ns.v | length }}"), "100000");
+  EXPECT_EQ(marked(iterated("range(100000) | reverse", 99'999, "ns.v[1:]") + "{{ ns.v }}"), "[0]");
+}
+
+}  // namespace
+}  // namespace spillway::jinja
