@@ -1,0 +1,75 @@
+#include "chat/chat_model.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
+#include "base/error.h"
+
+namespace spillway {
+namespace {
+
+std::string join(const PromptText& spans) {
+  std::string text;
+  for (const TextSpan& span : spans) text += span.text;
+  return text;
+}
+
+size_t common_prefix(std::string_view a, std::string_view b) {
+  return std::ranges::mismatch(a, b).in1 - a.begin();
+}
+
+}  // namespace
+
+ChatModel::ChatModel(const Checkpoint& checkpoint)
+    : path_(checkpoint.path().string()),
+      tokenizer_(load_tokenizer(checkpoint)),
+      config_(read_text_config(checkpoint, tokenizer_)),
+      dialect_(Dialect::detect(tokenizer_)) {}
+
+Prompt ChatModel::render(const Json& messages, const Json& tools, std::optional<bool> think) const {
+  const jinja::Template layout = chat_template(!tools.empty());
+  const Json variables{{"messages", messages}, {"tools", tools}, {"documents", nullptr}};
+  Json trusted = config_.special_tokens;
+  if (think) trusted["enable_thinking"] = *think;
+
+  trusted["add_generation_prompt"] = false;
+  const std::string history = join(layout.render(variables, trusted));
+  trusted["add_generation_prompt"] = true;
+  const PromptText whole = layout.render(variables, trusted);
+
+  TokenizedText encoded = tokenizer_.encode_with_offsets(whole);
+  const size_t stable = encoded.tokens_before(common_prefix(history, join(whole)));
+  return {std::move(encoded.tokens), stable, dialect_};
+}
+
+Prompt ChatModel::raw_prompt(std::string_view text) const {
+  std::vector<Token> tokens = encode_document(tokenizer_, text);
+  const size_t stable = tokens.size();
+  return {std::move(tokens), stable, Dialect{}};
+}
+
+// Parsed on demand, so that a broken template does not stand in the way of a raw prompt.
+jinja::Template ChatModel::chat_template(bool with_tools) const {
+  const auto& templates = config_.templates;
+  const auto found =
+      templates.find(with_tools && templates.contains("tool_use") ? "tool_use" : "default");
+  if (found == templates.end()) {
+    throw Error(
+        "{}: the model has no chat template; use an instruction-tuned model, or continue a text "
+        "with `spillway run --raw`",
+        path_);
+  }
+  return {found->second.text, found->second.origin};
+}
+
+std::vector<Token> encode_document(const Tokenizer& tokenizer, std::string_view text) {
+  std::vector<Token> tokens = tokenizer.encode(text);
+  const std::span<const Token> prefix = tokenizer.prefix();
+  if (std::ranges::mismatch(prefix, tokens).in1 != prefix.end()) {
+    tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+  }
+  return tokens;
+}
+
+}  // namespace spillway

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "chat/prompt.h"
+#include "chat/text_config.h"
+#include "checkpoint/checkpoint.h"
+#include "text/jinja/template.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace spillway {
+
+// The text side of a model: all that chatting needs of it but the weights.
+class ChatModel {
+ public:
+  explicit ChatModel(const Checkpoint& checkpoint);
+
+  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const TextConfig& config() const { return config_; }
+
+  // Throws Error unless the model has a chat template that can be parsed.
+  void check_template() const { chat_template(false); }
+
+  // `messages` and `tools` are arrays as transformers takes them; `tools` may be null. `think` is
+  // left to the template if unset. Control-token text in messages and tools stays text.
+  Prompt render(const Json& messages, const Json& tools, std::optional<bool> think) const;
+
+  // A text to continue, with no template. Its writer takes the template's place, so it may spell
+  // control tokens.
+  Prompt raw_prompt(std::string_view text) const;
+
+ private:
+  jinja::Template chat_template(bool with_tools) const;
+
+  std::string path_;
+  Tokenizer tokenizer_;
+  TextConfig config_;
+  Dialect dialect_;
+};
+
+// Encodes a text that no template rendered, after the BOS token if the model wants one and the text
+// does not begin with it.
+std::vector<Token> encode_document(const Tokenizer& tokenizer, std::string_view text);
+
+}  // namespace spillway

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "base/token.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace spillway {
+
+// The markup in a model's replies. Markers are tokens, so a reply that spells one out of ordinary
+// pieces is only quoting it. With no markers, all of a reply is text.
+struct Dialect {
+  struct Markers {
+    Token open = 0;
+    Token close = 0;
+  };
+
+  std::optional<Markers> reasoning;
+
+  static Dialect detect(const Tokenizer& tokenizer);
+
+  // Whether the template has opened the reasoning itself, so that the reply starts inside it.
+  bool ends_in_reasoning(std::span<const Token> prompt, const Tokenizer& tokenizer) const;
+};
+
+}  // namespace spillway

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace spillway {
+
+// `bytes` without a byte order mark and with LF for CRLF, so that it does not matter which editor
+// saved them. Throws Error naming `origin` if they are not UTF-8.
+std::string plain_text(std::string_view bytes, std::string_view origin);
+
+std::string read_plain_text(const std::filesystem::path& path);
+
+}  // namespace spillway

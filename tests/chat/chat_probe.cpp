@@ -1,0 +1,37 @@
+// chat_probe MODEL: prints what the model's files say, and the prompt for the request on stdin.
+
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "chat/chat_model.h"
+
+int main(int argc, char** argv) try {
+  using spillway::Json;
+  if (argc != 2) return 2;
+  const spillway::Checkpoint checkpoint(argv[1]);
+  const spillway::ChatModel model(checkpoint);
+  const spillway::SamplingOptions& sampling = model.config().sampling;
+  Json result{{"stop_tokens", model.config().stop_tokens},
+              {"sampling",
+               {{"temperature", sampling.temperature},
+                {"top_k", sampling.top_k},
+                {"top_p", sampling.top_p},
+                {"min_p", sampling.min_p},
+                {"repetition_penalty", sampling.repetition_penalty}}}};
+
+  const Json request = Json::parse(std::cin);
+  if (request.contains("messages")) {
+    std::optional<bool> think;
+    if (request.contains("think")) think = request["think"].get<bool>();
+    const Json tools = request.value("tools", Json());
+    const spillway::Prompt prompt = model.render(request["messages"], tools, think);
+    result["tokens"] = prompt.tokens;
+    result["stable"] = prompt.stable;
+    result["in_reasoning"] = prompt.dialect.ends_in_reasoning(prompt.tokens, model.tokenizer());
+  }
+  std::cout << result;
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
