@@ -1,0 +1,83 @@
+#include <algorithm>
+#include <array>
+
+#include "base/byte_size.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/machine_files.h"
+
+namespace spillway {
+namespace {
+
+namespace fs = std::filesystem;
+using machine::find_count;
+using machine::parse_count;
+using machine::read_lines;
+using machine::read_word;
+
+uint64_t minus(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
+
+// ZFS keeps its cache outside the page cache, so MemAvailable counts none of it.
+uint64_t shrinkable_zfs_cache(const fs::path& root) {
+  const auto stats = read_lines(root / "proc/spl/kstat/zfs/arcstats");  // name, type, value
+  return minus(find_count(stats, "size", 2).value_or(0), find_count(stats, "c_min", 2).value_or(0));
+}
+
+uint64_t available_on_host(const fs::path& root) {
+  const fs::path file = root / "proc/meminfo";
+  const std::optional<uint64_t> kibibytes = find_count(read_lines(file), "MemAvailable:");
+  if (!kibibytes) {
+    throw Error("{}: does not say how much memory is available; give a budget with --ram",
+                file.string());
+  }
+  return *kibibytes * kKiB + shrinkable_zfs_cache(root);
+}
+
+// What one version of cgroups calls a limit, the usage that it bounds, and the page cache in that.
+struct CgroupLimit {
+  const char* limit_file;
+  const char* usage_file;
+  std::array<const char*, 2> cache_keys;
+};
+
+constexpr auto kCgroupLimits = std::to_array<CgroupLimit>({
+    {"memory.max", "memory.current", {"active_file", "inactive_file"}},
+    // Past this a process is not killed, but throttled to a crawl.
+    {"memory.high", "memory.current", {"active_file", "inactive_file"}},
+    {"memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file", "total_inactive_file"}},
+});
+
+uint64_t available_in_cgroup(const fs::path& folder, const CgroupLimit& names) {
+  const auto stats = read_lines(folder / "memory.stat");
+  uint64_t limit = parse_count(read_word(folder / names.limit_file)).value_or(UINT64_MAX);
+  const std::optional<uint64_t> usage = parse_count(read_word(folder / names.usage_file));
+  // Version 1 also tells the limit of ancestors that a container cannot see.
+  limit = std::min(limit, find_count(stats, "hierarchical_memory_limit").value_or(limit));
+
+  // The file lists leave out tmpfs and locked pages, which cannot be dropped.
+  uint64_t held = usage.value_or(0);
+  for (const char* key : names.cache_keys) held = minus(held, find_count(stats, key).value_or(0));
+  return minus(limit, held);
+}
+
+}  // namespace
+
+uint64_t available_memory(const fs::path& root) {
+  uint64_t available = available_on_host(root);
+  for (const fs::path& folder : machine::cgroup_folders(root, "memory")) {
+    for (const CgroupLimit& names : kCgroupLimits) {
+      available = std::min(available, available_in_cgroup(folder, names));
+    }
+  }
+  return available;
+}
+
+ProcessMemory process_memory() {
+  const auto status = read_lines("/proc/self/status");
+  const uint64_t resident = find_count(status, "VmRSS:").value_or(0) * kKiB;
+  return {resident, std::max(resident, find_count(status, "VmHWM:").value_or(0) * kKiB)};
+}
+
+}  // namespace spillway
