@@ -1,0 +1,185 @@
+#include "checkpoint/hub/http.h"
+
+#include <curl/curl.h>
+
+#include <cctype>
+#include <charconv>
+#include <exception>
+#include <optional>
+#include <thread>
+
+#include "base/byte_size.h"
+
+namespace spillway::hub {
+namespace {
+
+constexpr int kAttempts = 4;
+constexpr uint64_t kMaxPageBytes = 64 * kMiB;
+
+long status_of(CURL* curl) {
+  long status = 0;
+  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+  return status;
+}
+
+// Of the last response, after redirects.
+std::string_view header_of(CURL* curl, const char* name) {
+  curl_header* header = nullptr;
+  return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value
+                                                                                 : "";
+}
+
+// A partial response has "Content-Range: bytes 100-199/200".
+uint64_t body_offset(CURL* curl) {
+  constexpr std::string_view kUnit = "bytes ";
+  const std::string_view range = header_of(curl, "Content-Range");
+  uint64_t offset = 0;
+  if (status_of(curl) == 206 && range.starts_with(kUnit)) {
+    std::from_chars(range.begin() + kUnit.size(), range.end(), offset);
+  }
+  return offset;
+}
+
+// From `Link: <url>; rel="next"`, which may list other links.
+std::string next_link(std::string_view links) {
+  const size_t relation = links.find("rel=\"next\"");
+  const size_t open = links.rfind('<', relation);
+  if (relation == std::string_view::npos || open == std::string_view::npos) return {};
+  return std::string(links.substr(open + 1, links.find('>', open) - open - 1));
+}
+
+// Carries a body to its sink, and an exception back past libcurl's C frames.
+struct Transfer {
+  CURL* curl;
+  const HttpClient::Sink& sink;
+  std::optional<uint64_t> offset;
+  std::exception_ptr failure;
+
+  static size_t receive(const char* bytes, size_t /*one*/, size_t count, void* self) {
+    auto& transfer = *static_cast<Transfer*>(self);
+    try {
+      const uint64_t at = transfer.offset ? *transfer.offset : body_offset(transfer.curl);
+      transfer.offset = at + count;
+      transfer.sink(at, {bytes, count});
+      return count;
+    } catch (...) {
+      transfer.failure = std::current_exception();
+      return CURL_WRITEFUNC_ERROR;
+    }
+  }
+};
+
+[[noreturn]] void fail_status(long status, std::string_view subject, bool has_token) {
+  switch (status) {
+    case 401:  // also the answer for a model that does not exist
+      throw Error("{}: not on the hub, or private or gated (HTTP 401); check the spelling, or {}",
+                  subject,
+                  has_token ? "that your token is valid" : "set HF_TOKEN to a token with access");
+    case 403:
+      throw Error(
+          "{}: the hub denies access (HTTP 403); accept the terms on the model's page, and "
+          "set HF_TOKEN to a token that may read it",
+          subject);
+    case 404:
+      throw Error("{}: not on the hub (HTTP 404); check the spelling", subject);
+    default:
+      if (status == 408 || status == 429 || status >= 500) {
+        throw Unreachable("{}: the hub is busy or down (HTTP {}); try again later", subject,
+                          status);
+      }
+      throw Error("{}: unexpected answer from the hub (HTTP {}); check HF_ENDPOINT", subject,
+                  status);
+  }
+}
+
+[[noreturn]] void fail_transport(CURLcode code, std::string_view subject, std::string_view host) {
+  const bool untrusted = code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE;
+  throw Unreachable("{}: cannot download from {} ({}); {}", subject, host, curl_easy_strerror(code),
+                    untrusted ? "set SSL_CERT_FILE to the certificates that your network needs"
+                              : "check the network and try again, which resumes the download");
+}
+
+}  // namespace
+
+void HttpClient::Cleanup::operator()(void* curl) const { curl_easy_cleanup(curl); }
+
+HttpClient::HttpClient(HubSettings settings)
+    : settings_(std::move(settings)), curl_(curl_easy_init()) {
+  CURL* curl = curl_.get();
+  require(curl != nullptr, "libcurl starts");
+  const long patience = settings_.stall_timeout.count();
+  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, patience);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, patience);
+  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_USERAGENT, "spillway");
+  curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
+  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
+  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
+  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR,
+                   endpoint().starts_with("https:") ? "https" : "http,https");
+  curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, static_cast<long>(512 * kKiB));
+  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, &Transfer::receive);
+  if (!settings_.ca_bundle.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, settings_.ca_bundle.c_str());
+  }
+}
+
+void HttpClient::get(const std::string& url, std::string_view subject, uint64_t first,
+                     const Sink& sink) {
+  if (settings_.offline) {
+    throw Unreachable("{}: HF_HUB_OFFLINE forbids downloading it; unset that variable", subject);
+  }
+  // libcurl itself drops the token when a redirect changes the host, the port or the scheme.
+  const bool authorise = !settings_.token.empty() && url.starts_with(endpoint() + "/");
+  CURL* curl = curl_.get();
+  Transfer transfer{curl, sink};
+  curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, authorise ? settings_.token.c_str() : nullptr);
+  curl_easy_setopt(curl, CURLOPT_RANGE, first > 0 ? fmt::format("{}-", first).c_str() : nullptr);
+  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
+
+  const CURLcode code = curl_easy_perform(curl);
+  if (transfer.failure) std::rethrow_exception(transfer.failure);
+  if (code == CURLE_HTTP_RETURNED_ERROR) fail_status(status_of(curl), subject, authorise);
+  if (code != CURLE_OK) fail_transport(code, subject, endpoint());
+}
+
+HttpClient::Page HttpClient::get_page(const std::string& url, std::string_view subject) {
+  std::string body;
+  retry([&] {
+    body.clear();
+    get(url, subject, 0, [&](uint64_t /*offset*/, std::string_view bytes) {
+      if (body.append(bytes).size() > kMaxPageBytes) {
+        throw Error("{}: the hub's answer is longer than {}; check HF_ENDPOINT", subject,
+                    format_bytes(kMaxPageBytes));
+      }
+    });
+  });
+  return {std::move(body), next_link(header_of(curl_.get(), "Link"))};
+}
+
+void HttpClient::retry(const std::function<void()>& attempt, const uint64_t& received) const {
+  for (int failures = 0;; ++failures) {
+    const uint64_t before = received;
+    try {
+      attempt();
+      return;
+    } catch (const Unreachable&) {
+      if (received != before) failures = 0;
+      if (settings_.offline || failures + 1 == kAttempts) throw;
+    }
+    std::this_thread::sleep_for(settings_.retry_pause * (1 << failures));
+  }
+}
+
+std::string escape_path(std::string_view path) {
+  std::string escaped;
+  for (const unsigned char c : path) {
+    const bool plain = std::isalnum(c) != 0 || c == '/' || c == '-' || c == '.' || c == '_';
+    escaped += plain ? fmt::format("{:c}", c) : fmt::format("%{:02X}", c);
+  }
+  return escaped;
+}
+
+}  // namespace spillway::hub

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/error.h"
+#include "checkpoint/hub/hub.h"
+
+namespace spillway::hub {
+
+// The hub did not answer, or not to the end. Unlike a refusal, this is worth another try.
+class Unreachable : public Error {
+ public:
+  using Error::Error;
+};
+
+// One connection to the hub, and to wherever it redirects. Only the hub is sent the token.
+// In errors, `subject` names what was asked for.
+class HttpClient {
+ public:
+  // Given each piece of a body with its offset in the file.
+  using Sink = std::function<void(uint64_t offset, std::string_view bytes)>;
+
+  struct Page {
+    std::string body;
+    std::string next_url;  // empty on the last page
+  };
+
+  explicit HttpClient(HubSettings settings);
+
+  const std::string& endpoint() const { return settings_.endpoint; }
+
+  // Asks once for the bytes from `first` on. A server may send the earlier ones too.
+  void get(const std::string& url, std::string_view subject, uint64_t first, const Sink& sink);
+
+  Page get_page(const std::string& url, std::string_view subject);
+
+  // Repeats `attempt` while it throws Unreachable, until it has failed several times running with
+  // no change in `received`.
+  void retry(const std::function<void()>& attempt, const uint64_t& received = 0) const;
+
+ private:
+  struct Cleanup {
+    void operator()(void* curl) const;
+  };
+
+  HubSettings settings_;
+  std::unique_ptr<void, Cleanup> curl_;
+};
+
+// Percent-encodes all but the slashes.
+std::string escape_path(std::string_view path);
+
+}  // namespace spillway::hub

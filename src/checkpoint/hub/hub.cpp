@@ -1,0 +1,204 @@
+#include "checkpoint/hub/hub.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/byte_size.h"
+#include "checkpoint/hub/content_hash.h"
+#include "checkpoint/hub/download.h"
+#include "checkpoint/hub/selection.h"
+
+namespace spillway {
+namespace hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct CachedModel {
+  std::string commit;
+  Selection selection;
+};
+
+// One model, on the hub and in the cache.
+class HubModel {
+ public:
+  HubModel(const ModelId& id, const HubSettings& settings, const DownloadProgress& progress)
+      : id_(id), settings_(settings), progress_(progress), cache_(settings.cache, id) {}
+
+  fs::path path_of(const CachedModel& model) const {
+    const fs::path snapshot = cache_.snapshot(model.commit);
+    return model.selection.gguf.empty() ? snapshot : snapshot / model.selection.gguf;
+  }
+
+  // Nothing unless the current snapshot has every file that is needed.
+  std::optional<CachedModel> find_cached() const {
+    const std::optional<Listing> recorded = cache_.recorded_listing();
+    const Listing listing = recorded ? *recorded : cache_.snapshot_listing();
+    const fs::path snapshot = cache_.snapshot(listing.commit);
+    const RepoFile* index = needed_index(id_, listing);
+    Selection selection;
+    try {
+      selection = select_files(id_, listing, index ? snapshot / index->name : fs::path());
+    } catch (const Error&) {
+      return std::nullopt;  // the hub may have what is lacking; if not, the error comes again
+    }
+    // Some clients record no listing. What they left out shows only where every model has it.
+    const bool lacks_tokenizer = !recorded && selection.gguf.empty() &&
+                                 !(listing.files.contains("tokenizer.json") &&
+                                   listing.files.contains("tokenizer_config.json"));
+    const bool lacks_file = std::ranges::any_of(selection.files, [&](const RepoFile& file) {
+      return size_on_disk(snapshot / file.name) != file.size;
+    });
+    if (lacks_tokenizer || lacks_file) return std::nullopt;
+    return CachedModel{listing.commit, std::move(selection)};
+  }
+
+  // `subject` is what errors call the model.
+  fs::path download(std::string_view subject) const {
+    HttpClient http(settings_);
+    return update(http, fetch_listing(http, id_, subject), false);
+  }
+
+  fs::path pull(bool verify) const {
+    HttpClient http(settings_);
+    Listing listing;
+    try {
+      listing = fetch_listing(http, id_, id_.repo());
+    } catch (const Unreachable&) {
+      const std::optional<CachedModel> cached = find_cached();
+      if (!cached || (verify && remove_damaged(cached->commit, cached->selection.files))) throw;
+      spdlog::warn("{}: the hub is out of reach, so the cached copy may be out of date",
+                   id_.repo());
+      return path_of(*cached);
+    }
+    return update(http, listing, verify);
+  }
+
+ private:
+  fs::path update(HttpClient& http, const Listing& listing, bool verify) const {
+    const auto obtain = [&](std::span<const RepoFile> files) {
+      if (verify) remove_damaged(listing.commit, files);
+      download_missing(http, listing.commit, files);
+    };
+    const RepoFile* index = needed_index(id_, listing);
+    if (index) obtain({index, 1});
+    Selection selection =
+        select_files(id_, listing, index ? cache_.find(listing.commit, *index) : fs::path());
+    obtain(selection.files);
+    cache_.publish(listing);
+    return path_of({listing.commit, std::move(selection)});
+  }
+
+  // Returns whether there were any.
+  bool remove_damaged(const std::string& commit, std::span<const RepoFile> files) const {
+    bool any = false;
+    for_each_file(files, [&](const RepoFile& file, const Progress& progress) {
+      const fs::path path = cache_.find(commit, file);
+      if (path.empty()) return;
+      if (file.hash().empty()) {
+        spdlog::warn("{}: cannot be verified without the hub", path.string());
+        return;
+      }
+      ContentHash hash(file);
+      hash.add_file(path, progress);
+      if (hash.matches()) return;
+      spdlog::warn("{}: damaged, so it must be downloaded again", path.string());
+      cache_.remove(commit, file);
+      any = true;
+    });
+    return any;
+  }
+
+  void download_missing(HttpClient& http, const std::string& commit,
+                        std::span<const RepoFile> files) const {
+    std::vector<RepoFile> missing;
+    std::ranges::copy_if(files, std::back_inserter(missing),
+                         [&](const RepoFile& file) { return cache_.find(commit, file).empty(); });
+    check_free_space(missing);
+    for_each_file(missing, [&](const RepoFile& file, const Progress& progress) {
+      const std::string url = fmt::format("{}/{}/resolve/{}/{}", http.endpoint(), id_.repo(),
+                                          commit, escape_path(file.name));
+      download_blob(http, url, id_.repo() + "/" + file.name, cache_, file, progress);
+    });
+  }
+
+  void check_free_space(std::span<const RepoFile> missing) const {
+    uint64_t needed = 0;
+    for (const RepoFile& file : missing) {
+      needed +=
+          file.size - std::min(file.size, size_on_disk(cache_.partial_blob(file)).value_or(0));
+    }
+    fs::create_directories(cache_.folder());
+    if (const uint64_t free = fs::space(cache_.folder()).available; needed > free) {
+      throw Error("{}: {} needs {} more, and {} is free; make room, or set HF_HOME to another disk",
+                  settings_.cache.string(), id_.repo(), format_bytes(needed), format_bytes(free));
+    }
+  }
+
+  // Turns the progress of each file into that of them all.
+  void for_each_file(std::span<const RepoFile> files,
+                     const std::function<void(const RepoFile&, const Progress&)>& work) const {
+    uint64_t total = 0;
+    for (const RepoFile& file : files) total += file.size;
+    uint64_t earlier = 0;
+    for (const RepoFile& file : files) {
+      const Progress report = [&](uint64_t done, uint64_t /*of*/) {
+        if (progress_) progress_(file.name, earlier + std::min(done, file.size), total);
+      };
+      report(0, file.size);
+      work(file, report);
+      report(file.size, file.size);
+      earlier += file.size;
+    }
+  }
+
+  const ModelId& id_;
+  const HubSettings& settings_;
+  const DownloadProgress& progress_;
+  RepoCache cache_;
+};
+
+[[noreturn]] void fail_cache(const fs::filesystem_error& error) {
+  throw Error(
+      "{}: cannot update the cache ({}); check the disk's free space and permissions, or "
+      "set HF_HOME to another folder",
+      error.path1().string(), error.code().message());
+}
+
+}  // namespace
+}  // namespace hub
+
+std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
+                                    const DownloadProgress& progress) try {
+  std::error_code cause;
+  if (exists(std::filesystem::status(model, cause))) return model;
+  const std::optional<hub::ModelId> id = hub::ModelId::parse(model);
+  if (!id) {
+    throw Error("{}: {}; check the path, or give a hub id like owner/name", model, cause.message());
+  }
+
+  const hub::HubModel remote(*id, settings, progress);
+  if (const auto cached = remote.find_cached()) return remote.path_of(*cached);
+  if (std::filesystem::is_directory(id->owner, cause) || id->name.ends_with(".gguf")) {
+    throw Error(
+        "{0}: No such file or directory; check the path, or if it is a hub id, run "
+        "`spillway pull {0}` first",
+        model);
+  }
+  return remote.download(fmt::format("{} (neither a local path nor cached)", model));
+} catch (const std::filesystem::filesystem_error& error) {
+  hub::fail_cache(error);
+}
+
+std::filesystem::path pull(std::string_view id, const HubSettings& settings, bool verify,
+                           const DownloadProgress& progress) try {
+  const std::optional<hub::ModelId> parsed = hub::ModelId::parse(id);
+  if (!parsed) throw Error("{}: not a hub id; write it like owner/name or owner/name:Q4_K_M", id);
+  return hub::HubModel(*parsed, settings, progress).pull(verify);
+} catch (const std::filesystem::filesystem_error& error) {
+  hub::fail_cache(error);
+}
+
+}  // namespace spillway

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "checkpoint/hub/http.h"
+#include "checkpoint/hub/model_id.h"
+
+namespace spillway::hub {
+
+inline constexpr size_t kSha1Digits = 40;
+inline constexpr size_t kSha256Digits = 64;
+
+struct RepoFile {
+  std::string name;
+  uint64_t size = 0;
+  std::string git_sha1;  // of the file, or of its pointer if it is kept in LFS
+  std::string sha256;    // only if it is kept in LFS
+
+  // What its content hashes to, which is also its blob's name.
+  const std::string& hash() const { return sha256.empty() ? git_sha1 : sha256; }
+  // Whether its name and hashes can be used in paths without leaving the cache.
+  bool is_safe() const;
+};
+
+// The files of one revision of a repository.
+struct Listing {
+  std::string commit;
+  std::map<std::string, RepoFile, std::less<>> files;
+};
+
+// Lists the main branch. Throws unless the commit and every file are safe to use in paths.
+Listing fetch_listing(HttpClient& http, const ModelId& id, std::string_view subject);
+
+}  // namespace spillway::hub

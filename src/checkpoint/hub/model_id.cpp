@@ -1,0 +1,36 @@
+#include "checkpoint/hub/model_id.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace spillway::hub {
+namespace {
+
+// The hub's rules for names. "--" is what separates them in the cache.
+bool is_name(std::string_view text) {
+  constexpr size_t kMaxLength = 96;
+  const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
+  return !text.empty() && text.size() <= kMaxLength && is_word(text.front()) &&
+         is_word(text.back()) && text.find("--") == std::string_view::npos &&
+         text.find("..") == std::string_view::npos &&
+         std::ranges::all_of(text, [&](char c) { return is_word(c) || c == '-' || c == '.'; });
+}
+
+}  // namespace
+
+std::optional<ModelId> ModelId::parse(std::string_view text) {
+  ModelId id;
+  if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
+    id.quantisation = text.substr(colon + 1);
+    if (!is_name(id.quantisation)) return std::nullopt;
+    text = text.substr(0, colon);
+  }
+  const size_t slash = text.find('/');
+  if (slash == std::string_view::npos) return std::nullopt;
+  id.owner = text.substr(0, slash);
+  id.name = text.substr(slash + 1);
+  if (!is_name(id.owner) || !is_name(id.name)) return std::nullopt;
+  return id;
+}
+
+}  // namespace spillway::hub

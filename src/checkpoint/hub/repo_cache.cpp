@@ -1,0 +1,144 @@
+#include "checkpoint/hub/repo_cache.h"
+
+#include <cerrno>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <random>
+
+#include "checkpoint/hub/ascii.h"
+
+namespace spillway::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kTreeVersion = 1;
+
+std::string format_tree(const Listing& listing) {
+  nlohmann::json files = nlohmann::json::object();
+  for (const auto& [name, file] : listing.files) {
+    nlohmann::json& entry = files[name];
+    entry["size"] = file.size;
+    entry["blob_id"] = file.git_sha1;
+    if (file.sha256.empty()) continue;
+    entry["lfs_sha256"] = file.sha256;
+    entry["lfs_size"] = file.size;
+  }
+  return nlohmann::json{{"format_version", kTreeVersion}, {"files", std::move(files)}}.dump();
+}
+
+// Nothing for a file that is absent, damaged or of a later version: the hub has the original.
+std::optional<Listing> read_tree(const fs::path& path, const std::string& commit) {
+  try {
+    const nlohmann::json tree = nlohmann::json::parse(std::ifstream(path));
+    if (tree.at("format_version") != kTreeVersion) return std::nullopt;
+    Listing listing{commit};
+    for (const auto& [name, entry] : tree.at("files").items()) {
+      const RepoFile file{name, entry.at("size"), entry.at("blob_id"),
+                          entry.value("lfs_sha256", "")};
+      if (!file.is_safe()) return std::nullopt;
+      listing.files.emplace(name, file);
+    }
+    return listing;
+  } catch (const nlohmann::json::exception&) {
+    return std::nullopt;
+  }
+}
+
+}  // namespace
+
+RepoCache::RepoCache(const fs::path& cache, const ModelId& id)
+    : folder_(cache / fmt::format("models--{}--{}", id.owner, id.name)),
+      locks_(cache / ".locks" / folder_.filename()) {}
+
+fs::path RepoCache::snapshot(const std::string& commit) const {
+  return folder_ / "snapshots" / commit;
+}
+fs::path RepoCache::blob(const RepoFile& file) const { return folder_ / "blobs" / file.hash(); }
+fs::path RepoCache::partial_blob(const RepoFile& file) const { return blob(file) += ".incomplete"; }
+fs::path RepoCache::lock(const RepoFile& file) const { return locks_ / (file.hash() + ".lock"); }
+fs::path RepoCache::tree(const std::string& commit) const {
+  return folder_ / "trees" / (commit + ".json");
+}
+
+std::string RepoCache::current_commit() const {
+  std::string commit;
+  std::ifstream(folder_ / "refs/main") >> commit;
+  return is_hex(commit, kSha1Digits) ? commit : "";
+}
+
+std::optional<Listing> RepoCache::recorded_listing() const {
+  const std::string commit = current_commit();
+  return read_tree(tree(commit), commit);
+}
+
+Listing RepoCache::snapshot_listing() const {
+  Listing listing{current_commit()};
+  if (listing.commit.empty()) return listing;
+  const fs::path top = snapshot(listing.commit);
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(top, ignored)) {
+    const std::optional<uint64_t> size = size_on_disk(entry);
+    if (!size) continue;
+    RepoFile file{entry.path().lexically_relative(top), *size};
+    const std::string target = fs::read_symlink(entry, ignored).filename();
+    if (is_hex(target, kSha1Digits)) file.git_sha1 = target;
+    if (is_hex(target, kSha256Digits)) file.sha256 = target;
+    listing.files.emplace(file.name, file);
+  }
+  return listing;
+}
+
+fs::path RepoCache::find(const std::string& commit, const RepoFile& file) const {
+  for (const fs::path& path : {snapshot(commit) / file.name, blob(file)}) {
+    if (size_on_disk(path) == file.size) return path;
+  }
+  return {};
+}
+
+void RepoCache::remove(const std::string& commit, const RepoFile& file) const {
+  fs::remove(snapshot(commit) / file.name);
+  fs::remove(blob(file));
+}
+
+void RepoCache::publish(const Listing& listing) const {
+  // First, because it is by this list that a snapshot shows itself to be incomplete.
+  if (!read_tree(tree(listing.commit), listing.commit)) {
+    replace(tree(listing.commit), format_tree(listing));
+  }
+  // Not only the files just asked for: another quantisation stays usable in a new revision.
+  for (const auto& [name, file] : listing.files) {
+    if (find(listing.commit, file) == blob(file)) link(blob(file), snapshot(listing.commit) / name);
+  }
+  if (current_commit() != listing.commit) replace(folder_ / "refs/main", listing.commit);
+}
+
+fs::path RepoCache::scratch_file() const {
+  return folder_ / fmt::format("{:08x}.tmp", std::random_device()());
+}
+
+void RepoCache::replace(const fs::path& path, const std::string& content) const {
+  fs::create_directories(path.parent_path());
+  const fs::path scratch = scratch_file();
+  if (!(std::ofstream(scratch) << content << std::flush)) {
+    throw fs::filesystem_error("write", path, {errno, std::generic_category()});
+  }
+  fs::rename(scratch, path);
+}
+
+void RepoCache::link(const fs::path& blob, const fs::path& path) const {
+  fs::create_directories(path.parent_path());
+  const fs::path scratch = scratch_file();
+  std::error_code error;
+  fs::create_symlink(blob.lexically_relative(path.parent_path()), scratch, error);
+  // An exFAT drive has no links. There the blob itself moves, as with the hub's own client.
+  fs::rename(error ? blob : scratch, path);
+}
+
+std::optional<uint64_t> size_on_disk(const fs::path& path) {
+  std::error_code error;
+  const uint64_t size = fs::file_size(path, error);
+  return error ? std::nullopt : std::optional(size);
+}
+
+}  // namespace spillway::hub

@@ -1,0 +1,71 @@
+#include <charconv>
+#include <cstdlib>
+#include <fstream>
+#include <initializer_list>
+
+#include "checkpoint/hub/ascii.h"
+#include "checkpoint/hub/hub.h"
+
+namespace spillway {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The first of them that is set and not empty.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    const char* value = secure_getenv(name);
+    if (value != nullptr && *value != '\0') return value;
+  }
+  return {};
+}
+
+// The hub's own client expands "~", so both must, to share a cache.
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
+  const std::string value = variable(names);
+  if (value.starts_with("~/")) return variable({"HOME"}) + value.substr(1);
+  return value.empty() ? otherwise : fs::path(value);
+}
+
+// Drops line ends and a byte order mark, which editors add and an HTTP header cannot hold.
+std::string clean_token(std::string token) {
+  std::erase_if(token, [](unsigned char c) { return c <= ' ' || c > '~'; });
+  return token;
+}
+
+std::string read_token(const fs::path& file) {
+  std::string line;
+  getline(std::ifstream(file), line);
+  return clean_token(line);
+}
+
+}  // namespace
+
+HubSettings HubSettings::from_environment() {
+  HubSettings settings;
+  const fs::path caches =
+      path_variable({"XDG_CACHE_HOME"}, fs::path(variable({"HOME"})) / ".cache");
+  const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
+  settings.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub");
+  settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
+
+  settings.token = clean_token(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}));
+  if (settings.token.empty()) {
+    settings.token = read_token(path_variable({"HF_TOKEN_PATH"}, home / "token"));
+  }
+
+  if (const std::string endpoint = variable({"HF_ENDPOINT"}); !endpoint.empty()) {
+    settings.endpoint = endpoint.substr(0, endpoint.find_last_not_of('/') + 1);
+  }
+
+  const std::string offline = hub::to_upper(variable({"HF_HUB_OFFLINE"}));
+  settings.offline = offline == "1" || offline == "ON" || offline == "YES" || offline == "TRUE";
+
+  const std::string timeout = variable({"HF_HUB_DOWNLOAD_TIMEOUT"});
+  uint16_t seconds = 0;
+  std::from_chars(timeout.data(), timeout.data() + timeout.size(), seconds);
+  if (seconds > 0) settings.stall_timeout = std::chrono::seconds(seconds);
+  return settings;
+}
+
+}  // namespace spillway
