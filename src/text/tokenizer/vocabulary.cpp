@@ -66,7 +66,7 @@ void Vocabulary::index(Token id) {
 
 size_t Vocabulary::slot_of(std::string_view bytes) const {
   const size_t mask = slots_.size() - 1;
-  size_t slot = std::hash<std::string_view>{}(bytes)&mask;
+  size_t slot = std::hash<std::string_view>()(bytes) & mask;
   while (slots_[slot] != kFreeSlot && this->bytes(slots_[slot]) != bytes) slot = (slot + 1) & mask;
   return slot;
 }
