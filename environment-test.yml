@@ -1,5 +1,5 @@
 # The references that the tests compare against, and the linters: .toolchain/test.
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - python=3.12
   - pip
@@ -7,6 +7,7 @@ dependencies:
   - pytorch-cpu=2.13
   - llama.cpp=9222=cpu*  # tests/support/llama_cpp.py follows this build's llama.h
   - clang-tools=22
+  - clang-22  # has the built-in headers, such as stddef.h, that clang-tidy needs
   - clang-format=22
   - shellcheck
   - pip:

@@ -1,5 +1,5 @@
 # What building Spillway needs. scripts/toolchain.sh turns this into .toolchain/build.
-channels: [conda-forge, nodefaults]
+channels: [conda-forge]
 dependencies:
   - gxx_linux-64=14
   - sysroot_linux-64=2.28
