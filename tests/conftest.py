@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("support")
+
 REPOSITORY = Path(__file__).resolve().parent.parent
 MODEL_FILES = [
     "config.json",
@@ -21,6 +23,13 @@ MODEL_FILES = [
 def build_dir():
     """The folder that holds `spillway` and `tests/*_probe`."""
     return Path(os.environ.get("SPILLWAY_BUILD", REPOSITORY / "build" / "release")).resolve()
+
+
+@pytest.fixture
+def spillway(build_dir, tmp_path_factory):
+    from support.program import Program
+
+    return Program(build_dir / "spillway", tmp_path_factory.mktemp("scratch"))
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,85 @@
+"""Placement changes speed, never the answer, and a memory budget is a bound."""
+
+import numpy as np
+import pytest
+
+from support.reference import random_tokens
+
+TOKENS = random_tokens(900, 150)
+RESIDENT = "1G"
+
+
+def assert_same_bits(actual, expected, flags):
+    rows = np.flatnonzero((actual.view(np.uint32) != expected.view(np.uint32)).any(axis=1))
+    assert not rows.size, f"with {flags}, {rows.size} tokens differ, from {rows[0]} on"
+
+
+@pytest.mark.parametrize("reads", ["direct", "buffered"])
+@pytest.mark.parametrize("chunk", [1, 23])
+def test_same_bits_at_every_budget(spillway, large_model, chunk, reads):
+    expected = spillway.score(large_model, TOKENS, ram=RESIDENT).logits
+    assert np.isfinite(expected).all()
+    flags = {"token_ids": spillway.token_file(TOKENS), "prefill_chunk": chunk, "reads": reads}
+    smallest = spillway.smallest_budget("score", large_model, **flags)
+    misses = []
+    for ram in (f"{smallest}M", f"{smallest + 3}M", f"{smallest + 20}M", RESIDENT):
+        score = spillway.score(large_model, ram=ram, **flags)
+        assert_same_bits(score.logits, expected, ram)
+        misses.append(score.experts["misses"])
+    assert misses[0] > misses[2] > misses[3]
+    assert misses[0] > 2 * misses[3]
+
+
+@pytest.mark.parametrize("path", [{}, {"reference": True}], ids=["fast", "reference"])
+def test_same_bits_for_any_threads_and_chunk(spillway, large_model, path):
+    expected = spillway.score(large_model, TOKENS, **path).logits
+    for threads, chunk in [(1, 1), (3, 1), (2, 2), (1, 5), (5, 64), (1, 149), (3, 4096)]:
+        flags = {"threads": threads, "prefill_chunk": chunk}
+        assert_same_bits(
+            spillway.score(large_model, TOKENS, **flags, **path).logits, expected, flags
+        )
+
+
+def test_same_bits_far_into_a_prompt(spillway, large_model):
+    tokens = random_tokens(900, 1100)
+    expected = spillway.score(large_model, tokens).logits
+    for flags in ({"prefill_chunk": 1, "threads": 2}, {"prefill_chunk": 333, "threads": 3}):
+        assert_same_bits(spillway.score(large_model, tokens, **flags).logits, expected, flags)
+
+
+def test_same_answer_at_every_budget(spillway, large_model):
+    call, flags = ("run", large_model, "Hello"), {"seed": 1, "max_tokens": 40}
+    expected = spillway.output(*call, ram=RESIDENT, **flags)
+    assert len(expected) > 20
+    flags["context"] = 100
+    smallest = spillway.smallest_budget(*call, **flags)
+    assert spillway.output(*call, ram=f"{smallest}M", **flags) == expected
+
+
+def test_the_budget_that_is_asked_for_is_the_smallest(spillway, large_model):
+    ids = spillway.token_file(TOKENS)
+    smallest = spillway.smallest_budget("score", large_model, token_ids=ids)
+    spillway.score(large_model, TOKENS, ram=f"{smallest}M")
+    line = spillway.refusal("score", large_model, token_ids=ids, ram=f"{smallest - 1}M")
+    assert f"--ram {smallest}M" in line
+
+
+@pytest.mark.parametrize(
+    ("count", "spare", "flags"),
+    [
+        (150, 0, {"prefill_chunk": 1}),
+        (150, 25, {"prefill_chunk": 1, "reads": "buffered", "threads": 8}),
+        (4096, 0, {"reads": "buffered"}),
+        (4096, 60, {"reads": "direct"}),
+    ],
+)
+def test_peak_rss_stays_under_the_budget(spillway, large_model, tmp_path, count, spare, flags):
+    ids = spillway.token_file(random_tokens(900, count))
+    flags = flags | {"token_ids": ids, "logits": tmp_path / "logits.npy", "context": count}
+    budget = spillway.smallest_budget("score", large_model, **flags) + spare
+    assert spillway.peak_rss_mib("score", large_model, ram=f"{budget}M", **flags) <= budget
+
+
+def test_plan_holds_no_weights(spillway, large_model):
+    smallest = spillway.smallest_budget("score", large_model, token_ids=spillway.token_file(TOKENS))
+    assert spillway.peak_rss_mib("plan", large_model, ram=RESIDENT) < smallest

@@ -1,0 +1,68 @@
+"""Published models on real text."""
+
+import json
+from pathlib import Path
+
+import pytest
+from safetensors.torch import load_file
+from tokenizers import Tokenizer
+
+from support import llama_cpp
+from support.gguf_file import write_gguf
+from support.reference import Reference, assert_close, kl_divergence, perplexity
+
+GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Written for this test, so that no model has it by heart.
+PASSAGE = Path(__file__).with_name("passage.txt")
+
+
+def tokenizer(folder):
+    return Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+
+def passage_tokens(folder):
+    return tokenizer(folder).encode(PASSAGE.read_text()).ids
+
+
+def test_dense_model(spillway, hub_model):
+    folder = hub_model(SMOLLM)
+    tokens = passage_tokens(folder)
+    expected = Reference(folder).logits(tokens)
+    score = spillway.score(folder, text=PASSAGE)
+    assert score.tokens == len(tokens)
+    assert score.perplexity == pytest.approx(perplexity(expected, tokens), rel=0.01)
+    assert_close(spillway.score(folder, tokens[:100], reference=True).logits, expected[:100])
+
+
+def test_moe_model_streamed_from_disk(spillway, hub_model):
+    folder = hub_model(GRANITE)
+    tokens = passage_tokens(folder)
+    expected = Reference(folder).logits(tokens)
+    score = spillway.score(folder, text=PASSAGE, ram="1G", prefill_chunk=256)
+    assert score.tokens == len(tokens)
+    assert score.perplexity == pytest.approx(perplexity(expected, tokens), rel=0.01)
+    assert score.experts["bytes_read"] > (folder / "model.safetensors").stat().st_size
+
+
+def test_moe_model_answers_a_question(spillway, hub_model):
+    question = "What is the capital of France?"
+    answer = spillway.output("run", hub_model(GRANITE), question, ram="1G", top_k=1, max_tokens=16)
+    assert "Paris" in answer
+
+
+def test_q4_k_m_is_no_further_from_the_reference_than_llama_cpp(spillway, hub_model, tmp_path):
+    folder = hub_model(GRANITE)
+    config = json.loads((folder / "config.json").read_text())
+    weights = load_file(folder / "model.safetensors")
+    source = write_gguf(tmp_path / "bf16.gguf", config, weights, tokenizer=tokenizer(folder))
+    path = llama_cpp.quantize(source, tmp_path / "model.gguf", "Q4_K_M")
+    source.unlink()
+
+    tokens = passage_tokens(folder)
+    expected = spillway.score(path, tokens, reference=True).logits
+    theirs = kl_divergence(expected, llama_cpp.logits(path, tokens)).mean()
+    ours = kl_divergence(expected, spillway.score(path, text=PASSAGE).logits).mean()
+    assert theirs < 0.02, "llama.cpp disagrees with the reference, so it is no yardstick"
+    assert ours <= 1.2 * theirs

@@ -1,0 +1,96 @@
+"""Runs the program as a user does."""
+
+import json
+import re
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+TIMEOUT_S = 900  # only so that a hang ends
+
+# A child's peak RSS starts from its parent's, so the parent must be a process as small as this.
+_PRINT_PEAK_KIB = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+@dataclass(frozen=True)
+class Score:
+    logits: np.ndarray
+    tokens: int
+    perplexity: float
+    experts: dict
+
+
+class Program:
+    """Keyword arguments become flags: `prefill_chunk=7` is `--prefill-chunk 7`."""
+
+    def __init__(self, path, scratch):
+        self.path = path
+        self.scratch = scratch
+
+    def command(self, *arguments, **flags):
+        words = [self.path, *arguments]
+        for name, value in flags.items():
+            words.append("--" + name.replace("_", "-"))
+            if value is not True:
+                words.append(value)
+        return [str(word) for word in words]
+
+    def output(self, *arguments, **flags):
+        return _output(self.command(*arguments, **flags))
+
+    def refusal(self, *arguments, **flags):
+        """The one line with which the program fails, having printed no result."""
+        result = _run(self.command(*arguments, **flags))
+        assert result.stdout == ""
+        return failure_line(result.returncode, result.stderr)
+
+    def token_file(self, tokens):
+        path = self.scratch / "tokens.txt"
+        path.write_text(" ".join(map(str, tokens)) + "\n")
+        return path
+
+    def score(self, model, tokens=None, **flags):
+        if tokens is not None:
+            flags["token_ids"] = self.token_file(tokens)
+        logits = self.scratch / "logits.npy"
+        report = json.loads(self.output("score", model, logits=logits, json=True, **flags))
+        score = Score(np.load(logits), report["tokens"], report["perplexity"], report["experts"])
+        logits.unlink()
+        return score
+
+    def smallest_budget(self, *arguments, **flags):
+        """In MiB: what the program says that this call needs."""
+        line = self.refusal(*arguments, ram="1M", **flags)
+        needed = max(map(int, re.findall(r"--ram (\d+)M", line)), default=0)
+        assert needed > 1, f"no budget is named: {line}"
+        return needed
+
+    def peak_rss_mib(self, *arguments, **flags):
+        launcher = [sys.executable, "-I", "-S", "-c", _PRINT_PEAK_KIB]
+        return int(_output(launcher + self.command(*arguments, **flags)).split()[-1]) / 1024
+
+
+def failure_line(status, stderr):
+    assert status == 1, f"exit status {status}: {stderr}"
+    lines = stderr.splitlines()
+    assert len(lines) == 1, stderr
+    return lines[0]
+
+
+def _run(command):
+    return subprocess.run(
+        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT_S
+    )
+
+
+def _output(command):
+    result = _run(command)
+    assert result.returncode == 0, f"exit status {result.returncode}: {result.stderr}"
+    return result.stdout
