@@ -84,9 +84,9 @@ std::optional<Number> parse_number(const Call& call, Base... base) {
   call.heap.scan(digits.size());
   if (digits.starts_with('+')) digits.remove_prefix(1);
   Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, number, base...);
-  if (result.ec != std::errc{} || result.ptr != end) return std::nullopt;
+  const auto result =
+      std::from_chars(digits.data(), digits.data() + digits.size(), number, base...);
+  if (result.ec != std::errc{} || result.ptr != digits.data() + digits.size()) return std::nullopt;
   return number;
 }
 

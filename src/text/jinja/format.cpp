@@ -98,7 +98,7 @@ size_t expect_found(size_t offset) {
 
 Text format_percent(Heap& heap, Text pattern, const Value& arguments) {
   const auto* list = arguments.get<List>();
-  const bool tuple = list && list->kind == List::Kind::kTuple;
+  const bool tuple = list != nullptr && list->kind == List::Kind::kTuple;
   const size_t count = tuple ? list->size : 1;
   size_t used = 0;
   heap.scan(pattern.size());

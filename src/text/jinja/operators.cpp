@@ -17,14 +17,17 @@ namespace {
 // Holds any sum or product of two int64_t.
 using Wide = __int128;
 
+[[noreturn]] void fail_overflow() { throw Error("an integer does not fit in 64 bits"); }
+
 int64_t narrow(Wide value) {
-  if (value < INT64_MIN || value > INT64_MAX) throw Error("an integer does not fit in 64 bits");
+  if (value < INT64_MIN || value > INT64_MAX) fail_overflow();
   return static_cast<int64_t>(value);
 }
 
 // Applies `compute` to two Wide if both sides are integers, and otherwise to two doubles.
 template <typename Compute>
 Value arithmetic(std::string_view symbol, const Value& a, const Value& b, Compute compute) {
+  if (a.is<Huge>() || b.is<Huge>()) fail_overflow();
   const Origin origin = combine(a.origin, b.origin);
   if (const auto x = as_integer(a), y = as_integer(b); x && y) {
     return {narrow(compute(Wide{*x}, Wide{*y})), origin};
@@ -51,7 +54,7 @@ Number floored_remainder(Number x, Number y) {
 
 Wide floored_quotient(Wide x, Wide y) { return (x - floored_remainder(x, y)) / y; }
 double floored_quotient(double x, double y) {
-  return std::round((x - floored_remainder(x, y)) / y);
+  return std::copysign(std::round((x - floored_remainder(x, y)) / y), x / y);
 }
 
 double raise(double base, double exponent) { return std::pow(base, exponent); }
@@ -179,6 +182,7 @@ Operator binary_operator(std::string_view symbol) {
 }
 
 Value negate(const Value& value) {
+  if (value.is<Huge>()) fail_overflow();
   if (const auto integer = as_integer(value)) return {narrow(-Wide{*integer}), value.origin};
   return {-expect_number(value), value.origin};
 }

@@ -22,8 +22,7 @@ struct Undefined {
 
 struct None {};
 
-// A JSON integer past int64_t, such as a schema's maximum. It prints exactly, and computes as a
-// float.
+// A JSON integer past int64_t, such as a schema's maximum. It can be printed and compared.
 struct Huge {
   uint64_t value;
 };
