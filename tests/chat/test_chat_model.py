@@ -7,8 +7,9 @@ import gguf
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from support.vocabulary import MARKERS, synthetic_tokenizer
 from transformers import AutoTokenizer, GenerationConfig
+
+from support.vocabulary import MARKERS, synthetic_tokenizer
 
 SIZE = 300
 END_OF_TEXT, START, END = range(SIZE - len(MARKERS), SIZE)

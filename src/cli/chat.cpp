@@ -1,0 +1,138 @@
+#include <memory>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "chat/conversation.h"
+#include "chat/plain_text.h"
+#include "cli/answer_flags.h"
+#include "cli/command.h"
+#include "cli/interrupts.h"
+#include "cli/line_editor.h"
+#include "cli/model_flags.h"
+#include "cli/reply_printer.h"
+#include "cli/standard_input.h"
+#include "cli/terminal.h"
+#include "engine/session.h"
+
+namespace spillway::cli {
+namespace {
+
+constexpr const char* kDefaultModel = "ibm-granite/granite-3.1-1b-a400m-instruct";
+constexpr const char* kHelp =
+    "Enter sends, Alt-Enter starts a new line, and Ctrl-C stops an answer.\n"
+    "/clear forgets the conversation. /exit or Ctrl-D leaves.\n";
+
+struct ChatFlags {
+  ModelFlags model{.model = kDefaultModel};
+  AnswerFlags answer;
+};
+
+class Chat {
+ public:
+  Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags)
+      : model_(model),
+        engine_(engine),
+        session_(engine),
+        conversation_(model, flags.conversation),
+        options_(flags.over(model.config().sampling)) {}
+
+  // Takes a command or a message. Returns false if the user is leaving.
+  bool take(const std::string& line, const Interrupts* interrupts) {
+    if (line == "/exit") return false;
+    if (line == "/help") {
+      print_aside(kHelp);
+    } else if (line == "/clear") {
+      conversation_.clear();
+      print_aside("[conversation cleared]\n");
+    } else if (line.find_first_not_of(" \t\n") != std::string::npos) {
+      if (auto turn = prepare(line)) answer(std::move(*turn), interrupts);
+    }
+    return true;
+  }
+
+  bool refused_any() const { return refused_any_; }
+
+ private:
+  struct Turn {
+    std::string message;
+    Prompt prompt;
+  };
+
+  // A fault in one message does not end the chat. One in the engine, later, does.
+  std::optional<Turn> prepare(const std::string& line) {
+    try {
+      std::string message = plain_text(line, "the message");
+      Prompt prompt = conversation_.prompt_for(message);
+      engine_.check_length(prompt.tokens.size());  // it knows which limit is in the way
+      check_fits(prompt, session_.context());
+      return Turn{std::move(message), std::move(prompt)};
+    } catch (const Error& error) {
+      report(fmt::format("{}{}", error.what(),
+                         conversation_.empty() ? "" : " (the history is kept; /clear drops it)"));
+      refused_any_ = true;
+      return std::nullopt;
+    }
+  }
+
+  void answer(Turn turn, const Interrupts* interrupts) {
+    const ExpertStats before = engine_.expert_stats();
+    ReplyPrinter printer;
+    Observer observer = printer.observer();
+    if (interrupts) observer.cancelled = [interrupts] { return interrupts->pending(); };
+    const Reply reply = generate(model_, session_, turn.prompt, options_, observer);
+    printer.finish();
+    print_aside(summarize(reply, engine_.expert_stats() - before));
+    if (reply.generated_tokens > 0) conversation_.add_turn(std::move(turn.message), reply);
+  }
+
+  const ChatModel& model_;
+  Engine& engine_;
+  Session session_;
+  Conversation conversation_;
+  GenerationOptions options_;
+  bool refused_any_ = false;
+};
+
+int chat_at_terminal(Chat& chat, std::FILE* screen) {
+  Interrupts interrupts;
+  LineEditor editor(screen);
+  print_aside(kHelp);
+  while (true) {
+    write_raw(screen, "\n");
+    const std::optional<std::string> line = editor.read();
+    interrupts.clear();
+    if (!line || !chat.take(*line, &interrupts)) return kSuccess;
+  }
+}
+
+int chat_from_pipe(Chat& chat) {
+  while (const std::optional<std::string> line = read_stdin_line()) {
+    if (!chat.take(*line, nullptr)) break;
+  }
+  return chat.refused_any() ? kFailure : kSuccess;
+}
+
+int run(const ChatFlags& flags) {
+  const Checkpoint checkpoint(flags.model.locate());
+  const ChatModel model(checkpoint);
+  model.check_template();
+  const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
+  Chat chat(model, *engine, flags.answer);
+
+  std::FILE* screen = is_terminal(stdout) ? stdout : stderr;
+  const bool interactive = is_terminal(stdin) && is_terminal(screen);
+  return interactive ? chat_at_terminal(chat, screen) : chat_from_pipe(chat);
+}
+
+}  // namespace
+
+Command chat_command() {
+  const auto flags = std::make_shared<ChatFlags>();
+  Command command{"chat", "Chat in the terminal, or take each line of a pipe as a turn",
+                  flags->model.flags(), [flags] { return run(*flags); }};
+  command.add(flags->answer.flags());
+  return command;
+}
+
+}  // namespace spillway::cli

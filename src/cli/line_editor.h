@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace spillway::cli {
+
+// Reads messages from the terminal on stdin, with editing and a history that stays in memory.
+class LineEditor {
+ public:
+  // `screen` is a terminal too.
+  explicit LineEditor(std::FILE* screen);
+  ~LineEditor();
+
+  // A message, which has several lines if they were pasted or joined with Alt-Enter. There is none
+  // after Ctrl-D.
+  std::optional<std::string> read();
+
+ private:
+  class Editor;
+  std::unique_ptr<Editor> editor_;
+};
+
+}  // namespace spillway::cli

@@ -1,0 +1,61 @@
+#include "cli/model_flags.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/byte_size.h"
+#include "checkpoint/hub/hub.h"
+#include "cli/progress_bar.h"
+#include "cli/setters.h"
+
+namespace spillway::cli {
+namespace {
+
+constexpr size_t kMaxThreads = 1024;
+
+}  // namespace
+
+std::vector<Flag> ModelFlags::flags() {
+  const std::string forms = "A folder, a GGUF file, or a hub id: owner/name, owner/name:Q4_K_M";
+  return {
+      {"MODEL", "", model.empty() ? forms : fmt::format("{} (default: {})", forms, model),
+       set_text(model), model.empty() ? Flag::Use::kRequired : Flag::Use::kOptional},
+      {"--ram", "SIZE", "Most memory to use, such as 8G (default: what is free, less a reserve)",
+       [this](const std::string& size) { engine.ram = parse_bytes(size); }},
+      {"--threads", "N", "Threads that compute (default: one per usable core)",
+       set_count(engine.threads, 1, kMaxThreads)},
+      {"--context", "N", "Most tokens in a sequence", set_count(engine.context, 1)},
+      {"--prefill-chunk", "N",
+       "Prompt tokens per pass over the experts; 1 takes the decode kernels",
+       set_count(engine.prefill_chunk, 1)},
+      {"--reference", "", "F32 activations and caches, for comparison with transformers",
+       set_true(engine.reference)},
+      {"--reads", "auto|direct|buffered", "Read weights past the page cache or through it",
+       set_choice<ReadMode>(engine.reads, {{"auto", ReadMode::kAuto},
+                                           {"direct", ReadMode::kDirect},
+                                           {"buffered", ReadMode::kBuffered}})},
+      {"--device", "auto|cpu|cuda", "Where to compute",
+       set_choice<bool>(cuda, {{"auto", false}, {"cpu", false}, {"cuda", true}})},
+  };
+}
+
+std::filesystem::path ModelFlags::locate() const {
+  if (cuda) throw Error("--device cuda: this build has no CUDA support; use --device cpu");
+  ProgressBar bar("Downloading", ProgressBar::Unit::kBytes);
+  return resolve_model(model, HubSettings::from_environment(), bar.download_callback());
+}
+
+std::unique_ptr<Engine> ModelFlags::load(const Checkpoint& checkpoint) const {
+  ProgressBar bar("Loading", ProgressBar::Unit::kBytes);
+  return std::make_unique<Engine>(checkpoint, engine, bar.callback());
+}
+
+Json describe(const ExpertStats& stats) {
+  const bool dense = stats.hits + stats.misses == 0;
+  return {{"hits", stats.hits},
+          {"misses", stats.misses},
+          {"hit_rate", dense ? Json() : Json(stats.hit_rate())},
+          {"bytes_read", stats.bytes_read},
+          {"wait_s", stats.wait_seconds}};
+}
+
+}  // namespace spillway::cli

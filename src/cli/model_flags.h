@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/json.h"
+#include "checkpoint/checkpoint.h"
+#include "cli/command.h"
+#include "engine/engine.h"
+#include "engine/options.h"
+#include "experts/expert_stats.h"
+
+namespace spillway::cli {
+
+// What every command that loads a model takes.
+struct ModelFlags {
+  std::string model;  // required, unless it has a value when flags() is called
+  EngineOptions engine;
+  bool cuda = false;
+
+  std::vector<Flag> flags();
+
+  // The model's files, after downloading them if need be.
+  std::filesystem::path locate() const;
+  std::unique_ptr<Engine> load(const Checkpoint& checkpoint) const;
+};
+
+Json describe(const ExpertStats& stats);
+
+}  // namespace spillway::cli

@@ -1,0 +1,77 @@
+#include "cli/progress_bar.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/byte_size.h"
+#include "cli/terminal.h"
+
+namespace spillway::cli {
+namespace {
+
+constexpr double kQuietSeconds = 0.5;
+constexpr double kRedrawSeconds = 0.1;
+constexpr size_t kBarWidth = 16;
+
+size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar(std::string label, Unit unit)
+    : label_(std::move(label)),
+      unit_(unit),
+      enabled_(takes_escapes(stderr)),
+      next_draw_(kQuietSeconds) {}
+
+void ProgressBar::update(double done, double total) {
+  const Sample now{clock_.seconds(), done};
+  if (!enabled_ || now.seconds < next_draw_ || total <= 0) return;
+  next_draw_ = now.seconds + kRedrawSeconds;
+  if (!first_drawn_) first_drawn_ = now;
+
+  const auto filled = static_cast<size_t>(std::clamp(done / total, 0.0, 1.0) * kBarWidth);
+  std::string line = fmt::format("{} [{:<{}}] {} of {}{}{}", label_, std::string(filled, '#'),
+                                 kBarWidth, amount(done), amount(total),
+                                 unit_ == Unit::kTokens ? " tokens" : "", pace(now, total));
+  line.resize(std::min(line.size(), terminal_columns() - 1));  // a wrapped line cannot be redrawn
+  write_raw(stderr, fmt::format("\r{}\033[K\r", line));
+  visible_ = true;
+}
+
+Progress ProgressBar::callback() {
+  return [this](uint64_t done, uint64_t total) {
+    update(static_cast<double>(done), static_cast<double>(total));
+  };
+}
+
+DownloadProgress ProgressBar::download_callback() {
+  return [show = callback()](std::string_view /*file*/, uint64_t done, uint64_t total) {
+    show(done, total);
+  };
+}
+
+void ProgressBar::clear() {
+  if (std::exchange(visible_, false)) write_raw(stderr, "\r\033[K");
+}
+
+std::string ProgressBar::amount(double value) const {
+  const auto whole = static_cast<uint64_t>(value);
+  return unit_ == Unit::kBytes ? format_bytes(whole) : std::to_string(whole);
+}
+
+std::string ProgressBar::pace(Sample now, double total) const {
+  const Sample first = first_drawn_.value_or(now);
+  if (now.done <= first.done) return "";
+  const double rate = (now.done - first.done) / (now.seconds - first.seconds);
+  const auto left = static_cast<uint64_t>(std::max(total - now.done, 0.0) / rate);
+  return fmt::format(", {}/s, {}:{:02} left", amount(rate), left / 60, left % 60);
+}
+
+}  // namespace spillway::cli

@@ -1,0 +1,48 @@
+#include <filesystem>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "checkpoint/hub/hub.h"
+#include "cli/command.h"
+#include "cli/progress_bar.h"
+#include "cli/setters.h"
+#include "cli/terminal.h"
+
+namespace spillway::cli {
+namespace {
+
+struct PullFlags {
+  std::string id;
+  bool verify = false;
+  bool json = false;
+};
+
+int run(const PullFlags& flags) {
+  ProgressBar bar(flags.verify ? "Verifying" : "Downloading", ProgressBar::Unit::kBytes);
+  const std::filesystem::path path =
+      pull(flags.id, HubSettings::from_environment(), flags.verify, bar.download_callback());
+  bar.clear();
+  if (flags.json) {
+    print_json({{"path", path.string()}});
+  } else {
+    print(path.string() + '\n');
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command pull_command() {
+  const auto flags = std::make_shared<PullFlags>();
+  return {"pull",
+          "Download a model, or go on downloading it, and print its path",
+          {{"MODEL", "", "A hub id: owner/name, owner/name:Q4_K_M", set_text(flags->id),
+            Flag::Use::kRequired},
+           {"--verify", "", "Hash the cached files, and download damaged ones again",
+            set_true(flags->verify)},
+           json_flag(flags->json)},
+          [flags] { return run(*flags); }};
+}
+
+}  // namespace spillway::cli

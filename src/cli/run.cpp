@@ -1,0 +1,120 @@
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "chat/conversation.h"
+#include "chat/plain_text.h"
+#include "cli/answer_flags.h"
+#include "cli/command.h"
+#include "cli/model_flags.h"
+#include "cli/reply_printer.h"
+#include "cli/setters.h"
+#include "cli/standard_input.h"
+#include "cli/terminal.h"
+#include "engine/session.h"
+
+namespace spillway::cli {
+namespace {
+
+// A parent program often leaves its children a stdin on which nothing will ever come.
+constexpr std::chrono::seconds kStdinPatience{2};
+
+struct RunFlags {
+  ModelFlags model;
+  AnswerFlags answer;
+  std::optional<std::string> prompt;
+  bool wait_for_stdin = false;
+  bool raw = false;
+  bool json = false;
+};
+
+bool should_read_stdin(const RunFlags& flags) {
+  if (flags.wait_for_stdin) return true;
+  if (is_terminal(stdin)) return false;
+  if (!flags.prompt || stdin_responds(kStdinPatience)) return true;
+  spdlog::warn(
+      "nothing came on stdin within {} s, so it is ignored; wait for it with --stdin, or skip "
+      "this wait with </dev/null",
+      kStdinPatience.count());
+  return false;
+}
+
+std::string gather_text(const RunFlags& flags) {
+  std::string text = plain_text(flags.prompt.value_or(""), "PROMPT");
+  std::string piped = should_read_stdin(flags) ? plain_text(read_stdin(), "stdin") : "";
+  // The line feed that ends a file is no part of a message, but is of a text to continue.
+  if (!flags.raw && piped.ends_with('\n')) piped.pop_back();
+  if (!text.empty() && !piped.empty()) text += "\n\n";
+  text += piped;
+  if (text.empty()) throw UsageError("the prompt is empty; give it after MODEL, or on stdin");
+  return text;
+}
+
+Json describe_reply(const Reply& reply, const ExpertStats& experts) {
+  const auto or_null = [](std::optional<double> rate) { return rate ? Json(*rate) : Json(); };
+  return {{"text", reply.text},
+          {"reasoning", reply.reasoning},
+          {"finish_reason", to_string(reply.finish_reason)},
+          {"prompt_tokens", reply.prompt_tokens},
+          {"cached_tokens", reply.cached_tokens},
+          {"generated_tokens", reply.generated_tokens},
+          {"timings",
+           {{"ttft_s", reply.first_token_seconds},
+            {"decode_s", reply.decode_seconds},
+            {"prefill_tps", or_null(reply.prefill_rate())},
+            {"decode_tps", or_null(reply.decode_rate())}}},
+          {"experts", describe(experts)}};
+}
+
+int run(const RunFlags& flags) {
+  const ConversationOptions& conversation = flags.answer.conversation;
+  if (flags.raw && (conversation.system || conversation.think)) {
+    throw UsageError("--system and --think need the chat template, which --raw skips; drop one");
+  }
+  const std::string text = gather_text(flags);
+  const Checkpoint checkpoint(flags.model.locate());
+  const ChatModel model(checkpoint);
+  const Prompt prompt =
+      flags.raw ? model.raw_prompt(text) : Conversation(model, conversation).prompt_for(text);
+  // Before the load, which may take minutes.
+  if (flags.model.engine.context) check_fits(prompt, *flags.model.engine.context);
+
+  const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
+  engine->check_length(prompt.tokens.size());
+  Session session(*engine);
+  ReplyPrinter printer;
+  const Observer observer =
+      flags.json ? Observer{.on_prefill = printer.observer().on_prefill} : printer.observer();
+  const Reply reply =
+      generate(model, session, prompt, flags.answer.over(model.config().sampling), observer);
+  printer.finish();
+
+  if (flags.json) {
+    print_json(describe_reply(reply, engine->expert_stats()));
+  } else if (is_terminal(stderr)) {
+    print_aside(summarize(reply, engine->expert_stats()));
+  } else if (reply.finish_reason == FinishReason::kContextFull) {
+    spdlog::warn("the answer was cut short because the context is full; see --context");
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command run_command() {
+  const auto flags = std::make_shared<RunFlags>();
+  Command command{"run", "Answer one prompt", flags->model.flags(),
+                  [flags] { return run(*flags); }};
+  command.add(flags->answer.flags());
+  command.add({
+      {"PROMPT", "", "The message; what is piped in is appended to it", set_text(flags->prompt)},
+      {"--stdin", "", "Wait for stdin however long it takes", set_true(flags->wait_for_stdin)},
+      {"--raw", "", "Continue the text as it is, without the chat template", set_true(flags->raw)},
+      json_flag(flags->json),
+  });
+  return command;
+}
+
+}  // namespace spillway::cli

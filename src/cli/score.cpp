@@ -1,0 +1,141 @@
+#include "engine/score.h"
+
+#include <cmath>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <sstream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "base/byte_size.h"
+#include "base/file.h"
+#include "chat/chat_model.h"
+#include "chat/plain_text.h"
+#include "cli/command.h"
+#include "cli/interrupts.h"
+#include "cli/model_flags.h"
+#include "cli/npy_writer.h"
+#include "cli/progress_bar.h"
+#include "cli/setters.h"
+#include "cli/standard_input.h"
+#include "cli/terminal.h"
+
+namespace spillway::cli {
+namespace {
+
+struct ScoreFlags {
+  ModelFlags model;
+  std::optional<std::string> text;
+  std::optional<std::string> token_ids;
+  std::optional<std::string> logits;
+  bool json = false;
+};
+
+std::string read_input(const std::string& path) {
+  const std::string bytes = read_file(path);
+  if (bytes.size() > kMaxInputBytes) {
+    throw Error("{}: larger than the limit of {}; score a part of it", path,
+                format_bytes(kMaxInputBytes));
+  }
+  return plain_text(bytes, path);
+}
+
+std::vector<Token> parse_ids(const std::string& text, const std::string& path) {
+  std::vector<Token> tokens;
+  std::istringstream words(text);
+  for (std::string word; words >> word;) {
+    try {
+      tokens.push_back(parse_number<Token>(word));
+    } catch (const Error&) {
+      throw Error("{}: \"{:.40}\" is not a token id; write whole numbers with spaces between", path,
+                  word);
+    }
+  }
+  return tokens;
+}
+
+// The engine checks these too, but cannot name the file.
+void check_tokens(std::span<const Token> tokens, const Engine& engine, const std::string& path) {
+  for (const Token token : tokens) {
+    if (token < 0 || std::cmp_greater_equal(token, engine.vocabulary())) {
+      throw Error("{}: the model has no token {}; its ids run from 0 to {}", path, token,
+                  engine.vocabulary() - 1);
+    }
+  }
+  try {
+    engine.check_length(tokens.size());
+  } catch (const Error& error) {
+    throw Error("{}: {}", path, error.what());
+  }
+}
+
+double score_with_logits(Engine& engine, std::span<const Token> tokens, const std::string& path,
+                         const Progress& progress) {
+  const Interrupts interrupts;  // so that the unfinished file is removed
+  NpyWriter writer(path);
+  const auto check_interrupts = [&] {
+    if (interrupts.pending()) throw Error("{}: not written, because of Ctrl-C", path);
+  };
+  const double perplexity = score(
+      engine, tokens,
+      [&](std::span<const float> row) {
+        check_interrupts();
+        writer.append(row);
+      },
+      [&](uint64_t done, uint64_t total) {
+        check_interrupts();
+        progress(done, total);
+      });
+  writer.commit();
+  return perplexity;
+}
+
+int run(const ScoreFlags& flags) {
+  if (flags.text.has_value() == flags.token_ids.has_value()) {
+    throw UsageError("give either --text FILE or --token-ids FILE");
+  }
+  const std::string path = flags.text.value_or(flags.token_ids.value_or(""));
+  const std::string input = read_input(path);
+  const Checkpoint checkpoint(flags.model.locate());
+  const std::vector<Token> tokens =
+      flags.text ? encode_document(load_tokenizer(checkpoint), input) : parse_ids(input, path);
+  if (tokens.empty()) throw Error("{}: there are no tokens in it; check the path", path);
+
+  const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
+  check_tokens(tokens, *engine, path);
+  ProgressBar bar("Scoring", ProgressBar::Unit::kTokens);
+  const double perplexity = flags.logits
+                                ? score_with_logits(*engine, tokens, *flags.logits, bar.callback())
+                                : score(*engine, tokens, {}, bar.callback());
+  bar.clear();
+
+  if (flags.json) {
+    print_json({{"tokens", tokens.size()},
+                {"perplexity", perplexity},
+                {"experts", describe(engine->expert_stats())}});
+  } else if (std::isnan(perplexity)) {
+    print("1 token, which is too few for a perplexity\n");
+  } else {
+    print(fmt::format("{} tokens, perplexity {:.4f}\n", tokens.size(), perplexity));
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command score_command() {
+  const auto flags = std::make_shared<ScoreFlags>();
+  Command command{"score", "Measure a text's perplexity, and save its logits", flags->model.flags(),
+                  [flags] { return run(*flags); }};
+  command.add({
+      {"--text", "FILE", "UTF-8 text", set_text(flags->text)},
+      {"--token-ids", "FILE", "Ids with whitespace between them", set_text(flags->token_ids)},
+      {"--logits", "OUT.npy", "Write F32 logits, one row per token", set_text(flags->logits)},
+      json_flag(flags->json),
+  });
+  return command;
+}
+
+}  // namespace spillway::cli
