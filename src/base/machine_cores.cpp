@@ -30,7 +30,7 @@ std::set<uint64_t> parse_cpus(const std::string& list) {
 
 // The affinity mask, which cpusets narrow too, can include processors that are not plugged in.
 std::set<uint64_t> allowed_cpus(const fs::path& root) {
-  const std::set<uint64_t> online = parse_cpus(read_word(root / "sys/devices/system/cpu/online"));
+  std::set<uint64_t> online = parse_cpus(read_word(root / "sys/devices/system/cpu/online"));
   for (const machine::Words& line : read_lines(root / "proc/self/status")) {
     if (line.size() != 2 || line[0] != "Cpus_allowed_list:") continue;
     std::set<uint64_t> allowed = parse_cpus(line[1]);

@@ -88,8 +88,7 @@ std::vector<Mount> read_mounts(const fs::path& root) {
 }
 
 bool is_within(const fs::path& path, const fs::path& folder) {
-  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first ==
-         folder.end();
+  return std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 std::vector<fs::path> cgroup_folders(const fs::path& root, std::string_view controller) {

@@ -66,7 +66,7 @@ class MatrixFinder {
     const size_t module_size = name_.size() - (name_.ends_with(kWeight) ? kWeight.size() : 0);
     std::string candidate(name_);
     for (const ForeignMark& mark : kForeignMarks) {
-      candidate.replace(module_size, std::string::npos, mark.suffix);
+      candidate.erase(module_size).append(mark.suffix);
       if (const Tensor* tensor = tensors_.find(candidate)) return {tensor, mark.method};
     }
     return {};

@@ -54,7 +54,8 @@ class Cursor {
   template <typename Number>
   Number number() {
     Number value{};
-    std::memcpy(&value, bytes(sizeof value).data(), sizeof value);
+    const std::string_view raw = bytes(sizeof value);
+    std::memcpy(&value, raw.data(), raw.size());
     return value;
   }
 
@@ -180,8 +181,8 @@ class HeaderReader {
     const auto rank = cursor_.number<uint32_t>();
     if (rank > kMaxDimensions) fail_tensor(name, "has too many dimensions");
     std::vector<uint64_t> dimensions(rank);
-    std::generate(dimensions.rbegin(), dimensions.rend(),
-                  [&] { return cursor_.number<uint64_t>(); });
+    for (uint64_t& dimension : dimensions) dimension = cursor_.number<uint64_t>();
+    std::ranges::reverse(dimensions);  // GGUF has the innermost first
     const std::optional<Shape> shape = Shape::fold(dimensions);
     if (!shape) fail_tensor(name, "is impossibly large");
 

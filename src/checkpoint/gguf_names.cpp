@@ -25,9 +25,10 @@ std::optional<Split> parse_split(const std::string& name) {
   if (name.size() < kEnding.size()) return std::nullopt;
   const size_t stem_size = name.size() - kEnding.size();
   const std::string ending = name.substr(stem_size);
-  const bool matches = std::ranges::equal(ending, kEnding, [](unsigned char c, char wanted) {
-    return wanted == '#' ? std::isdigit(c) != 0 : c == wanted;
-  });
+  const bool matches =
+      std::ranges::equal(ending, kEnding, [](unsigned char c, unsigned char wanted) {
+        return wanted == '#' ? std::isdigit(c) != 0 : c == wanted;
+      });
   if (!matches) return std::nullopt;
   const size_t number = std::stoul(ending.substr(kEnding.find('#')));
   const size_t count = std::stoul(ending.substr(kEnding.rfind('-') + 1));

@@ -1,6 +1,7 @@
 #include "checkpoint/tensor_table.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spillway {
 
@@ -18,15 +19,36 @@ std::optional<Shape> Shape::fold(std::span<const uint64_t> dimensions) {
 }
 
 Tensor* TensorTable::add(std::string_view name, const Tensor& tensor) {
-  char* copy = static_cast<char*>(arena_.allocate(name.size() + 1, 1));
+  if (2 * entries_.size() == slots_.size()) grow();
+  const size_t hash = std::hash<std::string_view>()(name);
+  Slot& slot = slots_[locate(name, hash)];
+  if (slot.entry != nullptr) return &slot.entry->tensor;
+
+  char* copy = static_cast<char*>(names_.allocate(name.size() + 1, 1));
   std::ranges::copy(name, copy);
-  const auto [entry, added] = tensors_.try_emplace({copy, name.size()}, tensor);
-  return added ? nullptr : &entry->second;
+  entries_.push_back({{copy, name.size()}, tensor});
+  slot = {hash, &entries_.back()};
+  return nullptr;
 }
 
 const Tensor* TensorTable::find(std::string_view name) const {
-  const auto entry = tensors_.find(name);
-  return entry == tensors_.end() ? nullptr : &entry->second;
+  const Entry* entry = slots_[locate(name, std::hash<std::string_view>()(name))].entry;
+  return entry == nullptr ? nullptr : &entry->tensor;
+}
+
+size_t TensorTable::locate(std::string_view name, size_t hash) const {
+  for (size_t probe = hash;; ++probe) {
+    const size_t index = probe & (slots_.size() - 1);
+    const Slot& slot = slots_[index];
+    if (slot.entry == nullptr || (slot.hash == hash && slot.entry->name == name)) return index;
+  }
+}
+
+void TensorTable::grow() {
+  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
+  for (const Slot& slot : old) {
+    if (slot.entry != nullptr) slots_[locate(slot.entry->name, slot.hash)] = slot;
+  }
 }
 
 }  // namespace spillway

@@ -2,11 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory_resource>
 #include <optional>
 #include <span>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "base/file.h"
 #include "formats/encoding.h"
@@ -44,17 +45,32 @@ struct Tensor {
   ByteRange bytes;
 };
 
-// Every tensor of a model, by name. There can be a quarter of a million, so they share an arena.
+// Every tensor of a model, by name. There can be a quarter of a million, and most look-ups are for
+// a sibling that is absent, so the hash table is a flat one in which a miss reads one cache line.
 class TensorTable {
  public:
   // Adds the tensor and returns null, or returns the one that already has the name.
   Tensor* add(std::string_view name, const Tensor& tensor);
   const Tensor* find(std::string_view name) const;
-  size_t size() const { return tensors_.size(); }
+  size_t size() const { return entries_.size(); }
 
  private:
-  std::pmr::monotonic_buffer_resource arena_;
-  std::pmr::unordered_map<std::string_view, Tensor> tensors_{&arena_};
+  struct Entry {
+    std::string_view name;
+    Tensor tensor;
+  };
+  struct Slot {
+    size_t hash = 0;
+    Entry* entry = nullptr;
+  };
+
+  // The slot that has `name`, or else the free one where it belongs.
+  size_t locate(std::string_view name, size_t hash) const;
+  void grow();
+
+  std::pmr::monotonic_buffer_resource names_;
+  std::deque<Entry> entries_;
+  std::vector<Slot> slots_ = std::vector<Slot>(64);  // a power of two, at most half of them used
 };
 
 }  // namespace spillway

@@ -69,7 +69,7 @@ bool is_safe_relative_path(std::string_view name) {
   const auto is_control = [](unsigned char c) { return c < ' ' || c == 0x7F; };
   const std::filesystem::path path(name);
   return !name.empty() && path.is_relative() && std::ranges::none_of(name, is_control) &&
-         std::none_of(path.begin(), path.end(), [](const std::filesystem::path& part) {
+         std::ranges::none_of(path, [](const std::filesystem::path& part) {
            return part.empty() || part == "." || part == "..";
          });
 }

@@ -100,6 +100,18 @@ TEST_F(Safetensors, DescribesAModel) {
   EXPECT_EQ(matrix.codes.end(), model.files()[0]->size());
 }
 
+TEST_F(Safetensors, TellsThousandsOfTensorsApart) {
+  std::vector<Entry> entries(4096);
+  for (size_t i = 0; i < entries.size(); ++i) {
+    entries[i] = {fmt::format("w{}", i), "F16", {1 + i % 97}};
+  }
+  const Checkpoint model = open(entries);
+  for (const Entry& entry : entries) {
+    ASSERT_EQ(model.matrix(entry.name).format.cols, entry.shape[0]);
+    ASSERT_FALSE(model.contains(entry.name + "x"));
+  }
+}
+
 TEST_F(Safetensors, FindsSiblingsInOtherShards) {
   dir.write("a.safetensors", safetensors({{"x.weight", "F8_E4M3", {130, 300}}}));
   dir.write("b.safetensors", safetensors({{"x.weight_scale_inv", "BF16", {2, 3}}}));

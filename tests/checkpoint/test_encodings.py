@@ -1,4 +1,4 @@
-"""Synthetic files written by the gguf and safetensors packages, against gguf's and torch's values."""
+"""Synthetic files from the gguf and safetensors packages, against gguf's and torch's values."""
 
 import json
 import resource
@@ -12,7 +12,7 @@ from gguf import GGMLQuantizationType as Ggml
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-SUPPORTED = [Ggml[name] for name in "F32 F16 BF16 Q4_0 Q8_0 Q4_K Q5_K Q6_K".split()]
+SUPPORTED = [Ggml.F32, Ggml.F16, Ggml.BF16, Ggml.Q4_0, Ggml.Q8_0, Ggml.Q4_K, Ggml.Q5_K, Ggml.Q6_K]
 # The package gives Q8_1, which no file holds, a size that ggml has since changed.
 UNSUPPORTED = [kind for kind in Ggml if kind not in SUPPORTED and kind != Ggml.Q8_1]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
