@@ -1,6 +1,5 @@
 #include "chat/dialect.h"
 
-#include <algorithm>
 #include <string_view>
 
 namespace spillway {
@@ -13,10 +12,11 @@ Dialect Dialect::detect(const Tokenizer& tokenizer) {
 }
 
 bool Dialect::ends_in_reasoning(std::span<const Token> prompt, const Tokenizer& tokenizer) const {
-  const auto last = std::find_if(prompt.rbegin(), prompt.rend(), [&](Token token) {
-    return tokenizer.bytes(token).find_first_not_of(" \n") != std::string_view::npos;
-  });
-  return reasoning && last != prompt.rend() && *last == reasoning->open;
+  const auto is_blank = [&](Token token) {
+    return tokenizer.bytes(token).find_first_not_of(" \n") == std::string_view::npos;
+  };
+  while (!prompt.empty() && is_blank(prompt.back())) prompt = prompt.first(prompt.size() - 1);
+  return reasoning && !prompt.empty() && prompt.back() == reasoning->open;
 }
 
 }  // namespace spillway

@@ -13,7 +13,6 @@
 namespace spillway::cli {
 namespace {
 
-constexpr double kQuietSeconds = 0.5;
 constexpr double kRedrawSeconds = 0.1;
 constexpr size_t kBarWidth = 16;
 
@@ -25,10 +24,7 @@ size_t terminal_columns() {
 }  // namespace
 
 ProgressBar::ProgressBar(std::string label, Unit unit)
-    : label_(std::move(label)),
-      unit_(unit),
-      enabled_(takes_escapes(stderr)),
-      next_draw_(kQuietSeconds) {}
+    : label_(std::move(label)), unit_(unit), enabled_(takes_escapes(stderr)) {}
 
 void ProgressBar::update(double done, double total) {
   const Sample now{clock_.seconds(), done};

@@ -41,7 +41,7 @@ class ProgressBar {
   bool enabled_;
   bool visible_ = false;
   Stopwatch clock_;
-  double next_draw_;
+  double next_draw_ = 0.5;             // in seconds; a quicker job shows nothing
   std::optional<Sample> first_drawn_;  // a resumed job jumps at its start, which is not speed
 };
 

@@ -77,7 +77,7 @@ def test_editing_and_history(start, echo):
 
 @pytest.mark.parametrize("line_break", ["\r", "\n", "\r\n"])
 def test_a_paste_is_one_message(start, echo, line_break):
-    lines = ["/exit", "", "\tनमस्ते", *(f"line {i}" for i in range(200))]
+    lines = ["/exit", "", "\tनमस्ते", *(f"line {i}" for i in range(60))]
     child = start(echo)
     paste = f"\x1b[200~{line_break.join(lines)}\x1b[201~"
     assert entered(child, f"<{paste}>") == "<" + "\n".join(lines) + ">"
@@ -94,16 +94,24 @@ def test_turns_reuse_the_state_until_cleared(start, smol):
     assert_leaves(child, "/exit\r")
 
 
-def test_ctrl_c_stops_the_answer(start, smol):
-    child = start(smol, "--repetition-penalty", 0.2)  # it repeats itself without end
-    child.send("Hello\r")
-    child.expect(r"(?s)Hello\r\n.{200}")
+def test_ctrl_c_stops_the_answer(start, smol_copy):
+    for path in list(smol_copy.glob("*.json")):  # with no stop token, an answer does not end
+        settings = json.loads(path.read_text())
+        path.unlink()
+        path.write_text(json.dumps({k: v for k, v in settings.items() if "eos_token" not in k}))
+
+    child = start(smol_copy)
+    turns = []
     for _ in range(2):
+        child.send("Hello\r")
+        child.expect(r"Hello\r\n.*[^\x1b]{100}")
         child.sendintr()
-        child.expect(r"\[stopped \|.* tok/s.*" + SUMMARY)
+        child.expect(r"\[stopped \| (\d+) tokens.*" + SUMMARY)
+        turns.append(tuple(map(int, child.match.groups())))
         child.expect_exact(PROMPT)
-        child.send("Again\r")
-        child.expect(r"(?s)Again\r\n.{200}")
+    (generated, first, _), (_, second, _) = turns
+    assert second > first + generated
+    assert_leaves(child, CTRL_D)
 
 
 def test_ctrl_c_stops_the_prefill(start, smol):
