@@ -18,6 +18,8 @@ def test_no_further_from_transformers_than_llama_cpp(spillway, quantised_gguf):
     expected = reference.logits(tokens)
     theirs = kl_divergence(expected, llama_cpp.logits(path, tokens))
     ours = kl_divergence(expected, spillway.score(path, tokens).logits)
+    print(f"KL mean {ours.mean():.3g} against {theirs.mean():.3g}", end=", ")
+    print(f"median {np.median(ours):.3g} against {np.median(theirs):.3g}")
     assert theirs.mean() < 0.05, "llama.cpp disagrees with the reference, so it is no yardstick"
     assert np.median(ours) <= 1.2 * np.median(theirs)
     assert ours.mean() <= 1.2 * theirs.mean()
@@ -34,5 +36,6 @@ def test_costs_far_less_than_the_release_did(spillway, tmp_path, release):
     quantising = kl_divergence(Reference.of_weights(config, weights).logits(tokens), expected)
     model = write_folder(tmp_path / "model", published, stored)
     ours = kl_divergence(expected, spillway.score(model, tokens).logits)
+    print(f"KL mean {ours.mean():.3g} against {quantising.mean():.3g}")
     assert ours.mean() < quantising.mean() / 4
     assert np.median(ours) < 1e-3

@@ -49,6 +49,6 @@ def test_family(spillway, f32_files):
 def test_encoding(spillway, quantised_gguf):
     path, reference = quantised_gguf
     expected = reference.expect()
-    for chunk in (1, 32):
-        score = spillway.score(path, expected.tokens, reference=True, prefill_chunk=chunk)
-        assert_close(score.logits, expected.logits)
+    for chunk, count in [(1, 6), (41, 75)]:  # every step decodes all the weights again
+        score = spillway.score(path, expected.tokens[:count], reference=True, prefill_chunk=chunk)
+        assert_close(score.logits, expected.logits[:count])

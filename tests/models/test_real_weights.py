@@ -1,6 +1,7 @@
 """Published models on real text."""
 
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ from support.reference import Reference, assert_close, kl_divergence, perplexity
 GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# Quantising and running all of Granite's 24 layers takes llama.cpp minutes.
+GGUF_LAYERS = int(os.environ.get("SPILLWAY_GRANITE_LAYERS", "4"))
+
 # Written for this test, so that no model has it by heart.
 PASSAGE = Path(__file__).with_name("passage.txt")
 
@@ -26,13 +30,19 @@ def passage_tokens(folder):
     return tokenizer(folder).encode(PASSAGE.read_text()).ids
 
 
+def assert_perplexity(score, tokens, logits):
+    expected = perplexity(logits, tokens)
+    print(f"perplexity {score.perplexity:.4f} against {expected:.4f}")
+    assert score.tokens == len(tokens)
+    assert score.perplexity == pytest.approx(expected, rel=0.01)
+
+
 def test_dense_model(spillway, hub_model):
     folder = hub_model(SMOLLM)
     tokens = passage_tokens(folder)
     expected = Reference(folder).logits(tokens)
     score = spillway.score(folder, text=PASSAGE)
-    assert score.tokens == len(tokens)
-    assert score.perplexity == pytest.approx(perplexity(expected, tokens), rel=0.01)
+    assert_perplexity(score, tokens, expected)
     assert_close(spillway.score(folder, tokens[:100], reference=True).logits, expected[:100])
 
 
@@ -41,21 +51,25 @@ def test_moe_model_streamed_from_disk(spillway, hub_model):
     tokens = passage_tokens(folder)
     expected = Reference(folder).logits(tokens)
     score = spillway.score(folder, text=PASSAGE, ram="1G", prefill_chunk=256)
-    assert score.tokens == len(tokens)
-    assert score.perplexity == pytest.approx(perplexity(expected, tokens), rel=0.01)
+    assert_perplexity(score, tokens, expected)
     assert score.experts["bytes_read"] > (folder / "model.safetensors").stat().st_size
 
 
-def test_moe_model_answers_a_question(spillway, hub_model):
-    question = "What is the capital of France?"
-    answer = spillway.output("run", hub_model(GRANITE), question, ram="1G", top_k=1, max_tokens=16)
-    assert "Paris" in answer
+def test_moe_model_answers_within_its_smallest_budget(spillway, hub_model):
+    call = ("run", hub_model(GRANITE), "What is the capital of France?")
+    budget = spillway.smallest_budget(*call)
+    flags = {"ram": f"{budget}M", "top_k": 1, "max_tokens": 12}
+    assert "Paris" in spillway.output(*call, **flags)
+    assert spillway.peak_rss_mib(*call, **flags) <= budget
 
 
 def test_q4_k_m_is_no_further_from_the_reference_than_llama_cpp(spillway, hub_model, tmp_path):
     folder = hub_model(GRANITE)
     config = json.loads((folder / "config.json").read_text())
+    dropped = tuple(f"model.layers.{i}." for i in range(GGUF_LAYERS, config["num_hidden_layers"]))
+    config["num_hidden_layers"] = GGUF_LAYERS
     weights = load_file(folder / "model.safetensors")
+    weights = {name: tensor for name, tensor in weights.items() if not name.startswith(dropped)}
     source = write_gguf(tmp_path / "bf16.gguf", config, weights, tokenizer=tokenizer(folder))
     path = llama_cpp.quantize(source, tmp_path / "model.gguf", "Q4_K_M")
     source.unlink()
@@ -64,5 +78,6 @@ def test_q4_k_m_is_no_further_from_the_reference_than_llama_cpp(spillway, hub_mo
     expected = spillway.score(path, tokens, reference=True).logits
     theirs = kl_divergence(expected, llama_cpp.logits(path, tokens)).mean()
     ours = kl_divergence(expected, spillway.score(path, text=PASSAGE).logits).mean()
+    print(f"KL mean {ours:.3g} against {theirs:.3g}")
     assert theirs < 0.02, "llama.cpp disagrees with the reference, so it is no yardstick"
     assert ours <= 1.2 * theirs

@@ -57,8 +57,9 @@ class _Builder:
             )
         self.norm(f"{root}.norm", self.hidden)
         if self.family == "granitemoe":
-            undo = config["embedding_multiplier"] * config["logits_scaling"]
-            self.weights[f"{root}.norm.weight"] *= undo
+            # This undoes the multipliers. Its mixed signs keep the input from being predicted.
+            size = config["embedding_multiplier"] * config["logits_scaling"]
+            self.normal(f"{root}.norm.weight", (self.hidden,), 0, size)
         if self.hybrid:
             self.unused_towers()
         return self.weights
