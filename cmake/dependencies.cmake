@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(CURL REQUIRED)
+find_package(CURL 7.87 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy 1.4 REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -8,26 +8,30 @@
 namespace spillway {
 namespace {
 
-// The parser is iterative, but copying and printing a document recurse.
-template <typename Document>
-bool nests_too_deeply(const Document& value, int depth) {
-  if (!value.is_structured()) return false;
-  if (depth == kMaxJsonDepth) return true;
-  return std::any_of(value.begin(), value.end(),
-                     [&](const Document& child) { return nests_too_deeply(child, depth + 1); });
+// Checked on the text, because even parsing copies values, which recurses.
+bool nests_too_deeply(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    const char c = text[i];
+    if (c == '\\') ++i;
+    if (c == '"') in_string = !in_string;
+    if (in_string) continue;
+    if (c == '[' || c == '{') ++depth;
+    if (c == ']' || c == '}') --depth;
+  }
+  return depth > kMaxJsonDepth;
 }
 
 }  // namespace
 
 template <typename Document>
 Document parse_json(std::string_view text, std::string_view origin) {
+  if (nests_too_deeply(text)) {
+    throw Error("{}: JSON nests more than {} levels deep; replace the file", origin, kMaxJsonDepth);
+  }
   try {
-    Document document = Document::parse(text);
-    if (nests_too_deeply(document, 0)) {
-      throw Error("{}: JSON nests more than {} levels deep; replace the file", origin,
-                  kMaxJsonDepth);
-    }
-    return document;
+    return Document::parse(text);
   } catch (const nlohmann::json::parse_error& error) {
     throw Error("{}: not valid JSON at byte {}; correct it or download it again", origin,
                 error.byte);

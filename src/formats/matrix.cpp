@@ -6,23 +6,23 @@
 
 namespace spillway {
 
-void decode_row(const Matrix& matrix, size_t row, std::span<float> out) {
+void decode(const Matrix& matrix, size_t row, size_t col, std::span<float> out) {
   const MatrixFormat& format = matrix.format;
-  require(row < format.rows && out.size() == format.cols, "decode_row: wrong shape");
+  require(row < format.rows && col + out.size() <= format.cols, "decode: outside the matrix");
 
   visit_encoding(format.encoding, [&]<typename Format>(Format) {
-    const uint8_t* block = matrix.row_codes(row);
-    for (size_t col = 0; col < out.size(); col += Format::kBlockValues) {
-      for (size_t i = 0; i < Format::kBlockValues; ++i) out[col + i] = Format::value(block, i);
+    const uint8_t* block = matrix.row_codes(row) + encoded_bytes(format.encoding, col);
+    for (size_t at = 0; at < out.size(); at += Format::kBlockValues) {
+      for (size_t i = 0; i < Format::kBlockValues; ++i) out[at + i] = Format::value(block, i);
       block += Format::kBlockBytes;
     }
   });
   if (!format.has_grid()) return;
 
-  for (size_t col = 0; col < out.size(); col += format.grid.block_cols) {
-    const float scale = matrix.grid_scale(row, col) * matrix.global_factor();
-    const size_t count = std::min(format.grid.block_cols, out.size() - col);
-    for (float& value : out.subspan(col, count)) value *= scale;
+  for (size_t at = 0; at < out.size(); at += format.grid.block_cols) {
+    const float scale = matrix.grid_scale(row, col + at) * matrix.global_factor();
+    const size_t count = std::min(format.grid.block_cols, out.size() - at);
+    for (float& value : out.subspan(at, count)) value *= scale;
   }
 }
 

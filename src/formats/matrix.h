@@ -66,7 +66,12 @@ struct Matrix {
   }
 };
 
-// Writes the true values of one row of a matrix in host memory.
-void decode_row(const Matrix& matrix, size_t row, std::span<float> out);
+// Writes the true values of a matrix in host memory, from (row, col) on. They must be whole blocks
+// of the encoding and of the grid, except at the end of the row.
+void decode(const Matrix& matrix, size_t row, size_t col, std::span<float> out);
+
+inline void decode_row(const Matrix& matrix, size_t row, std::span<float> out) {
+  decode(matrix, row, 0, out);
+}
 
 }  // namespace spillway

@@ -19,7 +19,7 @@ constexpr float load_bf16(const uint8_t* bytes) {
 
 constexpr float from_f16(uint16_t bits) {
   const uint32_t rest = bits & 0x7FFFU;
-  float magnitude = std::bit_cast<float>((rest << 13) + ((127U - 15U) << 23));
+  auto magnitude = std::bit_cast<float>((rest << 13) + ((127U - 15U) << 23));
   if (rest < 0x0400) magnitude = static_cast<float>(rest) * 0x1p-24F;
   if (rest >= 0x7C00) magnitude = std::bit_cast<float>(rest << 13 | 0x7F800000U);
   return bits == rest ? magnitude : -magnitude;

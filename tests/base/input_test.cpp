@@ -84,7 +84,7 @@ TEST(Json, LimitsNesting) {
 }
 
 // An ordered object copies its members as it grows, and copying recurses.
-TEST(Json, DISABLED_LimitsNestingWhileParsing) {
+TEST(Json, LimitsNestingWhileParsing) {
   EXPECT_ERROR(parse_json("{\"a\":" + nested(1'000'000) + ",\"b\":1}", "a.json"), "levels deep");
 }
 

@@ -1,0 +1,94 @@
+#include "base/thread_pool.h"
+
+#include "base/error.h"
+#include "base/stopwatch.h"
+
+namespace spillway {
+namespace {
+
+// Longer than the gaps between a step's loops, and shorter than a wait for the disk.
+constexpr double kSpinSeconds = 200e-6;
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
+template <typename Condition>
+bool spin_until(const Condition& holds) {
+  const Stopwatch spinning;
+  while (spinning.seconds() < kSpinSeconds) {
+    for (int i = 0; i < 32; ++i) {
+      if (holds()) return true;
+      relax();
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+ThreadPool::ThreadPool(size_t threads) : shares_(threads) {
+  require(threads > 0, "a thread pool needs a thread");
+  try {
+    for (size_t self = 1; self < threads; ++self) workers_.emplace_back([=, this] { serve(self); });
+  } catch (const std::system_error& error) {
+    stop();
+    throw Error("cannot start {} threads ({}); lower --threads", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++loops_started_;
+  loops_started_.notify_all();
+  for (std::thread& worker : workers_) worker.join();
+}
+
+void ThreadPool::run(size_t count, FunctionRef<void(size_t)> task) {
+  if (count <= 1 || workers_.empty()) {
+    for (size_t i = 0; i < count; ++i) task(i);
+    return;
+  }
+  for (size_t i = 0; i < threads(); ++i) {
+    shares_[i].next.store(count * i / threads(), std::memory_order_relaxed);
+    shares_[i].end = count * (i + 1) / threads();
+  }
+  task_ = &task;
+  open_ = true;
+  ++loops_started_;
+  loops_started_.notify_all();
+
+  work(0);
+  open_ = false;
+  if (spin_until([&] { return joined_ == 0; })) return;
+  while (joined_ != 0) std::this_thread::yield();
+}
+
+void ThreadPool::serve(size_t self) {
+  uint32_t seen = 0;
+  while (!stopping_) {
+    if (!spin_until([&] { return loops_started_ != seen; })) loops_started_.wait(seen);
+    seen = loops_started_;
+    ++joined_;
+    if (open_) work(self);
+    --joined_;
+  }
+}
+
+void ThreadPool::work(size_t self) {
+  for (size_t turn = 0; turn < threads(); ++turn) {
+    Share& share = shares_[(self + turn) % threads()];
+    while (share.next.load(std::memory_order_relaxed) < share.end) {
+      const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
+      if (index < share.end) (*task_)(index);
+    }
+  }
+}
+
+}  // namespace spillway

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "device/cpu/cpu_device.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/convolve.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+// `x` is some of the channels; rows of `weights` and `tail` are `channels` apart.
+void convolve_channels(Rows x, const float* weights, float* tail, size_t taps, size_t channels) {
+  for (size_t i = 0; i < x.count; ++i) {
+    for_each_vector(x.width, [&](auto v) HWY_ATTR {
+      Floats input = v.load(x.row(i));
+      Floats sum = input * v.load(weights + (taps - 1) * channels);
+      for (size_t tap = taps - 1; tap-- > 0;) {
+        const Floats older = v.load(tail + tap * channels);
+        v.store(input, tail + tap * channels);
+        sum = hn::MulAdd(older, v.load(weights + tap * channels), sum);
+        input = older;
+      }
+      v.store(silu(sum), x.row(i));
+    });
+  }
+}
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(convolve_channels);
+
+void CpuDevice::convolve(Rows x, const Convolution& convolution, float* tail) {
+  constexpr size_t kChannels = 512;
+  pool_.run(ceil_div(x.width, kChannels), [&](size_t piece) {
+    const size_t first = piece * kChannels;
+    HWY_DYNAMIC_DISPATCH(convolve_channels)
+    (x.columns(first, std::min(kChannels, x.width - first)), convolution.weights + first,
+     tail + first, convolution.taps, x.width);
+  });
+}
+
+}  // namespace spillway::cpu
+#endif

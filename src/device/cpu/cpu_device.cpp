@@ -1,0 +1,74 @@
+#include "device/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "device/cpu/targets.h"
+
+#include <hwy/targets.h>
+
+namespace spillway::cpu {
+namespace {
+
+constexpr size_t kScratchBytes = 8 * kMiB;
+constexpr size_t kKernelStackBytes = 256 * kKiB;
+// Less than this takes no longer than handing it to another thread.
+constexpr size_t kFloatsPerTask = 8192;
+
+class HostBuffer final : public Buffer {
+ public:
+  explicit HostBuffer(size_t bytes) : memory_(bytes) {}
+  uint8_t* data() const override { return memory_.data(); }
+
+ private:
+  Mapping memory_;
+};
+
+}  // namespace
+
+CpuDevice::CpuDevice(size_t threads, bool reference)
+    : reference_(reference), pool_(threads), matmul_(pool_, reference), scratch_(kScratchBytes) {}
+
+std::string_view CpuDevice::instruction_set() {
+  return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
+}
+
+size_t CpuDevice::overhead_bytes() const {
+  return kScratchBytes + Matmul::kInputBytes + pool_.threads() * kKernelStackBytes;
+}
+
+std::unique_ptr<Buffer> CpuDevice::allocate(size_t bytes) {
+  return std::make_unique<HostBuffer>(bytes);
+}
+
+void CpuDevice::upload(std::span<const std::byte> from, void* to) {
+  copy(from.data(), to, from.size());
+}
+
+void CpuDevice::download(const void* from, std::span<std::byte> to) {
+  copy(from, to.data(), to.size());
+}
+
+void CpuDevice::copy(const void* from, void* to, size_t bytes) { std::memcpy(to, from, bytes); }
+
+void CpuDevice::zero(void* to, size_t bytes) { std::memset(to, 0, bytes); }
+
+void CpuDevice::linear(Rows x, std::span<const Projection> projections) {
+  matmul_.add({x}, projections);
+  matmul_.finish();
+}
+
+void CpuDevice::for_each_row(Rows rows, FunctionRef<void(size_t)> task) {
+  const size_t rows_per_task = ceil_div(kFloatsPerTask, rows.width);
+  pool_.run(ceil_div(rows.count, rows_per_task), [&](size_t index) {
+    const size_t end = std::min(rows.count, (index + 1) * rows_per_task);
+    for (size_t row = index * rows_per_task; row < end; ++row) task(row);
+  });
+}
+
+std::span<float> CpuDevice::scratch() const {
+  return {reinterpret_cast<float*>(scratch_.data()), kScratchBytes / sizeof(float)};
+}
+
+}  // namespace spillway::cpu

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/function_ref.h"
+#include "base/mapping.h"
+#include "base/thread_pool.h"
+#include "device/cpu/matmul/matmul.h"
+#include "device/device.h"
+
+namespace spillway::cpu {
+
+// Each operation is defined in the file of its name. Results do not depend on the thread count.
+class CpuDevice final : public Device {
+ public:
+  // With `reference`, activations and the attention cache stay F32.
+  CpuDevice(size_t threads, bool reference);
+
+  // The instruction set that the kernels chose on this machine.
+  static std::string_view instruction_set();
+
+  size_t overhead_bytes() const override;
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override;
+  void upload(std::span<const std::byte> from, void* to) override;
+  void download(const void* from, std::span<std::byte> to) override;
+  void copy(const void* from, void* to, size_t bytes) override;
+  void zero(void* to, size_t bytes) override;
+
+  void linear(Rows x, std::span<const Projection> projections) override;
+  void rms_norm(Rows x, const float* weight, float epsilon, Rows out) override;
+  void add(Rows x, Rows y, float factor) override;
+  void gate(Rows x, Rows gates, Activation activation) override;
+  void rope(Rows x, const Rope& rope, size_t position) override;
+
+  size_t attention_page_bytes(const AttentionShape& shape) const override;
+  void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
+                 PagedState cache, size_t position, Rows out) override;
+
+  void convolve(Rows x, const Convolution& convolution, float* tail) override;
+
+  size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const override;
+  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
+                  Rows out) override;
+
+  void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override;
+  void expert_ffn(Rows x, std::span<const ExpertJob> jobs) override;
+  void combine(Rows results, std::span<const Route> routes, Rows sums) override;
+
+ private:
+  // Calls `task` for each row's index, on several threads if there is enough to share.
+  void for_each_row(Rows rows, FunctionRef<void(size_t)> task);
+  // For an operation's intermediate results. Each works in pieces that fit.
+  std::span<float> scratch() const;
+
+  bool reference_;
+  ThreadPool pool_;
+  Matmul matmul_;
+  Mapping scratch_;
+};
+
+}  // namespace spillway::cpu

@@ -1,0 +1,124 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "device/cpu/cpu_device.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/delta_rule.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+// The columns of a head's [key, value] state never meet, so it is kept as [key, kStrip] strips,
+// each of which stays in the L1 cache while it takes in every token.
+constexpr size_t kStripVectors = kStrip / kLanes;
+using Strip = std::array<Floats, kStripVectors>;
+
+// Normalises a token's queries and keys, and turns its two gates into decay and beta.
+void prepare_token(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, size_t token) {
+  const float query_scale = 1 / std::sqrt(static_cast<float>(shape.key_size));
+  for (size_t head = 0; head < 2 * shape.key_heads; ++head) {
+    float* values = inputs.qkv.row(token) + head * shape.key_size;
+    const float length = std::sqrt(sum_of_squares(values, shape.key_size) + 1e-6F);
+    scale(values, (head < shape.key_heads ? query_scale : 1) / length, shape.key_size);
+  }
+  float* decay = inputs.time_step.row(token);
+  float* beta = inputs.strength.row(token);
+  for (size_t head = 0; head < shape.value_heads; ++head) {
+    const float step = decay[head] + inputs.time_bias[head];
+    const float softplus = std::max(step, 0.0F) + std::log1p(std::exp(-std::abs(step)));
+    decay[head] = std::exp(inputs.decay_rate[head] * softplus);
+    beta[head] = 1 / (1 + std::exp(-beta[head]));
+  }
+}
+
+// state^T key
+HWY_INLINE Strip recall(const float* state, const float* key, size_t key_size) {
+  Strip sum;
+  sum.fill(hn::Zero(kF32));
+  for (size_t i = 0; i < key_size; ++i, state += kStrip) {
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      sum[v] = hn::MulAdd(hn::Load(kF32, state + v * kLanes), splat(key[i]), sum[v]);
+    }
+  }
+  return sum;
+}
+
+// state = decay * state + key (x) delta; returns state^T query.
+HWY_INLINE Strip update(float* state, Floats decay, const float* key, const Strip& delta,
+                        const float* query, size_t key_size) {
+  Strip sum;
+  sum.fill(hn::Zero(kF32));
+  for (size_t i = 0; i < key_size; ++i, state += kStrip) {
+    const Floats k = splat(key[i]);
+    const Floats q = splat(query[i]);
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      const Floats cell = hn::MulAdd(k, delta[v], decay * hn::Load(kF32, state + v * kLanes));
+      hn::Store(cell, kF32, state + v * kLanes);
+      sum[v] = hn::MulAdd(cell, q, sum[v]);
+    }
+  }
+  return sum;
+}
+
+void advance_strip(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, size_t head,
+                   size_t first_column, float* state, Rows out) {
+  const size_t column = head * shape.value_size + first_column;
+  const size_t width = std::min(kStrip, shape.value_size - first_column);
+  HWY_ALIGN std::array<float, kStrip> padded{};
+  for (size_t token = 0; token < out.count; ++token) {
+    const float* query = inputs.qkv.row(token) + shape.key_head_of(head) * shape.key_size;
+    const float* key = query + shape.key_width();
+    const Floats decay = splat(inputs.time_step.row(token)[head]);
+    const Floats beta = splat(inputs.strength.row(token)[head]);
+
+    std::copy_n(inputs.qkv.row(token) + 2 * shape.key_width() + column, width, padded.data());
+    Strip delta = recall(state, key, shape.key_size);
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      delta[v] = beta * hn::NegMulAdd(decay, delta[v], hn::Load(kF32, &padded[v * kLanes]));
+    }
+    const Strip result = update(state, decay, key, delta, query, shape.key_size);
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kStripVectors; ++v) hn::Store(result[v], kF32, &padded[v * kLanes]);
+    std::copy_n(padded.data(), width, out.row(token) + column);
+  }
+}
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(prepare_token);
+HWY_EXPORT(advance_strip);
+
+size_t CpuDevice::delta_rule_state_bytes(const DeltaRuleShape& shape) const {
+  return shape.value_heads * shape.key_size * round_up(shape.value_size, kStrip) * sizeof(float);
+}
+
+void CpuDevice::delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
+                           Rows out) {
+  for_each_row(inputs.qkv,
+               [&](size_t token) { HWY_DYNAMIC_DISPATCH(prepare_token)(shape, inputs, token); });
+  const size_t strips = ceil_div(shape.value_size, kStrip);
+  pool_.run(shape.value_heads * strips, [&](size_t index) {
+    HWY_DYNAMIC_DISPATCH(advance_strip)
+    (shape, inputs, index / strips, index % strips * kStrip,
+     state + index * shape.key_size * kStrip, out);
+  });
+}
+
+}  // namespace spillway::cpu
+#endif

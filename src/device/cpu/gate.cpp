@@ -1,0 +1,37 @@
+#include "device/cpu/cpu_device.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/gate.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+void gate_row(float* x, size_t width, const float* gates, bool one_gate, Activation activation) {
+  for_each_vector(width, [&](auto v) HWY_ATTR {
+    const Floats gate = one_gate ? splat(*gates) : v.load(gates);
+    v.store(v.load(x) * (activation == Activation::kSilu ? silu(gate) : sigmoid(gate)), x);
+  });
+}
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(gate_row);
+
+void CpuDevice::gate(Rows x, Rows gates, Activation activation) {
+  for_each_row(x, [&](size_t i) {
+    HWY_DYNAMIC_DISPATCH(gate_row)(x.row(i), x.width, gates.row(i), gates.width == 1, activation);
+  });
+}
+
+}  // namespace spillway::cpu
+#endif

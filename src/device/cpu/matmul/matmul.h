@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/mapping.h"
+#include "base/thread_pool.h"
+#include "device/cpu/matmul/kernel.h"
+#include "device/operands.h"
+
+namespace spillway::cpu {
+
+// Collects matrix products and shares them out over the threads together, so that many small ones
+// cost one wait, and those with a common input prepare it once.
+class Matmul {
+ public:
+  static constexpr size_t kInputBytes = 4 * kMiB;
+
+  struct Input {
+    Rows x;
+    const Route* picks = nullptr;  // if set, token i is x's row picks[i].row
+  };
+
+  Matmul(ThreadPool& pool, bool reference);
+
+  // The outputs are complete, and the arguments free to go, only after finish().
+  void add(const Input& input, std::span<const Projection> projections);
+  void finish();
+
+ private:
+  struct Preparation {
+    const float* x;
+    size_t width;
+    InputForm form;
+    uint8_t* out;
+  };
+
+  struct Product {
+    MatmulTask all_rows;
+    void (*multiply)(const MatmulTask&);
+    size_t task_rows;
+    size_t end_task;  // counts the tasks of the products before it too
+  };
+
+  void add_tokens(const Input& input, size_t first, size_t count,
+                  std::span<const Projection> projections);
+  const uint8_t* reserve_inputs(const Input& input, size_t first, size_t count, InputForm form);
+
+  ThreadPool& pool_;
+  std::array<MatmulKernel, kEncodingCount> kernels_{};
+  Mapping inputs_;
+  size_t inputs_used_ = 0;
+  std::vector<Preparation> preparations_;
+  std::vector<Product> products_;
+};
+
+}  // namespace spillway::cpu

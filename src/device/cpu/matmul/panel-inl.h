@@ -1,0 +1,124 @@
+// Reads a matrix in its on-disk layout so that each 32-bit lane of a vector belongs to one row.
+// Unpacking is then plain arithmetic on lanes, and a dot product needs no sum across them.
+#if defined(SPILLWAY_PANEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPILLWAY_PANEL_INL_H
+#undef SPILLWAY_PANEL_INL_H
+#else
+#define SPILLWAY_PANEL_INL_H
+#endif
+
+#include <algorithm>
+#include <array>
+
+#include "device/cpu/vectors-inl.h"
+#include "formats/matrix.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+
+// Four bytes of each row.
+using Words = Vector<uint32_t>;
+
+// kLanes consecutive rows. Past the matrix's end, the last row is repeated.
+using Panel = std::array<const uint8_t*, kLanes>;
+
+// 16 bytes from each of rows[0], rows[4], rows[8] and so on.
+template <typename Tag>
+HWY_INLINE hn::Vec<Tag> load_every_fourth(Tag tag, const uint8_t* const* rows, size_t at) {
+  if constexpr (hn::MaxLanes(tag) == 16) {
+    return hn::LoadU(tag, rows[0] + at);
+  } else {
+    const hn::Half<Tag> half;
+    return hn::Combine(tag, load_every_fourth(half, rows + hn::MaxLanes(half) / 4, at),
+                       load_every_fourth(half, rows, at));
+  }
+}
+
+// Bytes [at, at + 16) of every row.
+HWY_INLINE std::array<Words, 4> load_words(const Panel& panel, size_t at) {
+  const hn::ScalableTag<uint64_t> u64;
+  const auto row = [&](size_t i) HWY_ATTR {
+    return hn::BitCast(kU32, load_every_fourth(kU8, &panel[i], at));
+  };
+  const auto low01 = hn::BitCast(u64, hn::InterleaveLower(kU32, row(0), row(1)));
+  const auto high01 = hn::BitCast(u64, hn::InterleaveUpper(kU32, row(0), row(1)));
+  const auto low23 = hn::BitCast(u64, hn::InterleaveLower(kU32, row(2), row(3)));
+  const auto high23 = hn::BitCast(u64, hn::InterleaveUpper(kU32, row(2), row(3)));
+  return {hn::BitCast(kU32, hn::InterleaveLower(u64, low01, low23)),
+          hn::BitCast(kU32, hn::InterleaveUpper(u64, low01, low23)),
+          hn::BitCast(kU32, hn::InterleaveLower(u64, high01, high23)),
+          hn::BitCast(kU32, hn::InterleaveUpper(u64, high01, high23))};
+}
+
+// Bytes [at, at + 4 * kCount) of every row.
+template <size_t kCount>
+HWY_INLINE std::array<Words, kCount> load_run(const Panel& panel, size_t at) {
+  std::array<Words, kCount> run;
+  HWY_UNROLL(4)
+  for (size_t i = 0; i < kCount; i += 4) {
+    const std::array<Words, 4> words = load_words(panel, at + 4 * i);
+    HWY_UNROLL(4)
+    for (size_t j = 0; j < 4; ++j) run[i + j] = words[j];
+  }
+  return run;
+}
+
+// Moves each byte right by `shift`, or left if that is negative, and keeps the bits of `mask`.
+HWY_INLINE Words byte_bits(Words words, int shift, uint8_t mask) {
+  if (shift > 0) words = hn::ShiftRightSame(words, shift);
+  if (shift < 0) words = hn::ShiftLeftSame(words, -shift);
+  return words & hn::Set(kU32, mask * 0x01010101U);
+}
+
+HWY_INLINE Words nibbles(Words words, bool high) { return byte_bits(words, high ? 4 : 0, 0x0F); }
+
+HWY_INLINE Floats signed_byte(Words words, size_t index) {
+  const Words topmost = hn::ShiftLeftSame(words, static_cast<int>(24 - 8 * index));
+  return hn::ConvertTo(kF32, hn::ShiftRight<24>(hn::BitCast(kI32, topmost)));
+}
+
+// The F16 in the low half of each word.
+HWY_INLINE Floats low_f16(Words words) {
+  const hn::Rebind<uint16_t, decltype(kU32)> u16;
+  const hn::Rebind<hwy::float16_t, decltype(kU32)> f16;
+  return hn::PromoteTo(kF32, hn::BitCast(f16, hn::TruncateTo(u16, words)));
+}
+
+// The F16 in the low half of a, that in the low half of b, and then their high halves.
+HWY_INLINE std::array<Floats, 4> all_f16(Words a, Words b) {
+  const hn::ScalableTag<hwy::float16_t> f16;
+  const auto low =
+      hn::BitCast(f16, hn::ConcatEven(kU16, hn::BitCast(kU16, b), hn::BitCast(kU16, a)));
+  const auto high =
+      hn::BitCast(f16, hn::ConcatOdd(kU16, hn::BitCast(kU16, b), hn::BitCast(kU16, a)));
+  return {hn::PromoteLowerTo(kF32, low), hn::PromoteUpperTo(kF32, low),
+          hn::PromoteLowerTo(kF32, high), hn::PromoteUpperTo(kF32, high)};
+}
+
+HWY_INLINE Floats low_bf16(Words words) { return hn::BitCast(kF32, hn::ShiftLeft<16>(words)); }
+HWY_INLINE Floats high_bf16(Words words) {
+  return hn::BitCast(kF32, words & hn::Set(kU32, 0xFFFF0000U));
+}
+
+// The four FP8 values of each word, divided by Fp8::kOverHalf.
+HWY_INLINE std::array<Floats, 4> all_fp8(Words words) {
+  const auto high_byte_as_f16 = [](Vector<int16_t> pairs) HWY_ATTR {
+    return hn::BitCast(kU32, hn::ShiftRight<1>(pairs)) & hn::Set(kU32, 0xBF80BF80U);
+  };
+  const auto pairs = hn::BitCast(kI16, words);
+  return all_f16(high_byte_as_f16(hn::ShiftLeft<8>(pairs)), high_byte_as_f16(pairs));
+}
+
+// The columns that a format unpacks at once.
+struct Slice {
+  const Panel& codes;
+  size_t at;  // in bytes
+  const Panel& scales;
+  size_t column;
+  const ScaleGrid& grid;
+};
+
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,44 @@
+#include "device/cpu/matmul/kernel.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/matmul/q4_0.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/matmul/multiply-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Q40Unpacker {
+  using Format = formats::Q40;
+  using Unpacked = Group<ByteDot<15>, 32>;
+  static constexpr size_t kStep = 32;
+
+  static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    const auto words = load_words(slice.codes, slice.at + Format::kCodesAt);
+    Unpacked group;
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < 8; ++i) group.codes[i] = nibbles(words[i % 4], i >= 4);
+    group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
+    group.offset = group.scale * splat(-Format::kZero);
+    sink(group);
+  }
+};
+
+MatmulKernel q4_0_kernel() { return make_kernel<Q40Unpacker>(); }
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(q4_0_kernel);
+
+MatmulKernel kernel_for(formats::Q40 /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_0_kernel)(); }
+
+}  // namespace spillway::cpu
+#endif

@@ -1,0 +1,50 @@
+#include "device/cpu/matmul/kernel.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/matmul/q4_k.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/matmul/k_scales-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Q4KUnpacker {
+  using Format = formats::Q4K;
+  using Unpacked = Group<ByteDot<15>, 32>;
+  static constexpr size_t kStep = 256;
+
+  static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    const KScales scales(slice);
+    HWY_UNROLL(4)
+    for (size_t pair = 0; pair < 4; ++pair) {
+      const auto words = load_run<8>(slice.codes, slice.at + Format::kCodesAt + 32 * pair);
+      HWY_UNROLL(2)
+      for (size_t high = 0; high < 2; ++high) {
+        Unpacked group;
+        HWY_UNROLL(8)
+        for (size_t i = 0; i < 8; ++i) group.codes[i] = nibbles(words[i], high == 1);
+        scales.apply(group, 2 * pair + high);
+        sink(group);
+      }
+    }
+  }
+};
+
+MatmulKernel q4_k_kernel() { return make_kernel<Q4KUnpacker>(); }
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(q4_k_kernel);
+
+MatmulKernel kernel_for(formats::Q4K /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_k_kernel)(); }
+
+}  // namespace spillway::cpu
+#endif

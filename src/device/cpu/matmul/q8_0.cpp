@@ -1,0 +1,56 @@
+#include "device/cpu/matmul/kernel.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/matmul/q8_0.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/matmul/multiply-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+// Raises the signed codes by 128.
+HWY_INLINE void fill(Group<ByteDot<255>, 32>& group, size_t i, Words codes) {
+  group.codes[i] = codes ^ hn::Set(kU32, 0x80808080U);
+  group.offset = group.scale * splat(-128);
+}
+
+// Widens the even codes, then the odd ones.
+HWY_INLINE void fill(Group<WordDot, 32>& group, size_t i, Words codes) {
+  const auto pairs = hn::BitCast(kI16, codes);
+  group.codes[2 * i] = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
+  group.codes[2 * i + 1] = hn::ShiftRight<8>(pairs);
+}
+
+struct Q80Unpacker {
+  using Format = formats::Q80;
+  using Unpacked = Group<std::conditional_t<kHasQuadDot, ByteDot<255>, WordDot>, 32>;
+  static constexpr size_t kStep = 32;
+
+  static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    const auto words = load_run<8>(slice.codes, slice.at + Format::kCodesAt);
+    Unpacked group;
+    group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < 8; ++i) fill(group, i, words[i]);
+    sink(group);
+  }
+};
+
+MatmulKernel q8_0_kernel() { return make_kernel<Q80Unpacker>(); }
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(q8_0_kernel);
+
+MatmulKernel kernel_for(formats::Q80 /*format*/) { return HWY_DYNAMIC_DISPATCH(q8_0_kernel)(); }
+
+}  // namespace spillway::cpu
+#endif

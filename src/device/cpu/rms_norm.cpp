@@ -1,0 +1,39 @@
+#include <cmath>
+
+#include "device/cpu/cpu_device.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/rms_norm.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+void normalize(const float* x, const float* weight, float epsilon, size_t width, float* out) {
+  const float mean_square = sum_of_squares(x, width) / static_cast<float>(width);
+  const Floats factor = splat(1 / std::sqrt(mean_square + epsilon));
+  for_each_vector(width,
+                  [&](auto v) HWY_ATTR { v.store(v.load(x) * factor * v.load(weight), out); });
+}
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(normalize);
+
+void CpuDevice::rms_norm(Rows x, const float* weight, float epsilon, Rows out) {
+  for_each_row(x, [&](size_t i) {
+    HWY_DYNAMIC_DISPATCH(normalize)(x.row(i), weight, epsilon, x.width, out.row(i));
+  });
+}
+
+}  // namespace spillway::cpu
+#endif

@@ -1,0 +1,96 @@
+// Vector types and helpers that the kernels share. Like every -inl.h file, it is compiled once
+// for each instruction set.
+#if defined(SPILLWAY_VECTORS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPILLWAY_VECTORS_INL_H
+#undef SPILLWAY_VECTORS_INL_H
+#else
+#define SPILLWAY_VECTORS_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <cstddef>
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <typename Lane>
+using Vector = hn::Vec<hn::ScalableTag<Lane>>;
+using Floats = Vector<float>;
+
+inline constexpr hn::ScalableTag<float> kF32;
+inline constexpr hn::ScalableTag<int32_t> kI32;
+inline constexpr hn::ScalableTag<uint32_t> kU32;
+inline constexpr hn::ScalableTag<int16_t> kI16;
+inline constexpr hn::ScalableTag<uint16_t> kU16;
+inline constexpr hn::ScalableTag<int8_t> kI8;
+inline constexpr hn::ScalableTag<uint8_t> kU8;
+inline constexpr size_t kLanes = hn::MaxLanes(kF32);
+
+struct WholeVector {
+  size_t at;
+  HWY_INLINE Floats load(const float* row) const { return hn::LoadU(kF32, row + at); }
+  HWY_INLINE void store(Floats value, float* row) const { hn::StoreU(value, kF32, row + at); }
+};
+
+// The end of a row. The missing lanes load as zeros.
+struct PartialVector {
+  size_t at;
+  size_t count;
+  HWY_INLINE Floats load(const float* row) const { return hn::LoadN(kF32, row + at, count); }
+  HWY_INLINE void store(Floats value, float* row) const {
+    hn::StoreN(value, kF32, row + at, count);
+  }
+};
+
+template <typename Body>
+HWY_INLINE void for_each_vector(size_t width, const Body& body) {
+  size_t at = 0;
+  for (; at + kLanes <= width; at += kLanes) body(WholeVector{at});
+  if (at < width) body(PartialVector{at, width - at});
+}
+
+// Stops the compiler from regrouping an unrolled chain of sums, which makes it run out of
+// registers.
+template <typename V>
+HWY_INLINE void keep_in_register([[maybe_unused]] V& vector) {
+#if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+  asm volatile("" : "+v"(vector.raw));
+#endif
+}
+
+HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
+
+HWY_INLINE Floats sigmoid(Floats x) {
+  // Highway's Exp does not saturate.
+  return splat(1) / (splat(1) + hn::Exp(kF32, hn::Min(hn::Neg(x), splat(87))));
+}
+
+HWY_INLINE Floats silu(Floats x) { return x * sigmoid(x); }
+
+HWY_INLINE float sum_of_squares(const float* row, size_t width) {
+  Floats sum = hn::Zero(kF32);
+  for_each_vector(width, [&](auto v) HWY_ATTR { sum = hn::MulAdd(v.load(row), v.load(row), sum); });
+  return hn::ReduceSum(kF32, sum);
+}
+
+// row += factor * other
+HWY_INLINE void add_scaled(float* row, const float* other, float factor, size_t width) {
+  for_each_vector(width, [&](auto v) HWY_ATTR {
+    v.store(hn::MulAdd(v.load(other), splat(factor), v.load(row)), row);
+  });
+}
+
+// row *= factor
+HWY_INLINE void scale(float* row, float factor, size_t width) {
+  for_each_vector(width, [&](auto v) HWY_ATTR { v.store(v.load(row) * splat(factor), row); });
+}
+
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

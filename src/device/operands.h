@@ -1,0 +1,105 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "device/rows.h"
+#include "formats/matrix.h"
+
+// What Device's operations take. Pointers are to device memory, and spans are in the host's.
+namespace spillway {
+
+struct Projection {
+  const Matrix* weights;
+  Rows out;  // [tokens, weights->format.rows]
+};
+
+enum class Activation : uint8_t { kSigmoid, kSilu };
+
+struct Rope {
+  // Whether dimension i turns with i + pairs, or 2i with 2i + 1.
+  enum class Pairing : uint8_t { kHalves, kAdjacent };
+
+  const float* frequencies = nullptr;  // [pairs]
+  size_t pairs = 0;                    // the first 2 * pairs dimensions of each head turn
+  size_t head_size = 0;
+  Pairing pairing = Pairing::kHalves;
+  float magnitude = 1;
+};
+
+inline constexpr size_t kPageTokens = 128;
+
+// One layer's part of a sequence's paged state: the same offset in each page.
+struct PagedState {
+  std::span<uint8_t* const> pages;
+  size_t offset = 0;
+};
+
+// Causal attention in which consecutive query heads share a key and value head.
+struct AttentionShape {
+  size_t heads = 0;
+  size_t kv_heads = 0;
+  size_t head_size = 0;
+  float scale = 1;
+};
+
+struct Convolution {
+  const float* weights = nullptr;  // [taps, channels]; the last tap is the current token's
+  size_t taps = 0;
+};
+
+struct DeltaRuleShape {
+  // Whether value head j uses key head j / (value_heads / key_heads), or j % key_heads.
+  enum class HeadOrder : uint8_t { kGrouped, kTiled };
+
+  size_t key_heads = 0;
+  size_t value_heads = 0;
+  size_t key_size = 0;
+  size_t value_size = 0;
+  HeadOrder order = HeadOrder::kGrouped;
+
+  constexpr size_t key_width() const { return key_heads * key_size; }
+  constexpr size_t value_width() const { return value_heads * value_size; }
+  constexpr size_t key_head_of(size_t value_head) const {
+    return order == HeadOrder::kTiled ? value_head % key_heads
+                                      : value_head / (value_heads / key_heads);
+  }
+};
+
+// The rule uses these rows as its scratch.
+struct DeltaRuleInputs {
+  Rows qkv;                 // [tokens, queries | keys | values]
+  Rows time_step;           // [tokens, value_heads]: decay = exp(rate * softplus(this + bias))
+  Rows strength;            // [tokens, value_heads]: beta = sigmoid(this)
+  const float* decay_rate;  // [value_heads], negative
+  const float* time_bias;   // [value_heads]
+};
+
+// A softmax over the experts, of which each token takes the likeliest.
+struct RouterRule {
+  size_t top_k = 0;
+  bool renormalize = true;  // the chosen weights add up to 1
+};
+
+// One token's use of one expert.
+struct Route {
+  uint32_t expert;
+  uint32_t row;
+  float weight;
+};
+
+// down(silu(gate(x)) * up(x))
+struct ExpertWeights {
+  Matrix gate;
+  Matrix up;
+  Matrix down;
+};
+
+struct ExpertJob {
+  ExpertWeights weights;
+  std::span<const Route> routes;
+  Rows out;  // one row per route, not yet weighted
+};
+
+}  // namespace spillway
