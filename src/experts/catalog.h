@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "checkpoint/stored_matrix.h"
+#include "device/operands.h"
+#include "experts/io/read.h"
+
+namespace spillway {
+
+// Counts through the experts of each routed layer in turn.
+using ExpertId = uint32_t;
+
+struct StoredExpert {
+  StoredMatrix gate;
+  StoredMatrix up;
+  StoredMatrix down;
+
+  uint64_t bytes() const { return gate.bytes() + up.bytes() + down.bytes(); }
+  ReadLayout layout() const;
+  // The expert as a finished read of its layout() left it.
+  ExpertWeights in(const Read& read) const;
+};
+
+// Where every routed expert of a model lies on disk.
+class ExpertCatalog {
+ public:
+  // Layers whose experts take slots of about one size.
+  struct SizeClass {
+    size_t slot_bytes = 0;
+    size_t experts = 0;
+  };
+
+  // Returns the layer's index among the routed ones. All have the same number of experts.
+  size_t add_layer(std::span<const StoredExpert> experts);
+
+  size_t size() const { return experts_.size(); }
+  size_t layers() const { return layer_classes_.size(); }
+  size_t experts_per_layer() const { return layers() == 0 ? 0 : size() / layers(); }
+  ExpertId id(size_t layer, size_t expert) const {
+    return static_cast<ExpertId>(layer * experts_per_layer() + expert);
+  }
+  const StoredExpert& operator[](ExpertId id) const { return experts_[id]; }
+  uint64_t stored_bytes() const;
+
+  std::span<const SizeClass> size_classes() const { return classes_; }
+  size_t size_class_of(ExpertId id) const { return layer_classes_[id / experts_per_layer()]; }
+
+ private:
+  std::vector<StoredExpert> experts_;
+  std::vector<SizeClass> classes_;
+  std::vector<size_t> layer_classes_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/arithmetic.h"
+
+namespace spillway {
+
+struct StateRegion {
+  size_t offset = 0;
+  size_t bytes = 0;
+};
+
+// What a model remembers of a sequence. Its layers declare two kinds, and nothing that copies,
+// shares or rewinds state needs to know more than that.
+class StateLayout {
+ public:
+  // State that grows with the sequence, `bytes` for every kPageTokens, and never changes once
+  // written. It can be cut back to any length.
+  StateRegion add_paged(size_t bytes) { return append(page_bytes_, bytes); }
+  // State that every token rewrites, starting from zeros. Only a snapshot can bring it back.
+  StateRegion add_fixed(size_t bytes) { return append(fixed_bytes_, bytes); }
+
+  size_t page_bytes() const { return page_bytes_; }
+  size_t fixed_bytes() const { return fixed_bytes_; }
+
+ private:
+  static constexpr size_t kAlignment = 4096;
+
+  static StateRegion append(size_t& total, size_t bytes) {
+    const StateRegion region{total, bytes};
+    total += round_up(bytes, kAlignment);
+    return region;
+  }
+
+  size_t page_bytes_ = 0;
+  size_t fixed_bytes_ = 0;
+};
+
+}  // namespace spillway
