@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "models/network.h"
+
+namespace spillway {
+
+// The skeleton that most families share: layers of a token mixer and a feed-forward part, each
+// behind an RMS norm, under transformers' and llama.cpp's usual names.
+class Decoder {
+ public:
+  // Reads the sizes that layers need, so it comes before any of them.
+  explicit Decoder(Blueprint& plan);
+
+  // A family may change these before it adds layers.
+  RmsNorm::Style norm;
+  std::string gguf_feed_forward_norm = "ffn_norm";
+  float embedding_factor = 1;
+  float residual_factor = 1;
+  float logit_factor = 1;
+
+  size_t layers() const { return layers_; }
+  // What the names of a layer's tensors start with.
+  Name layer(size_t index) const;
+
+  void add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward);
+  Network finish();
+
+ private:
+  Blueprint& plan_;
+  std::string prefix_;
+  size_t layers_;
+  std::vector<std::unique_ptr<Block>> blocks_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,36 @@
+#include "models/families/decoder.h"
+#include "models/families/families.h"
+#include "models/layers/attention.h"
+#include "models/layers/mixture_of_experts.h"
+
+namespace spillway {
+
+// Llama's attention and a mixture of experts, with four constant factors.
+Network build_granite_moe(Blueprint& plan) {
+  const Config& config = plan.config;
+  Decoder decoder(plan);
+  if (config.count({"", "expert_shared_feed_forward_length"}) > 0) {
+    config.refuse("Granite with a shared expert");
+  }
+  decoder.embedding_factor = config.number({"embedding_multiplier", "embedding_scale"}, 1);
+  decoder.residual_factor = config.number({"residual_multiplier", "residual_scale"}, 1);
+  decoder.logit_factor = 1 / config.number({"logits_scaling", "logit_scale"}, 1);
+
+  auto attention = Attention::Spec::read(
+      plan, config.is_gguf() ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves);
+  attention.shape.scale = config.number({"attention_multiplier", "attention.scale"});
+
+  auto experts = MixtureOfExperts::Spec::read(config, {"intermediate_size", "feed_forward_length"});
+  experts.router = "block_sparse_moe.router.layer";
+  experts.stacked_gate_up = "block_sparse_moe.input_linear.weight";
+  experts.stacked_down = "block_sparse_moe.output_linear.weight";
+
+  for (size_t i = 0; i < decoder.layers(); ++i) {
+    const Name layer = decoder.layer(i);
+    auto mixer = std::make_unique<Attention>(plan, layer, attention);
+    decoder.add_layer(std::move(mixer), std::make_unique<MixtureOfExperts>(plan, layer, experts));
+  }
+  return decoder.finish();
+}
+
+}  // namespace spillway

@@ -1,0 +1,25 @@
+#include "models/families/decoder.h"
+#include "models/families/families.h"
+#include "models/layers/attention.h"
+#include "models/layers/feed_forward.h"
+
+namespace spillway {
+
+Network build_llama(Blueprint& plan) {
+  Decoder decoder(plan);
+  // A GGUF of Mixtral calls itself llama too.
+  if (plan.config.count({"", "expert_count"}) > 0) plan.config.refuse("Llama with experts");
+  // Converting to GGUF reorders the rows of each query and key head.
+  const auto attention = Attention::Spec::read(
+      plan, plan.config.is_gguf() ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves);
+
+  for (size_t i = 0; i < decoder.layers(); ++i) {
+    const Name layer = decoder.layer(i);
+    auto mixer = std::make_unique<Attention>(plan, layer, attention);
+    auto mlp = std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(plan.config, layer));
+    decoder.add_layer(std::move(mixer), std::move(mlp));
+  }
+  return decoder.finish();
+}
+
+}  // namespace spillway

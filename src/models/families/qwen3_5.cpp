@@ -1,0 +1,62 @@
+#include "models/families/decoder.h"
+#include "models/families/families.h"
+#include "models/layers/attention.h"
+#include "models/layers/feed_forward.h"
+#include "models/layers/gated_delta_net.h"
+#include "models/layers/mixture_of_experts.h"
+
+namespace spillway {
+namespace {
+
+bool has_full_attention(const Config& config, size_t layer) {
+  const std::vector<std::string> types = config.texts({"layer_types", ""});
+  if (layer < types.size()) return types[layer] == "full_attention";
+  return (layer + 1) % config.size({"full_attention_interval", "full_attention_interval"}, 4) == 0;
+}
+
+std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer) {
+  const Config& config = plan.config;
+  if (config.count({"num_experts_per_tok", "expert_used_count"}) == 0) {
+    return std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(config, layer));
+  }
+  const FeedForward::Spec shared{
+      .prefix = layer + Name{"mlp.shared_expert.", "ffn_"},
+      .suffix = {"_proj", "_shexp"},
+      .width =
+          config.size({"shared_expert_intermediate_size", "expert_shared_feed_forward_length"}),
+      .output_gate = layer + Name{"mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
+  };
+  const auto experts =
+      MixtureOfExperts::Spec::read(config, {"moe_intermediate_size", "expert_feed_forward_length"});
+  return std::make_unique<MixtureOfExperts>(plan, layer, experts,
+                                            std::make_unique<FeedForward>(plan, shared));
+}
+
+}  // namespace
+
+// Qwen3.5 and 3.6: Gated DeltaNet with gated attention every few layers, dense or with experts.
+Network build_qwen3_5(Blueprint& plan) {
+  Decoder decoder(plan);
+  // Norm weights are centred on zero. Converting to GGUF has added the 1 already.
+  decoder.norm.offset = plan.config.is_gguf() ? 0 : 1;
+  decoder.gguf_feed_forward_norm = "post_attention_norm";
+
+  auto attention = Attention::Spec::read(plan, Rope::Pairing::kHalves);
+  attention.head_norm = decoder.norm;
+  attention.gated = true;
+  const auto delta_net = GatedDeltaNet::Spec::read(plan.config, decoder.norm.epsilon);
+
+  for (size_t i = 0; i < decoder.layers(); ++i) {
+    const Name layer = decoder.layer(i);
+    std::unique_ptr<Layer> mixer;
+    if (has_full_attention(plan.config, i)) {
+      mixer = std::make_unique<Attention>(plan, layer, attention);
+    } else {
+      mixer = std::make_unique<GatedDeltaNet>(plan, layer, delta_net);
+    }
+    decoder.add_layer(std::move(mixer), feed_forward(plan, layer));
+  }
+  return decoder.finish();
+}
+
+}  // namespace spillway

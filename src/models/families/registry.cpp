@@ -1,0 +1,42 @@
+#include <array>
+#include <string_view>
+
+#include "base/error.h"
+#include "models/families/families.h"
+
+namespace spillway {
+namespace {
+
+struct Family {
+  std::string_view model_type;    // in config.json
+  std::string_view architecture;  // in a GGUF
+  Network (*build)(Blueprint&);
+};
+
+constexpr auto kFamilies = std::to_array<Family>({
+    {"granitemoe", "granitemoe", build_granite_moe},
+    {"llama", "llama", build_llama},
+    {"qwen3", "qwen3", build_qwen3},
+    {"qwen3_moe", "qwen3moe", build_qwen3},
+    {"qwen3_5", "qwen35", build_qwen3_5},
+    {"qwen3_5_moe", "qwen35moe", build_qwen3_5},
+});
+
+}  // namespace
+
+Network build_network(Blueprint& plan) {
+  // The text model of a multimodal family, saved on its own, has this after its type.
+  std::string_view name = plan.config.family();
+  if (name.ends_with("_text")) name.remove_suffix(std::string_view("_text").size());
+
+  std::string known;
+  for (const Family& family : kFamilies) {
+    const auto candidate = plan.config.is_gguf() ? family.architecture : family.model_type;
+    if (candidate == name) return family.build(plan);
+    known += fmt::format("{}{}", known.empty() ? "" : ", ", candidate);
+  }
+  plan.config.refuse(fmt::format("the model family '{}'", plan.config.family()),
+                     "use a model of one of these: " + known);
+}
+
+}  // namespace spillway

@@ -1,0 +1,87 @@
+#include "models/layers/attention.h"
+
+#include <cmath>
+
+#include "base/error.h"
+
+namespace spillway {
+namespace {
+
+constexpr size_t kMaxHeadSize = 1024;
+
+size_t query_width(const AttentionShape& shape) { return shape.heads * shape.head_size; }
+size_t key_width(const AttentionShape& shape) { return shape.kv_heads * shape.head_size; }
+size_t projected_width(const Attention::Spec& spec) {
+  return (spec.gated ? 2 : 1) * query_width(spec.shape);
+}
+
+}  // namespace
+
+Attention::Spec Attention::Spec::read(Blueprint& plan, Rope::Pairing pairing) {
+  const Config& config = plan.config;
+  if (config.flag({"use_sliding_window", ""}, false)) config.refuse("sliding-window attention");
+  const size_t heads = config.size({"num_attention_heads", "attention.head_count"});
+  const size_t kv_heads = config.size({"num_key_value_heads", "attention.head_count_kv"}, heads);
+  config.check(heads % kv_heads == 0, "the attention heads are not a multiple of the key heads");
+  const size_t head_size =
+      config.size({"head_dim", "attention.key_length"}, plan.shape.hidden / heads);
+  config.check(head_size >= 2 && head_size <= kMaxHeadSize, "the head size is out of range");
+  const float scale = 1 / std::sqrt(static_cast<float>(head_size));
+  return {{heads, kv_heads, head_size, scale}, Rotary(plan, head_size, pairing)};
+}
+
+Attention::Attention(Blueprint& plan, const Name& layer, const Spec& spec)
+    : spec_(spec),
+      q_proj_(plan.weights, layer + Name{"self_attn.q_proj", "attn_q"}, projected_width(spec),
+              plan.shape.hidden),
+      k_proj_(plan.weights, layer + Name{"self_attn.k_proj", "attn_k"}, key_width(spec.shape),
+              plan.shape.hidden),
+      v_proj_(plan.weights, layer + Name{"self_attn.v_proj", "attn_v"}, key_width(spec.shape),
+              plan.shape.hidden),
+      o_proj_(plan.weights, layer + Name{"self_attn.o_proj", "attn_output"}, plan.shape.hidden,
+              query_width(spec.shape)),
+      cache_(plan.state.add_paged(plan.device.attention_page_bytes(spec.shape))) {
+  require(spec.head_norm || !spec.gated, "it is the norm that parts queries from their gates");
+  if (spec.head_norm) {
+    const size_t size = spec.shape.head_size;
+    norms_.emplace(RmsNorm(plan.weights, layer + Name{"self_attn.q_norm", "attn_q_norm"}, size,
+                           *spec.head_norm),
+                   RmsNorm(plan.weights, layer + Name{"self_attn.k_norm", "attn_k_norm"}, size,
+                           *spec.head_norm));
+  }
+  Scratch scratch(plan.shape);
+  projected_ = scratch.add(projected_width(spec));
+  queries_ = spec.gated ? scratch.add(query_width(spec.shape)) : projected_;
+  keys_ = scratch.add(key_width(spec.shape));
+  values_ = scratch.add(key_width(spec.shape));
+  attended_ = scratch.add(query_width(spec.shape));
+}
+
+void Attention::forward_tile(const Tile& tile, Rows x, Rows y) const {
+  Device& device = tile.device;
+  const size_t size = spec_.shape.head_size;
+  const Rows projected = projected_.in(tile);
+  const Rows projected_heads = projected.heads(spec_.gated ? 2 * size : size);
+  const Rows queries = queries_.in(tile);
+  const Rows keys = keys_.in(tile);
+  const Rows values = values_.in(tile);
+  const Rows attended = attended_.in(tile);
+
+  Linear::apply_all(device, x, q_proj_.into(projected), k_proj_.into(keys), v_proj_.into(values));
+  if (norms_) {
+    norms_->query.apply(device, projected_heads.columns(0, size), queries.heads(size));
+    norms_->key.apply(device, keys.heads(size), keys.heads(size));
+  }
+  for (const Segment& segment : tile.segments) {
+    spec_.rotary.apply(device, segment.of(queries), segment.position);
+    spec_.rotary.apply(device, segment.of(keys), segment.position);
+    device.attention(spec_.shape, segment.of(queries), segment.of(keys), segment.of(values),
+                     segment.sequence->paged(cache_), segment.position, segment.of(attended));
+  }
+  if (spec_.gated) {
+    device.gate(attended.heads(size), projected_heads.columns(size, size), Activation::kSigmoid);
+  }
+  o_proj_.apply(device, attended, y);
+}
+
+}  // namespace spillway

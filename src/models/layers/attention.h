@@ -1,0 +1,48 @@
+#pragma once
+
+#include <optional>
+
+#include "models/layers/linear.h"
+#include "models/layers/rms_norm.h"
+#include "models/layers/rotary.h"
+
+namespace spillway {
+
+// Grouped-query attention with rotary positions.
+class Attention final : public TiledLayer {
+ public:
+  struct Spec {
+    AttentionShape shape;
+    Rotary rotary;
+    std::optional<RmsNorm::Style> head_norm;  // of each query and key head, before it turns
+    bool gated = false;  // each head's query rows are followed by those of a gate on its result
+
+    // The usual settings, with no norm and no gate.
+    static Spec read(Blueprint& plan, Rope::Pairing pairing);
+  };
+
+  Attention(Blueprint& plan, const Name& layer, const Spec& spec);
+
+  void forward_tile(const Tile& tile, Rows x, Rows y) const override;
+
+ private:
+  struct HeadNorms {
+    RmsNorm query;
+    RmsNorm key;
+  };
+
+  Spec spec_;
+  Linear q_proj_;
+  Linear k_proj_;
+  Linear v_proj_;
+  Linear o_proj_;
+  std::optional<HeadNorms> norms_;
+  StateRegion cache_;
+  Temporary projected_;
+  Temporary queries_;
+  Temporary keys_;
+  Temporary values_;
+  Temporary attended_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "models/layers/layer.h"
+
+namespace spillway {
+
+// A token needs one row of the table, so the table stays on disk.
+class Embedding {
+ public:
+  Embedding(const StoredMatrix& table, float factor) : table_(table), factor_(factor) {}
+
+  // Starts the residual stream.
+  void look_up(const Pass& pass, Workspace& workspace) const;
+
+ private:
+  StoredMatrix table_;
+  float factor_;
+};
+
+}  // namespace spillway

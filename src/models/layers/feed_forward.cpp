@@ -1,0 +1,36 @@
+#include "models/layers/feed_forward.h"
+
+namespace spillway {
+
+FeedForward::Spec FeedForward::Spec::dense(const Config& config, const Name& layer) {
+  return {layer + Name{"mlp.", "ffn_"},
+          {"_proj", ""},
+          config.size({"intermediate_size", "feed_forward_length"})};
+}
+
+FeedForward::FeedForward(Blueprint& plan, const Spec& spec)
+    : gate_proj_(plan.weights, spec.prefix + "gate" + spec.suffix, spec.width, plan.shape.hidden),
+      up_proj_(plan.weights, spec.prefix + "up" + spec.suffix, spec.width, plan.shape.hidden),
+      down_proj_(plan.weights, spec.prefix + "down" + spec.suffix, plan.shape.hidden, spec.width) {
+  if (spec.output_gate) output_gate_.emplace(plan.weights, *spec.output_gate, 1, plan.shape.hidden);
+  Scratch scratch(plan.shape);
+  gates_ = scratch.add(spec.width);
+  hidden_ = scratch.add(spec.width);
+  output_gates_ = scratch.add(1);
+}
+
+void FeedForward::forward_tile(const Tile& tile, Rows x, Rows y) const {
+  Device& device = tile.device;
+  const Rows gates = gates_.in(tile);
+  const Rows hidden = hidden_.in(tile);
+
+  Linear::apply_all(device, x, gate_proj_.into(gates), up_proj_.into(hidden));
+  device.gate(hidden, gates, Activation::kSilu);
+  down_proj_.apply(device, hidden, y);
+  if (output_gate_) {
+    output_gate_->apply(device, x, output_gates_.in(tile));
+    device.gate(y, output_gates_.in(tile), Activation::kSigmoid);
+  }
+}
+
+}  // namespace spillway

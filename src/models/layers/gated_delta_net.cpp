@@ -1,0 +1,99 @@
+#include "models/layers/gated_delta_net.h"
+
+#include <cmath>
+#include <vector>
+
+namespace spillway {
+namespace {
+
+// Checkpoints hold [channels, taps].
+Weights::Adjust taps_first(size_t taps) {
+  return [taps](std::span<float> values) {
+    const std::vector<float> stored(values.begin(), values.end());
+    const size_t channels = stored.size() / taps;
+    for (size_t i = 0; i < stored.size(); ++i) values[i % taps * channels + i / taps] = stored[i];
+  };
+}
+
+// A GGUF holds the rate itself, and safetensors the logarithm of its magnitude.
+Weights::Adjust to_decay_rate(const Config& config) {
+  if (config.is_gguf()) return {};
+  return [](std::span<float> values) {
+    for (float& value : values) value = -std::exp(value);
+  };
+}
+
+}  // namespace
+
+GatedDeltaNet::Spec GatedDeltaNet::Spec::read(const Config& config, float epsilon) {
+  using HeadOrder = DeltaRuleShape::HeadOrder;
+  DeltaRuleShape shape{
+      .key_heads = config.size({"linear_num_key_heads", "ssm.group_count"}),
+      .value_heads = config.size({"linear_num_value_heads", "ssm.time_step_rank"}),
+      .key_size = config.size({"linear_key_head_dim", "ssm.state_size"}),
+      .value_size = config.size({"linear_value_head_dim", "ssm.inner_size"}),
+      .order = config.is_gguf() ? HeadOrder::kTiled : HeadOrder::kGrouped,
+  };
+  if (config.is_gguf()) shape.value_size /= shape.value_heads;
+  config.check(shape.value_heads % shape.key_heads == 0 && shape.value_size > 0,
+               "the linear-attention heads do not fit together");
+  return {shape, config.size({"linear_conv_kernel_dim", "ssm.conv_kernel"}), epsilon};
+}
+
+GatedDeltaNet::GatedDeltaNet(Blueprint& plan, const Name& layer, const Spec& spec)
+    : spec_(spec),
+      in_proj_qkv_(plan.weights, layer + Name{"linear_attn.in_proj_qkv", "attn_qkv"},
+                   spec.channels(), plan.shape.hidden),
+      in_proj_z_(plan.weights, layer + Name{"linear_attn.in_proj_z", "attn_gate"},
+                 spec.shape.value_width(), plan.shape.hidden),
+      in_proj_a_(plan.weights, layer + Name{"linear_attn.in_proj_a", "ssm_alpha"},
+                 spec.shape.value_heads, plan.shape.hidden),
+      in_proj_b_(plan.weights, layer + Name{"linear_attn.in_proj_b", "ssm_beta"},
+                 spec.shape.value_heads, plan.shape.hidden),
+      conv1d_(plan.weights.vector(layer + Name{"linear_attn.conv1d.weight", "ssm_conv1d.weight"},
+                                  spec.channels() * spec.taps, taps_first(spec.taps))),
+      decay_rate_(plan.weights.vector(layer + Name{"linear_attn.A_log", "ssm_a"},
+                                      spec.shape.value_heads, to_decay_rate(plan.config))),
+      dt_bias_(plan.weights.vector(layer + Name{"linear_attn.dt_bias", "ssm_dt.bias"},
+                                   spec.shape.value_heads)),
+      norm_(plan.weights, layer + Name{"linear_attn.norm", "ssm_norm"}, spec.shape.value_size,
+            {spec.epsilon}),
+      out_proj_(plan.weights, layer + Name{"linear_attn.out_proj", "ssm_out"}, plan.shape.hidden,
+                spec.shape.value_width()),
+      conv_tail_(plan.state.add_fixed((spec.taps - 1) * spec.channels() * sizeof(float))),
+      recurrent_(plan.state.add_fixed(plan.device.delta_rule_state_bytes(spec.shape))) {
+  Scratch scratch(plan.shape);
+  qkv_ = scratch.add(spec.channels());
+  z_ = scratch.add(spec.shape.value_width());
+  a_ = scratch.add(spec.shape.value_heads);
+  b_ = scratch.add(spec.shape.value_heads);
+  mixed_ = scratch.add(spec.shape.value_width());
+}
+
+void GatedDeltaNet::forward_tile(const Tile& tile, Rows x, Rows y) const {
+  Device& device = tile.device;
+  const Rows qkv = qkv_.in(tile);
+  const Rows z = z_.in(tile);
+  const Rows a = a_.in(tile);
+  const Rows b = b_.in(tile);
+  const Rows mixed = mixed_.in(tile);
+
+  Linear::apply_all(device, x, in_proj_qkv_.into(qkv), in_proj_z_.into(z), in_proj_a_.into(a),
+                    in_proj_b_.into(b));
+  for (const Segment& segment : tile.segments) {
+    const Sequence& sequence = *segment.sequence;
+    device.convolve(segment.of(qkv), {conv1d_.data, spec_.taps}, sequence.fixed(conv_tail_));
+    device.delta_rule(
+        spec_.shape,
+        {segment.of(qkv), segment.of(a), segment.of(b), decay_rate_.data, dt_bias_.data},
+        sequence.fixed(recurrent_), segment.of(mixed));
+    tile.snapshot(segment, conv_tail_);
+    tile.snapshot(segment, recurrent_);
+  }
+  const Rows heads = mixed.heads(spec_.shape.value_size);
+  norm_.apply(device, heads, heads);
+  device.gate(mixed, z, Activation::kSilu);
+  out_proj_.apply(device, mixed, y);
+}
+
+}  // namespace spillway

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "experts/catalog.h"
+#include "models/config.h"
+#include "models/pass.h"
+#include "models/weights.h"
+#include "models/workspace.h"
+#include "state/state_layout.h"
+
+namespace spillway {
+
+// What layers are built from, and where they declare what they need. Nothing is read yet.
+struct Blueprint {
+  const Config& config;
+  const Device& device;
+  Weights& weights;
+  StateLayout& state;
+  ExpertCatalog& experts;
+  StepShape& shape;
+};
+
+// Values that a layer needs for each row of a tile, while it works on that tile.
+struct Temporary {
+  size_t offset = 0;
+  size_t width = 0;
+
+  Rows in(const Tile& tile) const {
+    return Rows::dense(tile.scratch + offset * tile.rows, tile.rows, width);
+  }
+};
+
+// Lays out one layer's temporaries. Every layer reuses the same memory.
+class Scratch {
+ public:
+  explicit Scratch(StepShape& shape) : shape_(shape) {}
+
+  Temporary add(size_t width) {
+    const size_t offset = std::exchange(used_, used_ + width);
+    shape_.scratch = std::max(shape_.scratch, used_);
+    return {offset, width};
+  }
+
+ private:
+  StepShape& shape_;
+  size_t used_ = 0;
+};
+
+// y = f(x), with a row of each for every token of the step.
+class Layer {
+ public:
+  virtual ~Layer() = default;
+  virtual void forward(const Pass& pass, Rows x, Rows y) const = 0;
+};
+
+// A layer that never needs more than one tile at a time.
+class TiledLayer : public Layer {
+ public:
+  void forward(const Pass& pass, Rows x, Rows y) const final {
+    for (const Tile& tile : pass.tiles) forward_tile(tile, tile.of(x), tile.of(y));
+  }
+  virtual void forward_tile(const Tile& tile, Rows x, Rows y) const = 0;
+};
+
+// Updates the residual stream.
+class Block {
+ public:
+  virtual ~Block() = default;
+  virtual void forward(const Pass& pass) const = 0;
+};
+
+}  // namespace spillway

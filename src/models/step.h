@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+
+#include "base/token.h"
+#include "state/sequence.h"
+
+namespace spillway {
+
+// Asks for a sequence's state as it is after `tokens` of an item's tokens.
+struct SnapshotRequest {
+  size_t tokens;  // at least 1
+  Sequence* into;
+};
+
+// Tokens to append to one sequence.
+struct StepItem {
+  Sequence* sequence;
+  std::span<const Token> tokens;
+  size_t outputs = 1;                          // how many of the last tokens' logits are wanted
+  std::span<const SnapshotRequest> snapshots;  // in rising order
+  std::span<float> hidden;  // if not empty, gets [tokens, hidden] from after the final norm
+};
+
+// One pass through a model: a chunk of a prompt, a token for each of several users, or any mix.
+// If it throws or is cancelled, no sequence has grown, but their fixed state is undefined, and so
+// is that of the snapshots.
+struct Step {
+  std::span<const StepItem> items;  // of different sequences
+  // Called in order. `token` counts within the item, and `logits` last only for the call.
+  std::function<void(size_t item, size_t token, std::span<const float> logits)> on_logits;
+  // Called between blocks with the share that is done; false cancels. It may run other steps, on
+  // other sequences and with another Workspace.
+  std::function<bool(double done)> keep_going;
+};
+
+}  // namespace spillway

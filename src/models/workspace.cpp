@@ -1,0 +1,97 @@
+#include "models/workspace.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace spillway {
+namespace {
+
+constexpr size_t kTileRows = 256;
+
+size_t activation_bytes(const StepShape& shape, size_t rows) {
+  return 3 * rows * shape.hidden * sizeof(float);
+}
+
+size_t scratch_bytes(const StepShape& shape, size_t rows) {
+  return std::min(rows, kTileRows) * shape.scratch * sizeof(float);
+}
+
+size_t logit_bytes(const StepShape& shape) {
+  return Workspace::kLogitRows * shape.vocabulary * sizeof(float);
+}
+
+}  // namespace
+
+uint64_t Workspace::bytes(const StepShape& shape, size_t rows) {
+  const size_t host_bytes =
+      rows * (shape.routes * sizeof(Route) + sizeof(Token) + sizeof(Segment)) +
+      (shape.vocabulary + 2 * shape.hidden) * sizeof(float);
+  return activation_bytes(shape, rows) + scratch_bytes(shape, rows) + logit_bytes(shape) +
+         host_bytes;
+}
+
+Workspace::Workspace(Device& device, const StepShape& shape, size_t rows)
+    : device_(device),
+      shape_(shape),
+      rows_(rows),
+      activations_(device.allocate(activation_bytes(shape, rows))),
+      scratch_(device.allocate(scratch_bytes(shape, rows))),
+      logits_(device.allocate(logit_bytes(shape))),
+      host_row_(std::max(shape.vocabulary, shape.hidden)),
+      routes_(rows * shape.routes) {
+  read_buffer_.reserve(shape.hidden * sizeof(float));
+  tokens_.reserve(rows);
+  segments_.reserve(rows);  // tiles point into it
+  tiles_.reserve(ceil_div(rows, kTileRows));
+}
+
+Pass Workspace::begin(const Step& step, ExpertPool& experts) {
+  tokens_.clear();
+  segments_.clear();
+  tiles_.clear();
+  for (const StepItem& item : step.items) add_segments(item);
+
+  const size_t rows = tokens_.size();
+  const Rows all = Rows::dense(activations_->floats(), 3 * rows, shape_.hidden);
+  return {
+      .device = device_,
+      .experts = experts,
+      .tokens = tokens_,
+      .tiles = tiles_,
+      .residual = all.slice(0, rows),
+      .input = all.slice(rows, rows),
+      .output = all.slice(2 * rows, rows),
+      .routes = routes_,
+  };
+}
+
+// A segment ends with its item, with its tile, or at a snapshot.
+void Workspace::add_segments(const StepItem& item) {
+  require(tokens_.size() + item.tokens.size() <= rows_, "a step is larger than its workspace");
+  require(item.outputs <= item.tokens.size(), "a step asks for more logits than it has tokens");
+  std::span<const SnapshotRequest> snapshots = item.snapshots;
+  for (size_t done = 0; done < item.tokens.size();) {
+    if (tokens_.size() % kTileRows == 0) {
+      const std::span none(segments_.data() + segments_.size(), 0);
+      tiles_.push_back({device_, tokens_.size(), 0, none, scratch_->floats()});
+    }
+    Tile& tile = tiles_.back();
+    size_t end = std::min(item.tokens.size(), done + kTileRows - tile.rows);
+    Sequence* snapshot = nullptr;
+    if (!snapshots.empty() && snapshots.front().tokens <= end) {
+      end = snapshots.front().tokens;
+      snapshot = snapshots.front().into;
+      snapshots = snapshots.subspan(1);
+      require(end > done, "snapshots are out of order");
+    }
+    segments_.push_back(
+        {item.sequence, item.sequence->length() + done, tile.rows, end - done, snapshot});
+    tile.segments = {tile.segments.data(), tile.segments.size() + 1};
+    tile.rows += end - done;
+    for (; done < end; ++done) tokens_.push_back(item.tokens[done]);
+  }
+  require(snapshots.empty(), "a snapshot lies past its item");
+}
+
+}  // namespace spillway

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "models/pass.h"
+#include "models/step.h"
+
+namespace spillway {
+
+// The widths that decide how much memory a step needs.
+struct StepShape {
+  size_t hidden = 0;
+  size_t vocabulary = 0;
+  size_t scratch = 0;  // the widest layer's temporaries
+  size_t routes = 0;   // per token
+};
+
+// All the memory of one step of up to `rows` tokens.
+class Workspace {
+ public:
+  static constexpr size_t kLogitRows = 16;
+
+  static uint64_t bytes(const StepShape& shape, size_t rows);
+
+  Workspace(Device& device, const StepShape& shape, size_t rows);
+
+  // Cuts a step into tiles and segments, which last until the next call.
+  Pass begin(const Step& step, ExpertPool& experts);
+
+  Rows logits() const { return Rows::dense(logits_->floats(), kLogitRows, shape_.vocabulary); }
+  // Host memory for one row of logits or of the residual.
+  std::span<float> host_row(size_t width) { return std::span(host_row_).first(width); }
+  std::vector<uint8_t>& read_buffer() { return read_buffer_; }
+
+ private:
+  void add_segments(const StepItem& item);
+
+  Device& device_;
+  StepShape shape_;
+  size_t rows_;
+  std::unique_ptr<Buffer> activations_;
+  std::unique_ptr<Buffer> scratch_;
+  std::unique_ptr<Buffer> logits_;
+  std::vector<float> host_row_;
+  std::vector<uint8_t> read_buffer_;
+  std::vector<Route> routes_;
+  std::vector<Token> tokens_;
+  std::vector<Segment> segments_;
+  std::vector<Tile> tiles_;
+};
+
+}  // namespace spillway
