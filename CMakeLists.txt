@@ -23,6 +23,9 @@ spillway_layer(chat PUBLIC spillway::engine spillway::text)
 spillway_layer(bench PUBLIC spillway::engine)
 spillway_layer(cli PUBLIC spillway::chat spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
 
+set_property(SOURCE src/cli/command.cpp PROPERTY COMPILE_DEFINITIONS
+             SPILLWAY_VERSION="${PROJECT_VERSION}")
+
 add_executable(spillway src/main.cpp)
 target_link_libraries(spillway PRIVATE spillway::cli)
 

@@ -9,7 +9,7 @@
 namespace spillway::cli {
 namespace {
 
-constexpr const char* kVersion = "spillway 0.1.0";
+constexpr const char* kVersion = "spillway " SPILLWAY_VERSION;
 
 void add_flag(CLI::App& app, const Flag& flag) {
   const auto set = [&flag](const std::string& value) {
