@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "models/layers/pre_norm_block.h"
+#include "models/layers/rotary.h"
 
 namespace spillway {
 namespace {
@@ -65,7 +66,7 @@ Network Decoder::finish() {
       std::move(blocks_),
       RmsNorm(weights, {prefix_ + "norm", "output_norm"}, hidden, final_style),
       Linear(weights, tied ? embedding : head, vocabulary, hidden),
-      config.size({"max_position_embeddings", "context_length"}),
+      context_length(config),
   };
 }
 

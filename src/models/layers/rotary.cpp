@@ -71,14 +71,21 @@ Scaling yarn_scaling(const Config& config, float factor, float theta, size_t pai
           }};
 }
 
+std::string scaling_type(const Config& config) {
+  return config.text(setting(config, "rope_type", "rope.scaling.type"),
+                     config.text(setting(config, "type"), "default"));
+}
+
+float scaling_factor(const Config& config) {
+  return config.number(setting(config, "factor", "rope.scaling.factor"));
+}
+
 Scaling read_scaling(const Config& config, float theta, size_t pairs) {
-  const std::string type = config.text(setting(config, "rope_type", "rope.scaling.type"),
-                                       config.text(setting(config, "type"), "default"));
+  const std::string type = scaling_type(config);
   if (type == "default" || type == "none") return {};
-  const Name factor = setting(config, "factor", "rope.scaling.factor");
-  if (type == "linear") return {config.number(factor)};
-  if (type == "llama3") return llama3_scaling(config, config.number(factor));
-  if (type == "yarn") return yarn_scaling(config, config.number(factor), theta, pairs);
+  if (type == "linear") return {scaling_factor(config)};
+  if (type == "llama3") return llama3_scaling(config, scaling_factor(config));
+  if (type == "yarn") return yarn_scaling(config, scaling_factor(config), theta, pairs);
   config.refuse(fmt::format("RoPE scaling of type '{}'", type));
 }
 
@@ -111,6 +118,15 @@ void Rotary::apply(Device& device, Rows x, size_t position) const {
   Rope rope = rope_;
   rope.frequencies = frequencies_->data;
   device.rope(x, rope, position);
+}
+
+size_t context_length(const Config& config) {
+  const size_t stated = config.size({"max_position_embeddings", "context_length"});
+  if (scaling_type(config) != "yarn") return stated;
+  // Qwen's model cards turn YaRN on and leave the stated length as it was.
+  const float stretched =
+      std::min(scaling_factor(config) * original_context(config), float{Config::kMaxSize});
+  return std::max(stated, static_cast<size_t>(stretched));
 }
 
 }  // namespace spillway

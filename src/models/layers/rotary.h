@@ -18,4 +18,7 @@ class Rotary {
   const Vector* frequencies_;
 };
 
+// The most tokens in a sequence: what the config says, or as many as YaRN stretches it to.
+size_t context_length(const Config& config);
+
 }  // namespace spillway
