@@ -196,8 +196,9 @@ TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
     for (const Token token : ids(role)) config.special_tokens[name] = tokenizer.bytes(token);
   }
   for (const char* role : {"eos", "eot", "eom"}) add_stop_tokens(config, ids(role));
-  // A GGUF has room for one "eos", and converters give it to the end of a turn.
-  for (const char* text : {"<|endoftext|>", "<|end_of_text|>"}) {
+  // A GGUF has room for one "eos", which may be the end of a turn or of a text, and often no "eot".
+  for (const char* text :
+       {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>", "<|eom_id|>"}) {
     const auto token = tokenizer.find(text);
     if (token && tokenizer.is_special(*token)) add_stop_tokens(config, {*token});
   }

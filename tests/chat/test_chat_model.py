@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import contextmanager
 
 import gguf
 import numpy as np
@@ -174,28 +175,44 @@ def test_bad_files_are_named(probe, tmp_path, files, expected):
     assert expected in probe(write_model(tmp_path, **files), messages=HELLO)["error"]
 
 
-def test_gguf_metadata(probe, tmp_path):
+@contextmanager
+def gguf_writer(path, markers=MARKERS):
+    """Writes the synthetic vocabulary, ending in `markers`, and whatever else is added."""
     tokenizer = synthetic_tokenizer(SIZE)
-    writer = gguf.GGUFWriter(tmp_path / "model.gguf", "llama")
+    writer = gguf.GGUFWriter(path, "llama")
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
-    writer.add_token_list([tokenizer.id_to_token(i) for i in range(SIZE)])
+    writer.add_token_list([tokenizer.id_to_token(i) for i in range(END_OF_TEXT)] + markers)
     writer.add_token_types([gguf.TokenType.NORMAL] * END_OF_TEXT + [gguf.TokenType.CONTROL] * 3)
     writer.add_token_merges(
         [" ".join(m) for m in json.loads(tokenizer.to_str())["model"]["merges"]]
     )
-    writer.add_bos_token_id(START)
-    writer.add_eos_token_id(END)
-    writer.add_eot_token_id(5)
-    writer.add_eom_token_id(6)
-    writer.add_chat_template([{"name": "default", "template": "{{ bos_token }}plain"}, NAMED[0]])
-    writer.add_sampling_top_k(20)
-    writer.add_sampling_temp(0.5)
+    yield writer
     writer.add_tensor("output_norm.weight", np.zeros(8, np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+@pytest.mark.parametrize("end_of_turn", ["<|im_end|>", "<|eot_id|>", "<|eom_id|>"])
+def test_gguf_stops_at_an_end_of_turn_that_no_key_names(probe, tmp_path, end_of_turn):
+    with gguf_writer(tmp_path / "model.gguf", [*MARKERS[:2], end_of_turn]) as writer:
+        writer.add_eos_token_id(END_OF_TEXT)
+    assert probe(tmp_path / "model.gguf")["stop_tokens"] == [END_OF_TEXT, END]
+
+
+def test_gguf_metadata(probe, tmp_path):
+    with gguf_writer(tmp_path / "model.gguf") as writer:
+        writer.add_bos_token_id(START)
+        writer.add_eos_token_id(END)
+        writer.add_eot_token_id(5)
+        writer.add_eom_token_id(6)
+        writer.add_chat_template(
+            [{"name": "default", "template": "{{ bos_token }}plain"}, NAMED[0]]
+        )
+        writer.add_sampling_top_k(20)
+        writer.add_sampling_temp(0.5)
 
     result = probe(tmp_path / "model.gguf", messages=HELLO)
     assert text_of(result) == "<|im_start|>plain"
