@@ -22,6 +22,7 @@ NEEDED = {
     "tokenizer.json": b'{"model": {}}',
     "tokenizer_config.json": b"",
     "chat_template.jinja": b"{{ messages }}",
+    "additional_chat_templates/tool_use.jinja": b"{{ tools }}",
     INDEX: json.dumps({"weight_map": {"a": "first #1?.safetensors", "b": SHARD}}).encode(),
     "first #1?.safetensors": random.Random(1).randbytes(1000),
     SHARD: random.Random(2).randbytes(SHARD_SIZE),

@@ -14,7 +14,7 @@ namespace {
 
 constexpr auto kTextFiles = std::to_array<std::string_view>(
     {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-     "chat_template.jinja", "chat_template.json"});
+     "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"});
 
 template <typename Predicate>
 std::vector<std::string> names_where(const Listing& listing, const Predicate& wanted) {
