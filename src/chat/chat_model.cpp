@@ -27,7 +27,8 @@ ChatModel::ChatModel(const Checkpoint& checkpoint)
       config_(read_text_config(checkpoint, tokenizer_)),
       dialect_(Dialect::detect(tokenizer_)) {}
 
-Prompt ChatModel::render(const Json& messages, const Json& tools, std::optional<bool> think) const {
+Prompt ChatModel::render(const Json& messages, const Json& tools, std::optional<bool> think,
+                         size_t limit) const {
   const jinja::Template layout = chat_template(!tools.empty());
   const Json variables{{"messages", messages}, {"tools", tools}, {"documents", nullptr}};
   Json trusted = config_.special_tokens;
@@ -38,13 +39,13 @@ Prompt ChatModel::render(const Json& messages, const Json& tools, std::optional<
   trusted["add_generation_prompt"] = true;
   const PromptText whole = layout.render(variables, trusted);
 
-  TokenizedText encoded = tokenizer_.encode_with_offsets(whole);
+  TokenizedText encoded = tokenizer_.encode_with_offsets(whole, limit);
   const size_t stable = encoded.tokens_before(common_prefix(history, join(whole)));
   return {std::move(encoded.tokens), stable, dialect_};
 }
 
-Prompt ChatModel::raw_prompt(std::string_view text) const {
-  std::vector<Token> tokens = encode_document(tokenizer_, text);
+Prompt ChatModel::raw_prompt(std::string_view text, size_t limit) const {
+  std::vector<Token> tokens = encode_document(tokenizer_, text, limit);
   const size_t stable = tokens.size();
   return {std::move(tokens), stable, Dialect{}};
 }
@@ -63,8 +64,9 @@ jinja::Template ChatModel::chat_template(bool with_tools) const {
   return {found->second.text, found->second.origin};
 }
 
-std::vector<Token> encode_document(const Tokenizer& tokenizer, std::string_view text) {
-  std::vector<Token> tokens = tokenizer.encode(text);
+std::vector<Token> encode_document(const Tokenizer& tokenizer, std::string_view text,
+                                   size_t limit) {
+  std::vector<Token> tokens = tokenizer.encode(text, limit);
   const std::span<const Token> prefix = tokenizer.prefix();
   if (std::ranges::mismatch(prefix, tokens).in1 != prefix.end()) {
     tokens.insert(tokens.begin(), prefix.begin(), prefix.end());

@@ -26,11 +26,13 @@ class ChatModel {
 
   // `messages` and `tools` are arrays as transformers takes them; `tools` may be null. `think` is
   // left to the template if unset. Control-token text in messages and tools stays text.
-  Prompt render(const Json& messages, const Json& tools, std::optional<bool> think) const;
+  // Like the functions below, it throws Error past `limit` tokens, as the tokenizer does.
+  Prompt render(const Json& messages, const Json& tools, std::optional<bool> think,
+                size_t limit = kNoTokenLimit) const;
 
   // A text to continue, with no template. Its writer takes the template's place, so it may spell
   // control tokens.
-  Prompt raw_prompt(std::string_view text) const;
+  Prompt raw_prompt(std::string_view text, size_t limit = kNoTokenLimit) const;
 
  private:
   jinja::Template chat_template(bool with_tools) const;
@@ -43,6 +45,7 @@ class ChatModel {
 
 // Encodes a text that no template rendered, after the BOS token if the model wants one and the text
 // does not begin with it.
-std::vector<Token> encode_document(const Tokenizer& tokenizer, std::string_view text);
+std::vector<Token> encode_document(const Tokenizer& tokenizer, std::string_view text,
+                                   size_t limit = kNoTokenLimit);
 
 }  // namespace spillway

@@ -4,7 +4,7 @@
 
 namespace spillway {
 
-Prompt Conversation::prompt_for(std::string_view message) const {
+Prompt Conversation::prompt_for(std::string_view message, size_t limit) const {
   Json messages = Json::array();
   if (options_.system) messages.push_back({{"role", "system"}, {"content", *options_.system}});
   for (const Turn& turn : turns_) {
@@ -14,7 +14,7 @@ Prompt Conversation::prompt_for(std::string_view message) const {
         {{"role", "assistant"}, {"content", turn.answer}, {"reasoning_content", turn.reasoning}});
   }
   messages.push_back({{"role", "user"}, {"content", message}});
-  return model_.render(messages, nullptr, options_.think);
+  return model_.render(messages, nullptr, options_.think, limit);
 }
 
 void Conversation::add_turn(std::string message, const Reply& reply) {

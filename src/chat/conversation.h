@@ -22,8 +22,8 @@ class Conversation {
   Conversation(const ChatModel& model, ConversationOptions options)
       : model_(model), options_(std::move(options)) {}
 
-  // The history and then `message`.
-  Prompt prompt_for(std::string_view message) const;
+  // The history and then `message`. Throws Error past `limit` tokens.
+  Prompt prompt_for(std::string_view message, size_t limit = kNoTokenLimit) const;
   void add_turn(std::string message, const Reply& reply);
   void clear() { turns_.clear(); }
   bool empty() const { return turns_.empty(); }

@@ -2,22 +2,26 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "text/tokenizer/utf8_stream.h"
+#include "text/tokenizer/unicode.h"
 
 namespace spillway {
 
-std::string plain_text(std::string_view bytes, std::string_view origin) {
+std::string plain_text(std::string bytes, std::string_view origin) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (bytes.starts_with(kByteOrderMark)) bytes.remove_prefix(kByteOrderMark.size());
-  if (Utf8Stream().push(bytes) != bytes) {
+  if (bytes.starts_with(kByteOrderMark)) bytes.erase(0, kByteOrderMark.size());
+  if (find_invalid_utf8(bytes) != std::string_view::npos) {
     throw Error("{}: not UTF-8 text; convert it, for example with iconv", origin);
   }
-  std::string text;
-  text.reserve(bytes.size());
-  for (size_t i = 0; i < bytes.size(); ++i) {
-    if (!bytes.substr(i).starts_with("\r\n")) text += bytes[i];
+  drop_carriage_returns(bytes);
+  return bytes;
+}
+
+void drop_carriage_returns(std::string& text) {
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (!std::string_view(text).substr(i).starts_with("\r\n")) text[kept++] = text[i];
   }
-  return text;
+  text.resize(kept);
 }
 
 std::string read_plain_text(const std::filesystem::path& path) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "chat/conversation.h"
+#include "chat/length_guard.h"
 #include "chat/plain_text.h"
 #include "cli/answer_flags.h"
 #include "cli/command.h"
@@ -28,11 +29,17 @@ struct ChatFlags {
   AnswerFlags answer;
 };
 
+ContextLimit context_limit(const Engine& engine) {
+  const Setup& setup = engine.setup();
+  return {engine.context(), setup.model.context(), setup.options.context ? "--context" : "--ram"};
+}
+
 class Chat {
  public:
   Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags)
       : model_(model),
         engine_(engine),
+        limit_(context_limit(engine)),
         session_(engine),
         conversation_(model, flags.conversation),
         options_(flags.over(model.config().sampling)) {}
@@ -51,6 +58,14 @@ class Chat {
     return true;
   }
 
+  LengthGuard length_guard() const { return {model_.tokenizer(), limit_}; }
+
+  void refuse(const Error& error) {
+    report(fmt::format("{}{}", error.what(),
+                       conversation_.empty() ? "" : " (the history is kept; /clear drops it)"));
+    refused_any_ = true;
+  }
+
   bool refused_any() const { return refused_any_; }
 
  private:
@@ -62,15 +77,14 @@ class Chat {
   // A fault in one message does not end the chat. One in the engine, later, does.
   std::optional<Turn> prepare(const std::string& line) {
     try {
+      length_guard().check(line, "the message");
       std::string message = plain_text(line, "the message");
-      Prompt prompt = conversation_.prompt_for(message);
+      Prompt prompt = conversation_.prompt_for(message, limit_.of_model);
       engine_.check_length(prompt.tokens.size());  // it knows which limit is in the way
       check_fits(prompt, session_.context());
       return Turn{std::move(message), std::move(prompt)};
     } catch (const Error& error) {
-      report(fmt::format("{}{}", error.what(),
-                         conversation_.empty() ? "" : " (the history is kept; /clear drops it)"));
-      refused_any_ = true;
+      refuse(error);
       return std::nullopt;
     }
   }
@@ -88,6 +102,7 @@ class Chat {
 
   const ChatModel& model_;
   Engine& engine_;
+  ContextLimit limit_;
   Session session_;
   Conversation conversation_;
   GenerationOptions options_;
@@ -107,10 +122,14 @@ int chat_at_terminal(Chat& chat, std::FILE* screen) {
 }
 
 int chat_from_pipe(Chat& chat) {
-  while (const std::optional<std::string> line = read_stdin_line()) {
-    if (!chat.take(*line, nullptr)) break;
+  while (true) {
+    try {
+      const std::optional<std::string> line = read_stdin_line(chat.length_guard());
+      if (!line || !chat.take(*line, nullptr)) return chat.refused_any() ? kFailure : kSuccess;
+    } catch (const TooLong& error) {
+      chat.refuse(error);
+    }
   }
-  return chat.refused_any() ? kFailure : kSuccess;
 }
 
 int run(const ChatFlags& flags) {

@@ -1,11 +1,14 @@
 #include "cli/model_flags.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "base/byte_size.h"
 #include "checkpoint/hub/hub.h"
 #include "cli/progress_bar.h"
 #include "cli/setters.h"
+#include "device/cpu/cpu_device.h"
+#include "models/model.h"
 
 namespace spillway::cli {
 namespace {
@@ -42,6 +45,12 @@ std::filesystem::path ModelFlags::locate() const {
   if (cuda) throw Error("--device cuda: this build has no CUDA support; use --device cpu");
   ProgressBar bar("Downloading", ProgressBar::Unit::kBytes);
   return resolve_model(model, HubSettings::from_environment(), bar.download_callback());
+}
+
+ContextLimit ModelFlags::context_limit(const Checkpoint& checkpoint) const {
+  cpu::CpuDevice device(1, engine.reference);
+  const size_t of_model = Model(checkpoint, device).context();
+  return {std::min(engine.context.value_or(of_model), of_model), of_model, "--context"};
 }
 
 std::unique_ptr<Engine> ModelFlags::load(const Checkpoint& checkpoint) const {

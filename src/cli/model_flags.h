@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "chat/length_guard.h"
 #include "checkpoint/checkpoint.h"
 #include "cli/command.h"
 #include "engine/engine.h"
@@ -24,6 +25,8 @@ struct ModelFlags {
 
   // The model's files, after downloading them if need be.
   std::filesystem::path locate() const;
+  // From the headers alone. The budget may turn out to allow less.
+  ContextLimit context_limit(const Checkpoint& checkpoint) const;
   std::unique_ptr<Engine> load(const Checkpoint& checkpoint) const;
 };
 

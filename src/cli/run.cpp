@@ -3,8 +3,10 @@
 #include <chrono>
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "chat/conversation.h"
+#include "chat/length_guard.h"
 #include "chat/plain_text.h"
 #include "cli/answer_flags.h"
 #include "cli/command.h"
@@ -47,7 +49,7 @@ std::string gather_text(const RunFlags& flags) {
   // The line feed that ends a file is no part of a message, but is of a text to continue.
   if (!flags.raw && piped.ends_with('\n')) piped.pop_back();
   if (!text.empty() && !piped.empty()) text += "\n\n";
-  text += piped;
+  text = text + std::move(piped);
   if (text.empty()) throw UsageError("the prompt is empty; give it after MODEL, or on stdin");
   return text;
 }
@@ -76,10 +78,13 @@ int run(const RunFlags& flags) {
   const std::string text = gather_text(flags);
   const Checkpoint checkpoint(flags.model.locate());
   const ChatModel model(checkpoint);
-  const Prompt prompt =
-      flags.raw ? model.raw_prompt(text) : Conversation(model, conversation).prompt_for(text);
-  // Before the load, which may take minutes.
-  if (flags.model.engine.context) check_fits(prompt, *flags.model.engine.context);
+  // Checked before the load, which may take minutes.
+  const ContextLimit limit = flags.model.context_limit(checkpoint);
+  LengthGuard(model.tokenizer(), limit).check(text, "the prompt");
+  const Prompt prompt = flags.raw
+                            ? model.raw_prompt(text, limit.of_model)
+                            : Conversation(model, conversation).prompt_for(text, limit.of_model);
+  check_fits(prompt, limit.tokens);
 
   const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
   engine->check_length(prompt.tokens.size());

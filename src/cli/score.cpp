@@ -1,17 +1,20 @@
 #include "engine/score.h"
 
 #include <cmath>
+#include <filesystem>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <sstream>
 #include <string>
+#include <system_error>
 #include <utility>
 #include <vector>
 
 #include "base/byte_size.h"
 #include "base/file.h"
 #include "chat/chat_model.h"
+#include "chat/length_guard.h"
 #include "chat/plain_text.h"
 #include "cli/command.h"
 #include "cli/interrupts.h"
@@ -34,26 +37,57 @@ struct ScoreFlags {
 };
 
 std::string read_input(const std::string& path) {
-  const std::string bytes = read_file(path);
-  if (bytes.size() > kMaxInputBytes) {
+  const auto check_size = [&](uint64_t bytes) {
+    if (bytes <= kMaxInputBytes) return;
     throw Error("{}: larger than the limit of {}; score a part of it", path,
                 format_bytes(kMaxInputBytes));
-  }
-  return plain_text(bytes, path);
+  };
+  std::error_code unknown;  // for a pipe, until it has been read
+  if (const uint64_t size = std::filesystem::file_size(path, unknown); !unknown) check_size(size);
+  std::string bytes = read_file(path);
+  check_size(bytes.size());
+  return plain_text(std::move(bytes), path);
 }
 
-std::vector<Token> parse_ids(const std::string& text, const std::string& path) {
+void check_count(size_t tokens, const ContextLimit& limit) {
+  if (tokens > limit.tokens) limit.refuse(fmt::format("the text, of {} tokens,", tokens));
+}
+
+std::vector<Token> encode_text(const std::string& text, const Tokenizer& tokenizer,
+                               const ContextLimit& limit) {
+  LengthGuard(tokenizer, limit).check(text, "the text");
+  std::vector<Token> tokens = encode_document(tokenizer, text, limit.of_model);
+  check_count(tokens.size(), limit);
+  return tokens;
+}
+
+std::vector<Token> parse_ids(std::string text, const ContextLimit& limit) {
   std::vector<Token> tokens;
-  std::istringstream words(text);
+  size_t count = 0;
+  std::istringstream words(std::move(text));
   for (std::string word; words >> word;) {
+    if (++count > limit.tokens) continue;
     try {
       tokens.push_back(parse_number<Token>(word));
     } catch (const Error&) {
-      throw Error("{}: \"{:.40}\" is not a token id; write whole numbers with spaces between", path,
-                  word);
+      throw Error("\"{:.40}\" is not a token id; write whole numbers with spaces between", word);
     }
   }
+  check_count(count, limit);
   return tokens;
+}
+
+// Checks the length too, before the load, which may take minutes.
+std::vector<Token> to_tokens(std::string input, const std::string& path, const ScoreFlags& flags,
+                             const Checkpoint& checkpoint) {
+  std::optional<Tokenizer> tokenizer;
+  if (flags.text) tokenizer = load_tokenizer(checkpoint);
+  const ContextLimit limit = flags.model.context_limit(checkpoint);
+  try {
+    return tokenizer ? encode_text(input, *tokenizer, limit) : parse_ids(std::move(input), limit);
+  } catch (const Error& error) {
+    throw Error("{}: {}", path, error.what());
+  }
 }
 
 // The engine checks these too, but cannot name the file.
@@ -97,10 +131,9 @@ int run(const ScoreFlags& flags) {
     throw UsageError("give either --text FILE or --token-ids FILE");
   }
   const std::string path = flags.text.value_or(flags.token_ids.value_or(""));
-  const std::string input = read_input(path);
+  std::string input = read_input(path);
   const Checkpoint checkpoint(flags.model.locate());
-  const std::vector<Token> tokens =
-      flags.text ? encode_document(load_tokenizer(checkpoint), input) : parse_ids(input, path);
+  const std::vector<Token> tokens = to_tokens(std::move(input), path, flags, checkpoint);
   if (tokens.empty()) throw Error("{}: there are no tokens in it; check the path", path);
 
   const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "chat/conversation.h"
+#include "chat/length_guard.h"
 #include "chat/plain_text.h"
 #include "support/expect_error.h"
 #include "support/temp_dir.h"
@@ -208,6 +209,16 @@ TEST_F(Generate, HistoryKeepsReasoningApartAndContentAsText) {
 
   conversation.clear();
   EXPECT_EQ(decode(conversation.prompt_for("Q").tokens), "system:S<|end|>user:Q<|end|>assistant:");
+}
+
+TEST_F(Generate, ALengthGuardAdmitsWhatFitsAndNoLongerText) {
+  for (const std::string unit : {"a", "a🌊", "a\r\n", "a<think>"}) {
+    std::string text;
+    while (text.size() < 300'000) text += unit;
+    const size_t tokens = model.tokenizer().encode(plain_text(text, "")).size();
+    EXPECT_TRUE(LengthGuard(model.tokenizer(), {tokens}).admits(text)) << unit;
+    EXPECT_ERROR(LengthGuard(model.tokenizer(), {tokens / 2}).check(text, "it"), "it is too long");
+  }
 }
 
 TEST(StopStrings, GiveTheSameTextForEverySplit) {

@@ -73,8 +73,15 @@ class Program:
         return needed
 
     def peak_rss_mib(self, *arguments, **flags):
+        result, peak = self.measure(*arguments, **flags)
+        assert result.returncode == 0, f"exit status {result.returncode}: {result.stderr}"
+        return peak
+
+    def measure(self, *arguments, stdin="", **flags):
+        """How the call ended, and its peak RSS in MiB."""
         launcher = [sys.executable, "-I", "-S", "-c", _PRINT_PEAK_KIB]
-        return int(_output(launcher + self.command(*arguments, **flags)).split()[-1]) / 1024
+        result = _run(launcher + self.command(*arguments, **flags), stdin)
+        return result, int(result.stdout.split()[-1]) / 1024
 
 
 def failure_line(status, stderr):
@@ -84,10 +91,8 @@ def failure_line(status, stderr):
     return lines[0]
 
 
-def _run(command):
-    return subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=TIMEOUT_S
-    )
+def _run(command, stdin=""):
+    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_S)
 
 
 def _output(command):

@@ -116,6 +116,23 @@ TEST(Tokenizer, OriginsAndOffsetsSurviveNormalisation) {
   EXPECT_EQ(text.tokens_before(99), 7);
 }
 
+TEST(Tokenizer, StopsAtALimit) {
+  const Tokenizer tokenizer = load(small_file());
+  for (const std::string text : {"ab a", "ab<a><a>", "<b>ab<b>", "ababab"}) {
+    EXPECT_EQ(tokenizer.encode(text, 3), tokenizer.encode(text));
+    EXPECT_ERROR(tokenizer.encode(text, 2), "maximum of 2 tokens");
+    EXPECT_ERROR(tokenizer.encode({by_template(text)}, 2), "maximum of 2 tokens");
+  }
+}
+
+// The vocabulary lacks "c", so only the piece's size can be what is refused.
+TEST(Tokenizer, DoesNotMergeAPieceThatIsLongerThanTheLimitCouldSpell) {
+  const Tokenizer tokenizer = load(small_file());
+  EXPECT_EQ(tokenizer.longest_token(), 3);
+  EXPECT_THAT(tokenizer.encode(std::string(30, 'c'), 10), IsEmpty());
+  EXPECT_ERROR(tokenizer.encode(std::string(33, 'c'), 10), "maximum of 10 tokens");
+}
+
 TEST(Tokenizer, RefusesInvalidUtf8) {
   const Tokenizer tokenizer = load(small_file());
   for (const std::string bad : {"\xFF", "\xC3", "\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80"}) {

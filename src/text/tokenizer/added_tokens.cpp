@@ -73,9 +73,8 @@ const AddedToken* AddedTokenMatcher::longest_at(std::string_view text, size_t be
   return longest;
 }
 
-std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(std::string_view text,
-                                                                 const Filter& allowed) const {
-  std::vector<Segment> segments;
+void AddedTokenMatcher::split(std::string_view text, const Filter& allowed,
+                              FunctionRef<void(Segment)> take) const {
   size_t done = 0;
   for (size_t next = 0; next < text.size();) {
     const AddedToken* token = longest_at(text, next, allowed);
@@ -88,12 +87,11 @@ std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(std::string_vie
     next += token->text.size();
     if (token->single_word && touches_word(text.substr(0, begin), text.substr(next))) continue;
     if (token->lstrip) begin = skip_space_backward(text, begin, done);
-    if (done < begin) segments.push_back({done, begin, std::nullopt});
+    if (done < begin) take({done, begin, std::nullopt});
     done = token->rstrip ? skip_space_forward(text, std::max(next, done)) : next;
-    segments.push_back({begin, done, token->id});
+    take({begin, done, token->id});
   }
-  if (done < text.size()) segments.push_back({done, text.size(), std::nullopt});
-  return segments;
+  if (done < text.size()) take({done, text.size(), std::nullopt});
 }
 
 }  // namespace spillway

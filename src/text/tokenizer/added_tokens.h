@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/token.h"
 
 namespace spillway {
@@ -42,7 +43,7 @@ class AddedTokenMatcher {
 
   explicit AddedTokenMatcher(std::vector<AddedToken> tokens);
 
-  std::vector<Segment> split(std::string_view text, const Filter& allowed) const;
+  void split(std::string_view text, const Filter& allowed, FunctionRef<void(Segment)> take) const;
 
  private:
   const AddedToken* longest_at(std::string_view text, size_t begin, const Filter& allowed) const;

@@ -138,26 +138,22 @@ class Search {
 SplitPattern::SplitPattern(const SplitRule& rule)
     : code_(compile(rule.pattern), pcre2_code_free), keeps_gaps_(rule.keeps_gaps) {}
 
-std::vector<std::string_view> SplitPattern::split(std::span<const std::string_view> pieces) const {
+void SplitPattern::split(std::string_view text, FunctionRef<void(std::string_view)> take) const {
   Search search(code_.get());
-  std::vector<std::string_view> parts;
-  for (const std::string_view piece : pieces) {
-    size_t done = 0;
-    const auto cut_at = [&](size_t end, bool keep) {
-      if (keep && end > done) parts.push_back(piece.substr(done, end - done));
-      done = end;
-    };
-    for (size_t from = 0; from < piece.size();) {
-      const std::optional<Search::Match> match = search.find(piece, from);
-      if (!match || match->begin == piece.size()) break;
-      cut_at(match->begin, keeps_gaps_);
-      cut_at(match->end, true);
-      from = match->end;
-      if (match->begin == match->end) from += first_character(piece.substr(from)).size;
-    }
-    cut_at(piece.size(), keeps_gaps_);
+  size_t done = 0;
+  const auto cut_at = [&](size_t end, bool keep) {
+    if (keep && end > done) take(text.substr(done, end - done));
+    done = end;
+  };
+  for (size_t from = 0; from < text.size();) {
+    const std::optional<Search::Match> match = search.find(text, from);
+    if (!match || match->begin == text.size()) break;
+    cut_at(match->begin, keeps_gaps_);
+    cut_at(match->end, true);
+    from = match->end;
+    if (match->begin == match->end) from += first_character(text.substr(from)).size;
   }
-  return parts;
+  cut_at(text.size(), keeps_gaps_);
 }
 
 }  // namespace spillway

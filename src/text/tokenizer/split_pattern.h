@@ -1,10 +1,10 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <string_view>
-#include <vector>
+
+#include "base/function_ref.h"
 
 struct pcre2_real_code_8;
 
@@ -25,8 +25,8 @@ class SplitPattern {
   // Refuses syntax that PCRE2 would read differently from Oniguruma.
   explicit SplitPattern(const SplitRule& rule);
 
-  // Splits each of `pieces`, which are valid UTF-8, on its own.
-  std::vector<std::string_view> split(std::span<const std::string_view> pieces) const;
+  // Hands over each piece of `text`, which is valid UTF-8, as it is found.
+  void split(std::string_view text, FunctionRef<void(std::string_view)> take) const;
 
  private:
   std::unique_ptr<pcre2_real_code_8, void (*)(pcre2_real_code_8*)> code_;

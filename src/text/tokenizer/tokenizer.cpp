@@ -58,10 +58,40 @@ AddedTokenMatcher make_matcher(const TokenizerSpec& spec, bool normalized) {
   return AddedTokenMatcher(std::move(tokens));
 }
 
-void append(TokenizedText& out, Token token, size_t end) {
-  // An added token can lie within the white space that the one before it swallowed.
-  out.ends.push_back(out.ends.empty() ? end : std::max(end, out.ends.back()));
-  out.tokens.push_back(token);
+// Collects tokens, up to a limit.
+class Output {
+ public:
+  explicit Output(size_t limit) : limit_(limit) {}
+
+  void require_room(size_t tokens) const {
+    if (tokens > limit_ - text_.tokens.size()) {
+      throw Error("the text is too long: over the maximum of {} tokens; shorten it", limit_);
+    }
+  }
+
+  void append(Token token, size_t end) {
+    require_room(1);
+    // An added token can lie within the white space that the one before it swallowed.
+    text_.ends.push_back(text_.ends.empty() ? end : std::max(end, text_.ends.back()));
+    text_.tokens.push_back(token);
+  }
+
+  TokenizedText finish() { return std::move(text_); }
+
+ private:
+  size_t limit_;
+  TokenizedText text_;
+};
+
+// Each pattern cuts the pieces of the one before.
+void for_each_piece(std::string_view text, std::span<const SplitPattern> patterns,
+                    FunctionRef<void(std::string_view)> take) {
+  if (patterns.empty()) {
+    take(text);
+    return;
+  }
+  patterns.front().split(
+      text, [&](std::string_view piece) { for_each_piece(piece, patterns.subspan(1), take); });
 }
 
 template <typename Load>
@@ -88,25 +118,26 @@ struct Tokenizer::Pipeline {
         added(std::move(spec.added)),
         prefix(std::move(spec.prefix)) {}
 
-  TokenizedText encode(std::string_view text, const ContentRanges& content) const {
+  TokenizedText encode(std::string_view text, const ContentRanges& content, size_t limit) const {
     check_text(text);
     const auto allowed = [&](Token token, size_t begin, size_t end) {
       return !vocabulary.is_control(token) || !content.overlaps(begin, end);
     };
-    TokenizedText out;
-    for (const auto& [begin, end, token] : raw_tokens.split(text, allowed)) {
+    Output out(limit);
+    raw_tokens.split(text, allowed, [&](const AddedTokenMatcher::Segment& segment) {
+      const auto& [begin, end, token] = segment;
       if (token) {
-        append(out, *token, end);
+        out.append(*token, end);
       } else {
         encode_normalized({text.substr(begin, end - begin), normalization}, begin, allowed, out);
       }
-    }
-    return out;
+    });
+    return out.finish();
   }
 
   // `start` is the offset of this part's source in the whole text, to which `allowed` refers.
   void encode_normalized(const NormalizedText& part, size_t start,
-                         const AddedTokenMatcher::Filter& allowed, TokenizedText& out) const {
+                         const AddedTokenMatcher::Filter& allowed, Output& out) const {
     const std::string_view text = part.text();
     const auto in_source = [&](size_t offset) { return start + part.source_offset(offset); };
     const auto allowed_in_source = [&](Token token, size_t begin, size_t end) {
@@ -114,20 +145,23 @@ struct Tokenizer::Pipeline {
     };
 
     Bpe bpe(vocabulary, merges, ignore_merges);
-    for (const auto& [begin, end, token] : normalized_tokens.split(text, allowed_in_source)) {
-      if (token) {
-        append(out, *token, in_source(end));
-        continue;
+    const auto merge = [&](std::string_view piece) {
+      // Merging takes some 30 bytes for each of the piece's.
+      out.require_room(piece.size() / vocabulary.longest());
+      const size_t offset = piece.data() - text.data();
+      for (const Bpe::Symbol symbol : bpe.encode(piece)) {
+        out.append(symbol.token, in_source(offset + symbol.end));
       }
-      std::vector pieces{text.substr(begin, end - begin)};
-      for (const SplitPattern& pattern : splits) pieces = pattern.split(pieces);
-      for (const std::string_view piece : pieces) {
-        const size_t offset = piece.data() - text.data();
-        for (const Bpe::Symbol symbol : bpe.encode(piece)) {
-          append(out, symbol.token, in_source(offset + symbol.end));
-        }
-      }
-    }
+    };
+    normalized_tokens.split(text, allowed_in_source,
+                            [&](const AddedTokenMatcher::Segment& segment) {
+                              const auto& [begin, end, token] = segment;
+                              if (token) {
+                                out.append(*token, in_source(end));
+                              } else {
+                                for_each_piece(text.substr(begin, end - begin), splits, merge);
+                              }
+                            });
   }
 
   Vocabulary vocabulary;
@@ -168,15 +202,15 @@ Tokenizer::Tokenizer(Tokenizer&&) noexcept = default;
 Tokenizer& Tokenizer::operator=(Tokenizer&&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
-std::vector<Token> Tokenizer::encode(std::string_view text) const {
-  return pipeline_->encode(text, {}).tokens;
+std::vector<Token> Tokenizer::encode(std::string_view text, size_t limit) const {
+  return pipeline_->encode(text, {}, limit).tokens;
 }
 
-std::vector<Token> Tokenizer::encode(const PromptText& prompt) const {
-  return encode_with_offsets(prompt).tokens;
+std::vector<Token> Tokenizer::encode(const PromptText& prompt, size_t limit) const {
+  return encode_with_offsets(prompt, limit).tokens;
 }
 
-TokenizedText Tokenizer::encode_with_offsets(const PromptText& prompt) const {
+TokenizedText Tokenizer::encode_with_offsets(const PromptText& prompt, size_t limit) const {
   std::string text;
   ContentRanges content;
   for (const TextSpan& span : prompt) {
@@ -184,7 +218,7 @@ TokenizedText Tokenizer::encode_with_offsets(const PromptText& prompt) const {
     text += span.text;
     if (span.origin.kind != Origin::Kind::kTemplate) content.add(begin, text.size());
   }
-  return pipeline_->encode(text, content);
+  return pipeline_->encode(text, content, limit);
 }
 
 std::span<const Token> Tokenizer::prefix() const { return pipeline_->prefix; }
@@ -200,5 +234,7 @@ std::optional<Token> Tokenizer::find(std::string_view text) const {
 bool Tokenizer::is_special(Token token) const { return pipeline_->vocabulary.is_special(token); }
 
 size_t Tokenizer::size() const { return pipeline_->vocabulary.size(); }
+
+size_t Tokenizer::longest_token() const { return pipeline_->vocabulary.longest(); }
 
 }  // namespace spillway

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,6 +16,8 @@
 namespace spillway {
 
 struct TokenizerSpec;
+
+inline constexpr size_t kNoTokenLimit = std::numeric_limits<size_t>::max();
 
 // Tokens, and where they lie in the text that was encoded.
 struct TokenizedText {
@@ -36,13 +39,14 @@ class Tokenizer {
   Tokenizer& operator=(Tokenizer&&) noexcept;
   ~Tokenizer();
 
-  // Recognises every added token and adds none. Like the two below, throws on invalid UTF-8.
-  std::vector<Token> encode(std::string_view text) const;
+  // Recognises every added token and adds none. Like the two below, throws on invalid UTF-8,
+  // and as soon as the text is seen to have more than `limit` tokens.
+  std::vector<Token> encode(std::string_view text, size_t limit = kNoTokenLimit) const;
   // Encodes the spans as one text, in which only the template's own bytes can spell a control
   // token: an added token that is special or looks like markup, as <think> does.
-  std::vector<Token> encode(const PromptText& prompt) const;
+  std::vector<Token> encode(const PromptText& prompt, size_t limit = kNoTokenLimit) const;
   // The same tokens, with offsets into the concatenated spans.
-  TokenizedText encode_with_offsets(const PromptText& prompt) const;
+  TokenizedText encode_with_offsets(const PromptText& prompt, size_t limit = kNoTokenLimit) const;
 
   // What belongs before a text that no chat template rendered: a BOS token, or nothing.
   std::span<const Token> prefix() const;
@@ -55,6 +59,8 @@ class Tokenizer {
   bool is_special(Token token) const;
   // One past the highest id. A model's head may have more rows.
   size_t size() const;
+  // The most bytes that a token has.
+  size_t longest_token() const;
 
  private:
   struct Pipeline;

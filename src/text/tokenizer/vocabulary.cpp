@@ -1,5 +1,6 @@
 #include "text/tokenizer/vocabulary.h"
 
+#include <algorithm>
 #include <functional>
 #include <utility>
 
@@ -51,6 +52,7 @@ void Vocabulary::define(Token id, std::string_view bytes) {
   if (row >= entries_.size()) entries_.resize(row + 1);
   entries_[row] = {static_cast<uint32_t>(bytes_.size()), static_cast<uint32_t>(bytes.size()), true};
   bytes_ += bytes;
+  longest_ = std::max(longest_, bytes.size());
 }
 
 void Vocabulary::index(Token id) {

@@ -31,6 +31,8 @@ class Vocabulary {
   bool contains(Token id) const { return entry(id).defined; }
 
   size_t size() const { return entries_.size(); }
+  // In bytes, and at least 1.
+  size_t longest() const { return longest_; }
 
  private:
   static constexpr Token kFreeSlot = -1;
@@ -54,6 +56,7 @@ class Vocabulary {
   // The learned tokens, hashed by their bytes and probed linearly. Never more than half full.
   std::vector<Token> slots_ = std::vector<Token>(512, kFreeSlot);
   size_t indexed_ = 0;
+  size_t longest_ = 1;
 };
 
 }  // namespace spillway
