@@ -48,7 +48,11 @@ Progress ProgressBar::callback() {
 }
 
 DownloadProgress ProgressBar::download_callback() {
-  return [show = callback()](std::string_view /*file*/, uint64_t done, uint64_t total) {
+  return [this, show = callback()](std::string_view stage, uint64_t done, uint64_t total) {
+    if (stage != label_) {
+      label_ = stage;
+      first_drawn_.reset();
+    }
     show(done, total);
   };
 }

@@ -19,7 +19,7 @@ struct PullFlags {
 };
 
 int run(const PullFlags& flags) {
-  ProgressBar bar(flags.verify ? "Verifying" : "Downloading", ProgressBar::Unit::kBytes);
+  ProgressBar bar("Downloading", ProgressBar::Unit::kBytes);
   const std::filesystem::path path =
       pull(flags.id, HubSettings::from_environment(), flags.verify, bar.download_callback());
   bar.clear();

@@ -1,5 +1,5 @@
 // hub_probe resolve|pull|verify MODEL
-// Prints each report of progress as "done total file", and last the model's path.
+// Prints each report of progress as "done total stage", and last the model's path.
 
 #include <fmt/format.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -14,8 +14,8 @@
 namespace spillway {
 namespace {
 
-void print_progress(std::string_view file, uint64_t done, uint64_t total) {
-  fmt::print("{} {} {}\n", done, total, file);
+void print_progress(std::string_view stage, uint64_t done, uint64_t total) {
+  fmt::print("{} {} {}\n", done, total, stage);
   std::fflush(stdout);
 }
 

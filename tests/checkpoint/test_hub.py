@@ -303,6 +303,8 @@ def test_verify_replaces_a_damaged_file(client, hub, name):
     assert contents(client.run("verify")) == NEEDED
     assert f"{name}: damaged" in client.warnings
     assert len(hub.downloads("config.json")) == 1
+    assert client.progress[0].endswith(" Verifying")
+    assert f"{len(NEEDED[name])} {len(NEEDED[name])} Downloading" in client.progress
 
 
 def test_a_shortened_file_is_replaced_without_verify(client):

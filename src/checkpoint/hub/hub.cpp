@@ -94,7 +94,7 @@ class HubModel {
   // Returns whether there were any.
   bool remove_damaged(const std::string& commit, std::span<const RepoFile> files) const {
     bool any = false;
-    for_each_file(files, [&](const RepoFile& file, const Progress& progress) {
+    for_each_file("Verifying", files, [&](const RepoFile& file, const Progress& progress) {
       const fs::path path = cache_.find(commit, file);
       if (path.empty()) return;
       if (file.hash().empty()) {
@@ -117,7 +117,7 @@ class HubModel {
     std::ranges::copy_if(files, std::back_inserter(missing),
                          [&](const RepoFile& file) { return cache_.find(commit, file).empty(); });
     check_free_space(missing);
-    for_each_file(missing, [&](const RepoFile& file, const Progress& progress) {
+    for_each_file("Downloading", missing, [&](const RepoFile& file, const Progress& progress) {
       const std::string url = fmt::format("{}/{}/resolve/{}/{}", http.endpoint(), id_.repo(),
                                           commit, escape_path(file.name));
       download_blob(http, url, id_.repo() + "/" + file.name, cache_, file, progress);
@@ -138,14 +138,14 @@ class HubModel {
   }
 
   // Turns the progress of each file into that of them all.
-  void for_each_file(std::span<const RepoFile> files,
+  void for_each_file(std::string_view stage, std::span<const RepoFile> files,
                      const std::function<void(const RepoFile&, const Progress&)>& work) const {
     uint64_t total = 0;
     for (const RepoFile& file : files) total += file.size;
     uint64_t earlier = 0;
     for (const RepoFile& file : files) {
       const Progress report = [&](uint64_t done, uint64_t /*of*/) {
-        if (progress_) progress_(file.name, earlier + std::min(done, file.size), total);
+        if (progress_) progress_(stage, earlier + std::min(done, file.size), total);
       };
       report(0, file.size);
       work(file, report);

@@ -28,9 +28,9 @@ struct HubSettings {
   static HubSettings from_environment();
 };
 
-// Told which file is being downloaded or verified, and how many bytes of all such files are done.
-// May be empty. It may throw to stop; what has arrived is kept for the next time.
-using DownloadProgress = std::function<void(std::string_view file, uint64_t done, uint64_t total)>;
+// Told the stage, "Verifying" or "Downloading", and how many bytes of its files are done. May be
+// empty. It may throw to stop; what has arrived is kept for the next time.
+using DownloadProgress = std::function<void(std::string_view stage, uint64_t done, uint64_t total)>;
 
 // What to open for `model`: itself if it is an existing path, else the snapshot folder or GGUF
 // file of a hub id. The network is used only if the cache lacks part of the model.
