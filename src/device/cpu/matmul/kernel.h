@@ -29,16 +29,16 @@ struct MatmulKernel {
 };
 
 // This machine's best kernel for each format, defined in the file of the format's name.
-MatmulKernel kernel_for(formats::F32);
-MatmulKernel kernel_for(formats::F16);
-MatmulKernel kernel_for(formats::Bf16);
-MatmulKernel kernel_for(formats::Fp8);
-MatmulKernel kernel_for(formats::Nvfp4);
-MatmulKernel kernel_for(formats::Q40);
-MatmulKernel kernel_for(formats::Q80);
-MatmulKernel kernel_for(formats::Q4K);
-MatmulKernel kernel_for(formats::Q5K);
-MatmulKernel kernel_for(formats::Q6K);
+MatmulKernel kernel_for(formats::F32 format);
+MatmulKernel kernel_for(formats::F16 format);
+MatmulKernel kernel_for(formats::Bf16 format);
+MatmulKernel kernel_for(formats::Fp8 format);
+MatmulKernel kernel_for(formats::Nvfp4 format);
+MatmulKernel kernel_for(formats::Q40 format);
+MatmulKernel kernel_for(formats::Q80 format);
+MatmulKernel kernel_for(formats::Q4K format);
+MatmulKernel kernel_for(formats::Q5K format);
+MatmulKernel kernel_for(formats::Q6K format);
 
 // Takes any format and leaves activations in F32. Slow.
 MatmulKernel reference_kernel();
