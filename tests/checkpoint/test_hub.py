@@ -80,8 +80,8 @@ class Client:
     def start_until_shard_has(self, size):
         process = self.start("pull")
         for line in process.stdout:
-            done, total, name = line.rstrip("\n").split(" ", 2)
-            if name == SHARD and int(total) - int(done) == SHARD_SIZE - size:
+            done, total, _ = line.split(" ", 2)
+            if int(total) - int(done) == SHARD_SIZE - size:  # the shard comes last
                 return process
         raise AssertionError(process.stderr.read())
 
