@@ -20,7 +20,7 @@ spillway_layer(experts PUBLIC spillway::device spillway::checkpoint PRIVATE PkgC
 spillway_layer(models PUBLIC spillway::experts spillway::state)
 spillway_layer(engine PUBLIC spillway::models)
 spillway_layer(chat PUBLIC spillway::engine spillway::text)
-spillway_layer(bench PUBLIC spillway::engine)
+spillway_layer(bench PUBLIC spillway::engine PRIVATE LibLZMA::LibLZMA)
 spillway_layer(cli PUBLIC spillway::chat spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
 
 set_property(SOURCE src/cli/command.cpp PROPERTY COMPILE_DEFINITIONS

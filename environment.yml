@@ -18,4 +18,5 @@ dependencies:
   - pcre2
   - libutf8proc
   - libedit
+  - liblzma-devel
   - gtest
