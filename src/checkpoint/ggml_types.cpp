@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/error.h"
+
 namespace spillway {
 namespace {
 
@@ -54,6 +56,13 @@ constexpr auto kGgmlTypes = std::to_array<GgmlType>({
 const TensorType* find_ggml_type(uint32_t id) {
   const auto* found = std::ranges::find(kGgmlTypes, id, &GgmlType::id);
   return found == kGgmlTypes.end() ? nullptr : &found->type;
+}
+
+uint32_t ggml_type_id(Encoding encoding) {
+  const auto* found = std::ranges::find_if(
+      kGgmlTypes, [&](const GgmlType& entry) { return entry.type.encoding == encoding; });
+  require(found != kGgmlTypes.end(), "ggml has the encoding");
+  return found->id;
 }
 
 }  // namespace spillway

@@ -9,4 +9,7 @@ namespace spillway {
 // The type that a GGUF file means by `id`, or null if ggml defines none.
 const TensorType* find_ggml_type(uint32_t id);
 
+// The reverse, for an encoding that ggml has.
+uint32_t ggml_type_id(Encoding encoding);
+
 }  // namespace spillway

@@ -88,7 +88,9 @@ Command speed_command() {
 }  // namespace
 
 Command bench_command() {
-  return {.name = "bench", .summary = "Measure this machine", .subcommands = {speed_command()}};
+  return {.name = "bench",
+          .summary = "Measure this machine",
+          .subcommands = {speed_command(), bench_synth_command()}};
 }
 
 }  // namespace spillway::cli

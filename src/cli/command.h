@@ -50,6 +50,7 @@ Command plan_command();
 Command pull_command();
 Command score_command();
 Command bench_command();
+Command bench_synth_command();
 
 // The whole program. Reports every failure itself, and returns the exit status.
 int run_program(std::span<char*> arguments);

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-COMMANDS = ["chat", "run", "plan", "pull", "score", "bench speed"]
+COMMANDS = ["chat", "run", "plan", "pull", "score", "bench speed", "bench synth"]
 
 
 def test_version_is_the_projects(program):

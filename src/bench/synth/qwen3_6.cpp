@@ -1,0 +1,282 @@
+#include <fmt/format.h>
+
+#include <cmath>
+#include <string>
+#include <utility>
+
+#include "bench/synth/models.h"
+#include "bench/synth/storage.h"
+#include "bench/synth/vocabulary.h"
+#include "models/config.h"
+
+namespace spillway::synth {
+namespace {
+
+using enum Encoding;
+
+struct Sizes {
+  size_t layers, hidden, heads, kv_heads, value_heads;
+  size_t width;    // of the dense feed-forward, or of each expert and the shared one
+  size_t experts;  // 0: dense
+};
+
+constexpr Sizes k35B{40, 2048, 16, 2, 32, 512, 256};
+constexpr Sizes k27B{64, 5120, 24, 4, 48, 17408, 0};
+constexpr size_t kVocabulary = 248320;
+constexpr size_t kContext = 262144;
+constexpr size_t kHeadSize = 256;
+constexpr size_t kKeyHeads = 16;
+constexpr size_t kStateSize = 128;
+constexpr size_t kTaps = 4;
+constexpr size_t kTopK = 8;
+constexpr size_t kAttentionInterval = 4;
+
+bool has_attention(size_t layer) { return (layer + 1) % kAttentionInterval == 0; }
+
+// How a release stores one layer, and the matrices outside the layers.
+struct Mix {
+  Storage embedding, head;
+  Storage mixer, values, rates;  // `values` make V; `rates` are the DeltaNet's a and b
+  Storage up, down, expert_up, expert_down;
+};
+using MixOfLayer = Mix (*)(size_t layer);
+
+Mix mix(Storage embedding, Storage head, Storage mixer, Storage rates, Storage ffn) {
+  return {embedding, head, mixer, mixer, rates, ffn, ffn, ffn, ffn};
+}
+
+Mix bf16(size_t /*layer*/) { return {}; }
+Mix fp8(size_t /*layer*/) { return mix({kBf16}, {kBf16}, {kFp8, kBf16}, {kBf16}, {kFp8, kBf16}); }
+Mix nvfp4(size_t /*layer*/) { return mix({kBf16}, {kNvfp4}, {kFp8}, {kBf16}, {kNvfp4}); }
+Mix q8_0(size_t /*layer*/) { return mix({kQ8_0}, {kQ8_0}, {kQ8_0}, {kQ8_0}, {kQ8_0}); }
+
+// Unsloth's UD-Q4_K_M. It has three layers of Q6_K; these are the three that its UD-IQ2_M favours.
+Mix q4_k_m_35b(size_t layer) {
+  Mix result = mix({kQ8_0}, {kQ6K}, {kQ8_0}, {kF32}, {kQ8_0});
+  result.expert_up = {kQ4K};
+  result.expert_down = {layer == 34 || layer >= 38 ? kQ6K : kQ5K};
+  return result;
+}
+
+// llama-quantize's: more bits in the first and last eighth of the layers, and every third between.
+Mix q4_k_m_27b(size_t layer) {
+  Mix result = mix({kQ4K}, {kQ6K}, {kQ4K}, {kQ4K}, {kQ4K});
+  if (layer < 8 || layer >= 56 || layer % 3 == 1) result.values = result.down = {kQ6K};
+  return result;
+}
+
+class Tensors {
+ public:
+  Tensors(const Sizes& sizes, Container container, MixOfLayer mix_of)
+      : sizes_(sizes), container_(container), floats_{is_gguf() ? kF32 : kBf16} {
+    const Name model{"model.language_model.", ""};
+    // Large, so that the token still shows in the last layer's residual, and routing stays varied.
+    add_matrix(list_, in(model + Name{"embed_tokens", "token_embd"}), {kVocabulary, sizes.hidden},
+               mix_of(0).embedding, 4);
+    for (size_t i = 0; i < sizes.layers; ++i) {
+      const Name layer = model + Name{fmt::format("layers.{}.", i), fmt::format("blk.{}.", i)};
+      mix_ = mix_of(i);
+      norm(layer + Name{"input_layernorm", "attn_norm"}, sizes.hidden);
+      has_attention(i) ? attention(layer + Name{"self_attn.", "attn_"})
+                       : delta_net(layer + Name{"linear_attn.", ""});
+      norm(layer + Name{"post_attention_layernorm", "post_attention_norm"}, sizes.hidden);
+      sizes.experts > 0 ? experts(layer + Name{"mlp.", "ffn_"})
+                        : feed_forward(layer + Name{"mlp.", "ffn_"}, "", mix_.up, mix_.down);
+    }
+    norm(model + Name{"norm", "output_norm"}, sizes.hidden);
+    matrix({"lm_head", "output"}, {kVocabulary, sizes.hidden}, mix_.head);
+  }
+
+  std::vector<RandomTensor> take() { return std::move(list_); }
+
+ private:
+  bool is_gguf() const { return container_ == Container::kGguf; }
+  std::string in(const Name& name) const { return name.in(container_); }
+  // Keeps an output as large as the input.
+  static float unit_gain(size_t inputs) { return 1 / std::sqrt(static_cast<float>(inputs)); }
+
+  void floats(const Name& name, std::vector<size_t> shape, Distribution values) {
+    list_.push_back({in(name), std::move(shape), floats_.encoding, values});
+  }
+  void matrix(const Name& module, const std::vector<size_t>& shape, Storage storage) {
+    add_matrix(list_, in(module), shape, storage, unit_gain(shape.back()));
+  }
+  // The model adds 1 to these weights, which a GGUF has done already.
+  void norm(const Name& module, size_t size) {
+    floats(module + ".weight", {size}, {is_gguf() ? 1.0F : 0.0F, 0.05F});
+  }
+
+  void attention(const Name& prefix) {
+    const size_t queries = sizes_.heads * kHeadSize;
+    const size_t keys = sizes_.kv_heads * kHeadSize;
+    matrix(prefix + Name{"q_proj", "q"}, {2 * queries, sizes_.hidden}, mix_.mixer);  // and gates
+    matrix(prefix + Name{"k_proj", "k"}, {keys, sizes_.hidden}, mix_.mixer);
+    matrix(prefix + Name{"v_proj", "v"}, {keys, sizes_.hidden}, mix_.values);
+    matrix(prefix + Name{"o_proj", "output"}, {sizes_.hidden, queries}, mix_.mixer);
+    norm(prefix + "q_norm", kHeadSize);
+    norm(prefix + "k_norm", kHeadSize);
+  }
+
+  void delta_net(const Name& prefix) {
+    const size_t heads = sizes_.value_heads;
+    const size_t values = heads * kStateSize;
+    const size_t channels = 2 * kKeyHeads * kStateSize + values;
+    matrix(prefix + Name{"in_proj_qkv", "attn_qkv"}, {channels, sizes_.hidden}, mix_.values);
+    matrix(prefix + Name{"in_proj_z", "attn_gate"}, {values, sizes_.hidden}, mix_.mixer);
+    matrix(prefix + Name{"in_proj_a", "ssm_alpha"}, {heads, sizes_.hidden}, mix_.rates);
+    matrix(prefix + Name{"in_proj_b", "ssm_beta"}, {heads, sizes_.hidden}, mix_.rates);
+    matrix(prefix + Name{"out_proj", "ssm_out"}, {sizes_.hidden, values}, mix_.mixer);
+    matrix(prefix + Name{"conv1d", "ssm_conv1d"},
+           is_gguf() ? std::vector{channels, kTaps} : std::vector<size_t>{channels, 1, kTaps},
+           floats_);
+    // A GGUF holds -exp(A_log).
+    floats(prefix + Name{"A_log", "ssm_a"}, {heads}, {is_gguf() ? -1.0F : 0.0F, 0.1F});
+    floats(prefix + Name{"dt_bias", "ssm_dt.bias"}, {heads}, {-2, 0.5F});
+    floats(prefix + Name{"norm.weight", "ssm_norm.weight"}, {kStateSize}, {1, 0.05F});
+  }
+
+  void feed_forward(const Name& prefix, const char* gguf_suffix, Storage up, Storage down,
+                    const std::vector<size_t>& stack = {}) {
+    const auto add = [&](const char* part, size_t rows, size_t cols, Storage storage) {
+      std::vector<size_t> shape = stack;
+      shape.insert(shape.end(), {rows, cols});
+      matrix(prefix + part + Name{"_proj", gguf_suffix}, shape, storage);
+    };
+    add("gate", sizes_.width, sizes_.hidden, up);
+    add("up", sizes_.width, sizes_.hidden, up);
+    add("down", sizes_.hidden, sizes_.width, down);
+  }
+
+  void experts(const Name& prefix) {
+    const size_t count = sizes_.experts;
+    const size_t hidden = sizes_.hidden;
+    const size_t width = sizes_.width;
+    matrix(prefix + Name{"gate", "gate_inp"}, {count, hidden}, floats_);
+    matrix(prefix + Name{"shared_expert_gate", "gate_inp_shexp"},
+           is_gguf() ? std::vector{hidden} : std::vector<size_t>{1, hidden}, floats_);
+    feed_forward(prefix + Name{"shared_expert.", ""}, "_shexp", mix_.up, mix_.down);
+    if (is_gguf()) {
+      feed_forward(prefix, "_exps", mix_.expert_up, mix_.expert_down, {count});
+    } else if (mix_.expert_up.encoding == kBf16) {
+      floats(prefix + "experts.gate_up_proj", {count, 2 * width, hidden}, {0, unit_gain(hidden)});
+      floats(prefix + "experts.down_proj", {count, hidden, width}, {0, unit_gain(width)});
+    } else {
+      for (size_t i = 0; i < count; ++i) {
+        feed_forward(prefix + Name{fmt::format("experts.{}.", i), ""}, "", mix_.expert_up,
+                     mix_.expert_down);
+      }
+    }
+  }
+
+  Sizes sizes_;
+  Container container_;
+  Storage floats_;  // for what no release quantises
+  Mix mix_;
+  std::vector<RandomTensor> list_;
+};
+
+Json config(const Sizes& sizes) {
+  const bool dense = sizes.experts == 0;
+  const std::string type = dense ? "qwen3_5" : "qwen3_5_moe";
+  Json text{{"model_type", type + "_text"},
+            {"dtype", "bfloat16"},
+            {"num_hidden_layers", sizes.layers},
+            {"hidden_size", sizes.hidden},
+            {"vocab_size", kVocabulary},
+            {"max_position_embeddings", kContext},
+            {"rms_norm_eps", 1e-6},
+            {"num_attention_heads", sizes.heads},
+            {"num_key_value_heads", sizes.kv_heads},
+            {"head_dim", kHeadSize},
+            {"rope_parameters",
+             {{"mrope_interleaved", true},
+              {"mrope_section", {11, 11, 10}},
+              {"partial_rotary_factor", 0.25},
+              {"rope_theta", 10'000'000},
+              {"rope_type", "default"}}},
+            {"linear_num_key_heads", kKeyHeads},
+            {"linear_num_value_heads", sizes.value_heads},
+            {"linear_key_head_dim", kStateSize},
+            {"linear_value_head_dim", kStateSize},
+            {"linear_conv_kernel_dim", kTaps},
+            {dense ? "intermediate_size" : "moe_intermediate_size", sizes.width}};
+  if (!dense) {
+    text.update({{"shared_expert_intermediate_size", sizes.width},
+                 {"num_experts", sizes.experts},
+                 {"num_experts_per_tok", kTopK}});
+  }
+  for (size_t i = 0; i < sizes.layers; ++i) {
+    text["layer_types"].push_back(has_attention(i) ? "full_attention" : "linear_attention");
+  }
+  const char* architecture =
+      dense ? "Qwen3_5ForConditionalGeneration" : "Qwen3_5MoeForConditionalGeneration";
+  return {{"architectures", Json::array({architecture})},
+          {"model_type", type},
+          {"tie_word_embeddings", false},
+          {"text_config", text}};
+}
+
+Json metadata(const Sizes& sizes) {
+  const bool dense = sizes.experts == 0;
+  Json settings{{"block_count", sizes.layers},
+                {"embedding_length", sizes.hidden},
+                {"context_length", kContext},
+                {"full_attention_interval", kAttentionInterval},
+                {"attention.layer_norm_rms_epsilon", 1e-6},
+                {"attention.head_count", sizes.heads},
+                {"attention.head_count_kv", sizes.kv_heads},
+                {"attention.key_length", kHeadSize},
+                {"attention.value_length", kHeadSize},
+                {"rope.freq_base", 1e7},
+                {"rope.dimension_count", kHeadSize / 4},
+                {"rope.dimension_sections", {11, 11, 10, 0}},
+                {"ssm.group_count", kKeyHeads},
+                {"ssm.time_step_rank", sizes.value_heads},
+                {"ssm.state_size", kStateSize},
+                {"ssm.inner_size", sizes.value_heads * kStateSize},
+                {"ssm.conv_kernel", kTaps},
+                {dense ? "feed_forward_length" : "expert_feed_forward_length", sizes.width}};
+  if (!dense) {
+    settings.update({{"expert_shared_feed_forward_length", sizes.width},
+                     {"expert_count", sizes.experts},
+                     {"expert_used_count", kTopK}});
+  }
+  const char* architecture = dense ? "qwen35" : "qwen35moe";
+  Json result{{"general.architecture", architecture}};
+  for (const auto& [key, value] : settings.items()) {
+    result[fmt::format("{}.{}", architecture, key)] = value;
+  }
+  result.update(placeholder_vocabulary(kVocabulary, "qwen35"));
+  return result;
+}
+
+Recipe recipe(Sizes sizes, size_t layers, Container container, MixOfLayer mix_of) {
+  sizes.layers = layers;
+  Recipe result{container, container == Container::kGguf ? metadata(sizes) : config(sizes),
+                Tensors(sizes, container, mix_of).take()};
+  if (Json quantization = quantization_config(result.tensors); !quantization.is_null()) {
+    result.config["quantization_config"] = std::move(quantization);
+  }
+  return result;
+}
+
+NamedModel model(std::string_view name, const Sizes& sizes, MixOfLayer q4_k_m) {
+  using enum Container;
+  const auto release = [&](std::string_view encoding, Container container, MixOfLayer mix_of) {
+    return Release{encoding,
+                   [=](size_t layers) { return recipe(sizes, layers, container, mix_of); }};
+  };
+  return {name,
+          sizes.layers,
+          {release("bf16", kSafetensors, bf16), release("fp8", kSafetensors, fp8),
+           release("nvfp4", kSafetensors, nvfp4), release("q4_k_m", kGguf, q4_k_m),
+           release("q8_0", kGguf, q8_0)}};
+}
+
+}  // namespace
+
+// Both without the vision tower and the MTP head.
+NamedModel qwen3_6_35b_a3b() { return model("qwen3.6-35b-a3b", k35B, q4_k_m_35b); }
+NamedModel qwen3_6_27b() { return model("qwen3.6-27b", k27B, q4_k_m_27b); }
+
+}  // namespace spillway::synth

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bench/synth/recipe.h"
+
+// The tensors and the settings with which publishers store quantised matrices.
+namespace spillway::synth {
+
+// NVFP4 is ModelOpt's. So is FP8, with one scale for the matrix, unless it has `block_scales`.
+struct Storage {
+  Encoding encoding = Encoding::kBf16;
+  std::optional<Encoding> block_scales;  // one for each 128 x 128
+};
+
+// Adds MODULE.weight and its scales, which together give values of this deviation around zero.
+void add_matrix(std::vector<RandomTensor>& tensors, const std::string& module,
+                const std::vector<size_t>& shape, Storage storage, float deviation);
+
+// What config.json says about these tensors. Null if none is FP8 or NVFP4.
+Json quantization_config(std::span<const RandomTensor> tensors);
+
+}  // namespace spillway::synth
