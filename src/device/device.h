@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "base/error.h"
 #include "device/operands.h"
 #include "device/rows.h"
 
@@ -19,19 +20,30 @@ class Buffer {
   float* floats() const { return reinterpret_cast<float*>(data()); }
 };
 
+// A device has no room for an allocation. It is still sound, and may have room later.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 // Where arithmetic happens. Model families are written once, against this.
 //
 // Operations take effect in the order of their calls and allocate nothing. Only those that write
-// host memory need have finished when they return. What a row gets never depends on the other rows
-// of a call, so neither chunking nor batching can change an answer.
+// host memory need have finished when they return, but all are done with the host memory that they
+// read. On the CPU, what a row gets never depends on the other rows of a call, so neither chunking
+// nor batching can change an answer. On a GPU they change only its rounding.
 class Device {
  public:
   virtual ~Device() = default;
 
   // The memory that the device uses for its own work.
   virtual size_t overhead_bytes() const = 0;
+  // How many rows of a step it is best given at a time.
+  virtual size_t tile_rows() const = 0;
+  // An allocation takes up to the next multiple of this.
+  virtual size_t allocation_unit() const = 0;
 
-  // Zeroed, and aligned for any operation.
+  // Zeroed by the time that it returns, and aligned for any operation. May throw OutOfMemory.
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
   virtual void download(const void* from, std::span<std::byte> to) = 0;

@@ -20,6 +20,8 @@ class CpuDevice final : public Device {
   static std::string_view instruction_set();
 
   size_t overhead_bytes() const override;
+  size_t tile_rows() const override { return 256; }
+  size_t allocation_unit() const override { return Mapping::kPage; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override;
   void upload(std::span<const std::byte> from, void* to) override;

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "device/device.h"
+
+namespace spillway {
+
+// Keeps a range of host memory locked, so that a device can read it without the CPU's help.
+class Pin {
+ public:
+  virtual ~Pin() = default;
+};
+
+// A device with memory of its own at the far end of a link. It works behind the host's back on two
+// queues, each in order: one for Device's operations, and one for transfers that overlap them.
+//
+// Destroying a Buffer or a Pin waits for both queues. That, and free_memory(), may be done on any
+// thread, also while the device is in use.
+class Accelerator : public Device {
+ public:
+  enum class Queue : uint8_t { kCompute, kTransfer };
+
+  // A point in a queue's work. The default one has always passed.
+  struct Mark {
+    Queue queue = Queue::kCompute;
+    uint64_t serial = 0;  // rises along the queue
+  };
+
+  struct Facts {
+    std::string name;      // for people
+    std::string identity;  // changes with the card or its driver
+    uint64_t total_memory = 0;
+  };
+
+  virtual const Facts& facts() const = 0;
+  // What no program has taken.
+  virtual uint64_t free_memory() const = 0;
+
+  // Null if the system refuses. `memory` is whole pages, and overlaps no other Pin.
+  virtual std::unique_ptr<Pin> pin(std::span<std::byte> memory) = 0;
+  // Queues a copy. `from` lies within one Pin or outside all, and must not change until a later
+  // mark has passed. Outside a Pin it goes through bounded staging, which holds up the host.
+  virtual void transfer(std::span<const std::byte> from, void* to) = 0;
+
+  // The end of what has been queued so far.
+  virtual Mark mark(Queue queue) = 0;
+  virtual bool passed(Mark mark) = 0;
+  // Holds up the host, or whatever is put in a queue from now on, until the mark has passed.
+  virtual void wait(Mark mark) = 0;
+  virtual void wait_in(Queue queue, Mark mark) = 0;
+  // Between two passed marks of the transfer queue. Nothing if they are too old to be remembered.
+  virtual std::optional<double> seconds_between(Mark first, Mark second) = 0;
+};
+
+}  // namespace spillway

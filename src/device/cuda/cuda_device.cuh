@@ -1,0 +1,113 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <array>
+#include <memory>
+#include <span>
+
+#include "base/byte_size.h"
+#include "device/accelerator.h"
+
+namespace spillway::cuda {
+
+// Throws an Error that names the call, unless it succeeded.
+void check(cudaError_t status, const char* call);
+
+// The shape of a kernel's launch.
+struct Grid {
+  dim3 blocks;
+  unsigned threads;
+  size_t shared_bytes = 0;
+};
+
+// Each operation is defined in the file of its name.
+class CudaDevice final : public Accelerator {
+ public:
+  static constexpr size_t kTileRows = 1024;
+  static constexpr size_t kScratchBytes = 48 * kMiB;
+  static constexpr size_t kMaxStagedBytes = 256 * kKiB;
+  // What a block may have on every supported card.
+  static constexpr size_t kMaxSharedBytes = 99 * kKiB;
+
+  CudaDevice(int card, bool reference);
+  ~CudaDevice() override;
+
+  const Facts& facts() const override { return facts_; }
+  uint64_t free_memory() const override;
+  size_t overhead_bytes() const override;
+  size_t tile_rows() const override { return kTileRows; }
+  size_t allocation_unit() const override { return 2 * kMiB; }
+
+  std::unique_ptr<Buffer> allocate(size_t bytes) override;
+  void upload(std::span<const std::byte> from, void* to) override;
+  void download(const void* from, std::span<std::byte> to) override;
+  void copy(const void* from, void* to, size_t bytes) override;
+  void zero(void* to, size_t bytes) override;
+
+  std::unique_ptr<Pin> pin(std::span<std::byte> memory) override;
+  void transfer(std::span<const std::byte> from, void* to) override;
+  Mark mark(Queue queue) override;
+  bool passed(Mark mark) override;
+  void wait(Mark mark) override;
+  void wait_in(Queue queue, Mark mark) override;
+  std::optional<double> seconds_between(Mark first, Mark second) override;
+
+  void linear(Rows x, std::span<const Projection> projections) override;
+  void rms_norm(Rows x, const float* weight, float epsilon, Rows out) override;
+  void add(Rows x, Rows y, float factor) override;
+  void gate(Rows x, Rows gates, Activation activation) override;
+  void rope(Rows x, const Rope& rope, size_t position) override;
+
+  size_t attention_page_bytes(const AttentionShape& shape) const override;
+  void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
+                 PagedState cache, size_t position, Rows out) override;
+
+  void convolve(Rows x, const Convolution& convolution, float* tail) override;
+
+  size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const override;
+  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
+                  Rows out) override;
+
+  void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override;
+  void expert_ffn(Rows x, std::span<const ExpertJob> jobs) override;
+  void combine(Rows results, std::span<const Route> routes, Rows sums) override;
+
+  // What operations are made of.
+  bool reference() const { return reference_; }
+  size_t multiprocessors() const { return multiprocessors_; }
+  // For an operation's intermediate results. Each works in pieces that fit.
+  uint8_t* scratch() const { return scratch_->data(); }
+
+  // A copy on the device, for the launches that follow, of up to kMaxStagedBytes. It outlasts the
+  // next three calls. It costs as much as a launch, so what is small goes in a kernel's arguments.
+  template <typename T>
+  const T* stage(std::span<const T> values) {
+    return static_cast<const T*>(stage_bytes(std::as_bytes(values)));
+  }
+
+  // Queues a kernel, unless its grid is empty.
+  template <typename... Parameters>
+  void launch(void (*kernel)(Parameters...), const Grid& grid,
+              const std::type_identity_t<Parameters>&... arguments) {
+    if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
+    if (grid.shared_bytes > 48 * kKiB) {
+      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                 static_cast<int>(grid.shared_bytes)),
+            "cudaFuncSetAttribute");
+    }
+    const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes, compute_stream()};
+    check(cudaLaunchKernelEx(&config, kernel, arguments...), "cudaLaunchKernelEx");
+  }
+
+ private:
+  cudaStream_t compute_stream() const;
+  const void* stage_bytes(std::span<const std::byte> bytes);
+
+  bool reference_;
+  Facts facts_;
+  size_t multiprocessors_ = 0;
+  std::unique_ptr<Buffer> scratch_;
+};
+
+}  // namespace spillway::cuda
