@@ -4,6 +4,9 @@ project(spillway VERSION 0.1.0 LANGUAGES CXX)
 option(SPILLWAY_TESTS "Build the unit tests" OFF)
 option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
 set(SPILLWAY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+set(SPILLWAY_CUDA AUTO CACHE STRING "Build the CUDA device: ON, OFF, or AUTO for if nvcc is found")
+set(SPILLWAY_CUDA_ARCHITECTURES "80-virtual;86-real;90-real;120-real"
+    CACHE STRING "The cards to compile for, as CMAKE_CUDA_ARCHITECTURES takes them")
 
 include(cmake/options.cmake)
 include(cmake/dependencies.cmake)
@@ -23,11 +26,14 @@ spillway_layer(chat PUBLIC spillway::engine spillway::text)
 spillway_layer(bench PUBLIC spillway::engine PRIVATE LibLZMA::LibLZMA)
 spillway_layer(cli PUBLIC spillway::chat spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
 
+# No layer links spillway::cuda, so that a program can choose it or the tests' stand-in.
+include(cmake/cuda.cmake)
+
 set_property(SOURCE src/cli/command.cpp PROPERTY COMPILE_DEFINITIONS
              SPILLWAY_VERSION="${PROJECT_VERSION}")
 
 add_executable(spillway src/main.cpp)
-target_link_libraries(spillway PRIVATE spillway::cli)
+target_link_libraries(spillway PRIVATE spillway::cli spillway::cuda)
 
 if(SPILLWAY_TESTS)
   enable_testing()

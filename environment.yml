@@ -20,3 +20,4 @@ dependencies:
   - libedit
   - liblzma-devel
   - gtest
+  - libboost-devel

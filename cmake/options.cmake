@@ -11,11 +11,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # Fusing a multiply and an add is the kernels' decision: left to the compiler, it would differ
 # between two loops that must give the same bits.
-add_compile_options(-ffp-contract=off)
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+set(cxx_options -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(SPILLWAY_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND cxx_options -Werror)
 endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 
 if(SPILLWAY_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -D_GLIBCXX_ASSERTIONS")

@@ -14,7 +14,7 @@ std::vector<DeviceUnderTest> all_devices() {
       hwy::SetSupportedTargetsForTest(target);
       return std::make_unique<cpu::CpuDevice>(3, reference);
     };
-    devices.push_back({std::move(name), make, !reference});
+    devices.push_back({std::move(name), make, !reference, true});
   };
   const std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
   for (const int64_t target : targets) add(hwy::TargetName(target), target, false);

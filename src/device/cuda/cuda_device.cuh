@@ -8,11 +8,11 @@
 
 #include "base/byte_size.h"
 #include "device/accelerator.h"
+#include "device/cuda/check.h"
+#include "device/cuda/staging.h"
+#include "device/cuda/stream.h"
 
 namespace spillway::cuda {
-
-// Throws an Error that names the call, unless it succeeded.
-void check(cudaError_t status, const char* call);
 
 // The shape of a kernel's launch.
 struct Grid {
@@ -91,23 +91,32 @@ class CudaDevice final : public Accelerator {
   void launch(void (*kernel)(Parameters...), const Grid& grid,
               const std::type_identity_t<Parameters>&... arguments) {
     if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
+    const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes,
+                                    compute_.handle()};
     if (grid.shared_bytes > 48 * kKiB) {
       check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                  static_cast<int>(grid.shared_bytes)),
             "cudaFuncSetAttribute");
     }
-    const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes, compute_stream()};
     check(cudaLaunchKernelEx(&config, kernel, arguments...), "cudaLaunchKernelEx");
   }
 
  private:
-  cudaStream_t compute_stream() const;
+  Stream& stream_of(Queue queue) { return queue == Queue::kCompute ? compute_ : transfers_; }
   const void* stage_bytes(std::span<const std::byte> bytes);
 
+  int card_;
   bool reference_;
   Facts facts_;
   size_t multiprocessors_ = 0;
+  Stream compute_;
+  Stream transfers_;
+  Stream zeroing_;  // so that an allocation waits for neither queue
+  Staging compute_staging_;
+  Staging transfer_staging_;
   std::unique_ptr<Buffer> scratch_;
+  std::unique_ptr<Buffer> staged_;
+  size_t stagings_ = 0;
 };
 
 }  // namespace spillway::cuda

@@ -1,0 +1,115 @@
+#include "device/cuda/cuda_device.cuh"
+
+#include <fmt/ranges.h>
+
+#include <fstream>
+
+#include "base/arithmetic.h"
+#include "device/cuda/memory.h"
+
+namespace spillway::cuda {
+namespace {
+
+constexpr size_t kStagedSlots = 4;
+
+// CUDA tells only which of its versions a driver serves. WSL has no such file.
+std::string driver_release() {
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  return release;
+}
+
+}  // namespace
+
+CudaDevice::CudaDevice(int card, bool reference)
+    : card_(card),
+      reference_(reference),
+      compute_(card, Stream::Timing::kOff),
+      transfers_(card, Stream::Timing::kOn),
+      zeroing_(card, Stream::Timing::kOff),
+      compute_staging_(card, compute_, kMiB),
+      transfer_staging_(card, transfers_, 2 * kMiB),
+      scratch_(allocate_on(card, kScratchBytes)),
+      staged_(allocate_on(card, kStagedSlots * kMaxStagedBytes)) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, card), "cudaGetDeviceProperties");
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+  const auto uuid = std::as_bytes(std::span(properties.uuid.bytes));
+  facts_ = {properties.name,
+            fmt::format("{} {:02x} {} {}", properties.name, fmt::join(uuid, ""), driver,
+                        driver_release()),
+            properties.totalGlobalMem};
+  multiprocessors_ = properties.multiProcessorCount;
+}
+
+CudaDevice::~CudaDevice() = default;
+
+uint64_t CudaDevice::free_memory() const {
+  use_card(card_);
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
+  return free;
+}
+
+size_t CudaDevice::overhead_bytes() const {
+  return kScratchBytes + round_up(kStagedSlots * kMaxStagedBytes, allocation_unit());
+}
+
+std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {
+  std::unique_ptr<Buffer> buffer = allocate_on(card_, bytes);
+  zeroing_.zero(buffer->data(), bytes);
+  zeroing_.finish();
+  return buffer;
+}
+
+void CudaDevice::upload(std::span<const std::byte> from, void* to) {
+  compute_staging_.upload(from, to);
+}
+
+void CudaDevice::download(const void* from, std::span<std::byte> to) {
+  compute_staging_.download(from, to);
+}
+
+void CudaDevice::copy(const void* from, void* to, size_t bytes) {
+  compute_.copy(from, to, bytes, cudaMemcpyDeviceToDevice);
+}
+
+void CudaDevice::zero(void* to, size_t bytes) { compute_.zero(to, bytes); }
+
+// The queue's order keeps a slot from being overwritten before its kernels have run.
+const void* CudaDevice::stage_bytes(std::span<const std::byte> bytes) {
+  require(bytes.size() <= kMaxStagedBytes, "what is staged fits in a slot");
+  uint8_t* slot = staged_->data() + stagings_++ % kStagedSlots * kMaxStagedBytes;
+  upload(bytes, slot);
+  return slot;
+}
+
+std::unique_ptr<Pin> CudaDevice::pin(std::span<std::byte> memory) { return pin_for(card_, memory); }
+
+void CudaDevice::transfer(std::span<const std::byte> from, void* to) {
+  if (from.empty()) return;
+  if (is_pinned(card_, from.data())) {
+    transfers_.copy(from.data(), to, from.size(), cudaMemcpyHostToDevice);
+  } else {
+    transfer_staging_.upload(from, to);
+  }
+}
+
+Accelerator::Mark CudaDevice::mark(Queue queue) { return {queue, stream_of(queue).mark()}; }
+
+bool CudaDevice::passed(Mark mark) { return stream_of(mark.queue).passed(mark.serial); }
+
+void CudaDevice::wait(Mark mark) { stream_of(mark.queue).wait(mark.serial); }
+
+void CudaDevice::wait_in(Queue queue, Mark mark) {
+  stream_of(queue).wait_for(stream_of(mark.queue), mark.serial);
+}
+
+std::optional<double> CudaDevice::seconds_between(Mark first, Mark second) {
+  if (first.queue != Queue::kTransfer || second.queue != Queue::kTransfer) return std::nullopt;
+  return transfers_.seconds_between(first.serial, second.serial);
+}
+
+}  // namespace spillway::cuda

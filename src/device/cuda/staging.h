@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <span>
+
+#include "base/mapping.h"
+#include "device/accelerator.h"
+#include "device/cuda/stream.h"
+
+namespace spillway::cuda {
+
+// A ring of pinned memory through which one stream copies any amount to and from memory that is
+// not. Small copies share a segment, and so a mark. If pinning is refused, it is only slower.
+class Staging {
+ public:
+  Staging(int card, Stream& stream, size_t segment_bytes);
+  Staging(const Staging&) = delete;
+  Staging& operator=(const Staging&) = delete;
+  ~Staging();
+
+  // Done with `from` when it returns, which it does at once unless the ring is full.
+  void upload(std::span<const std::byte> from, void* to);
+  void download(const void* from, std::span<std::byte> to);
+
+ private:
+  static constexpr size_t kSegments = 4;
+
+  // Room for so many bytes, or for a segment's if that is less.
+  std::span<std::byte> take(size_t bytes);
+
+  int card_;
+  Stream& stream_;
+  size_t segment_bytes_;
+  Mapping memory_;
+  std::unique_ptr<Pin> pin_;
+  std::array<uint64_t, kSegments> free_after_{};  // marks
+  size_t segment_ = 0;
+  size_t used_ = 0;
+};
+
+}  // namespace spillway::cuda

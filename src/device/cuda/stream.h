@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+namespace spillway::cuda {
+
+// A queue of work on a card, with numbered marks. Only the newest marks keep an event each, and
+// the oldest of those stands for all before it. Mark 0 has always passed.
+class Stream {
+ public:
+  static constexpr size_t kRememberedMarks = 2048;
+
+  enum class Timing : uint8_t { kOff, kOn };
+
+  Stream(int card, Timing timing);
+
+  // Also makes its card the calling thread's.
+  cudaStream_t handle() const;
+
+  void copy(const void* from, void* to, size_t bytes, cudaMemcpyKind kind) const;
+  void zero(void* to, size_t bytes) const;
+  // Holds up the host until the queue is empty.
+  void finish();
+
+  uint64_t mark();
+  bool passed(uint64_t mark);
+  void wait(uint64_t mark);
+  // Holds up what is queued here from now on.
+  void wait_for(const Stream& other, uint64_t mark) const;
+  std::optional<double> seconds_between(uint64_t first, uint64_t second) const;
+
+ private:
+  struct Destroy {
+    void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
+    void operator()(cudaEvent_t event) const { cudaEventDestroy(event); }
+  };
+  template <typename Handle>
+  using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
+
+  uint64_t oldest() const {
+    return newest_ < kRememberedMarks ? 1 : newest_ - kRememberedMarks + 1;
+  }
+  cudaEvent_t event_of(uint64_t mark) const;
+
+  int card_;
+  Owned<cudaStream_t> stream_;
+  std::vector<Owned<cudaEvent_t>> events_;
+  uint64_t newest_ = 0;
+  uint64_t passed_ = 0;
+};
+
+}  // namespace spillway::cuda

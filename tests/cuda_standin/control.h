@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "base/byte_size.h"
+
+// A stand-in for CUDA, on which the kernels' own sources run on the host. It is there to find
+// mistakes, and its clock says nothing about a GPU's speed. What CUDA answers with an error, it
+// does too. What CUDA leaves undefined gives wrong data, or ends the process with a message.
+namespace spillway::standin {
+
+// They start from the environment, as in CUDA_STANDIN="memory=64M,seed=3,refuse_pinning=1".
+struct Settings {
+  uint64_t memory = 4 * kGiB;
+  uint64_t taken_by_others = 0;
+  uint32_t seed = 1;        // of the order in which streams, blocks, warps and lanes run
+  double link_rate = 16e9;  // bytes a second, on the virtual clock
+  bool refuse_pinning = false;
+  size_t failing_allocations = 0;  // the next so many calls of cudaMalloc fail
+  bool wrong_kernels = false;      // kernels are skipped
+  int cards = 1;                   // the last has the most memory, and only it can be used
+  int driver_version = 13000;      // 0 for no driver
+  int compute_capability = 86;
+  int multiprocessors = 8;
+};
+
+struct Counters {
+  uint64_t allocated = 0;  // bytes, in CUDA's units of allocation
+  uint64_t peak_allocated = 0;
+  uint64_t pinned = 0;
+  uint64_t launches = 0;
+  uint64_t copies_to_device = 0;
+  uint64_t bytes_to_device = 0;
+};
+
+// All of these may be called at any time, on any thread.
+Settings settings();
+void configure(const Settings& settings);
+Counters counters();
+void reset_peak();
+
+// Puts settings in force for a scope.
+class ScopedSettings {
+ public:
+  explicit ScopedSettings(const Settings& settings) { configure(settings); }
+  ScopedSettings(const ScopedSettings&) = delete;
+  ScopedSettings& operator=(const ScopedSettings&) = delete;
+  ~ScopedSettings() { configure(before_); }
+
+ private:
+  Settings before_ = settings();
+};
+
+}  // namespace spillway::standin

@@ -1,0 +1,371 @@
+#include <cuda_runtime.h>
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "cuda_standin/control.h"
+#include "cuda_standin/environment.h"
+#include "cuda_standin/fault.h"
+#include "cuda_standin/memory.h"
+#include "cuda_standin/streams.h"
+
+namespace spillway::standin {
+
+struct Event {
+  bool timed;
+  std::shared_ptr<Moment> moment;
+};
+
+namespace {
+
+constexpr double kKernelSeconds = 5e-6;
+constexpr size_t kDefaultSharedBytes = 48 * kKiB;
+
+struct Card {
+  Card() { seed(); }
+
+  void seed() {
+    streams.seed(settings.seed);
+    grid_seeds.seed(settings.seed);
+  }
+  uint64_t free_memory() const {
+    return settings.memory -
+           std::min(settings.memory, settings.taken_by_others + counters.allocated);
+  }
+
+  std::mutex mutex;
+  Settings settings = settings_from_environment();
+  Counters counters;
+  Streams streams;
+  std::mt19937 grid_seeds;
+  Ranges allocations;
+  Ranges pins;
+  std::map<const void*, size_t> shared_bytes_allowed;
+};
+
+// Never destroyed, because static objects may hold its memory.
+Card& the_card() {
+  static Card& card = *new Card;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+  return card;
+}
+
+struct Caller {
+  int card = 0;
+  cudaError_t last_error = cudaSuccess;
+};
+
+Caller& caller() {
+  thread_local Caller own;
+  return own;
+}
+
+template <typename Body>
+auto locked(const Body& body) {
+  const std::scoped_lock lock(the_card().mutex);
+  return body(the_card());
+}
+
+// A call of the API, after which the streams move on. A body that cannot fail returns nothing.
+template <typename Body>
+cudaError_t call(const Body& body) {
+  return locked([&](Card& card) {
+    cudaError_t status = cudaSuccess;
+    if constexpr (std::is_void_v<decltype(body(card))>) {
+      body(card);
+    } else {
+      status = body(card);
+    }
+    if (status != cudaSuccess && status != cudaErrorNotReady) caller().last_error = status;
+    card.streams.drift();
+    return status;
+  });
+}
+
+// A call that goes to whichever card its thread last chose.
+template <typename Body>
+cudaError_t call_on_card(const Body& body) {
+  if (caller().card != settings().cards - 1) fault("a thread has not chosen the largest card");
+  return call(body);
+}
+
+size_t charge_for(size_t bytes) { return round_up(bytes, bytes < kMiB ? 512 : 2 * kMiB); }
+
+bool is_valid(const Launch& launch, size_t shared_bytes_allowed) {
+  const auto within = [](dim3 shape, dim3 most) {
+    return std::min({shape.x, shape.y, shape.z}) > 0 && shape.x <= most.x && shape.y <= most.y &&
+           shape.z <= most.z;
+  };
+  return within(launch.blocks, {0x7FFFFFFF, 65535, 65535}) &&
+         within(launch.threads, {1024, 1024, 64}) &&
+         launch.threads.x * launch.threads.y * launch.threads.z <= 1024 &&
+         launch.shared_bytes <= shared_bytes_allowed;
+}
+
+bool overlap(const void* a, const void* b, size_t bytes) {
+  const auto [low, high] = std::minmax({a, b}, std::less());
+  return reinterpret_cast<uintptr_t>(high) - reinterpret_cast<uintptr_t>(low) < bytes;
+}
+
+}  // namespace
+
+Settings settings() {
+  return locked([](Card& card) { return card.settings; });
+}
+
+void configure(const Settings& settings) {
+  locked([&](Card& card) {
+    card.settings = settings;
+    card.seed();
+  });
+}
+
+Counters counters() {
+  return locked([](Card& card) { return card.counters; });
+}
+
+void reset_peak() {
+  locked([](Card& card) { card.counters.peak_allocated = card.counters.allocated; });
+}
+
+cudaError_t allow_shared_bytes(const void* kernel, int bytes) {
+  return call_on_card([&](Card& card) {
+    if (std::cmp_greater(bytes, kMostSharedBytes)) return cudaErrorInvalidValue;
+    card.shared_bytes_allowed[kernel] = bytes;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t queue_launch(const void* kernel, Launch launch, cudaStream_t stream) {
+  return call_on_card([&](Card& card) {
+    const auto allowed = card.shared_bytes_allowed.try_emplace(kernel, kDefaultSharedBytes).first;
+    if (!is_valid(launch, allowed->second)) return cudaErrorInvalidConfiguration;
+    ++card.counters.launches;
+    if (card.settings.wrong_kernels) return cudaSuccess;
+    auto run = [&card, grid = std::move(launch)] {
+      run_grid(grid, card.allocations, card.grid_seeds());
+    };
+    card.streams.queue(stream, {std::move(run), kKernelSeconds});
+    return cudaSuccess;
+  });
+}
+
+void check_pointer_argument(const void* pointer) {
+  if (pointer && !locked([&](Card& card) { return card.allocations.holds(pointer, 0); })) {
+    fault("a kernel is given a pointer outside the device's memory");
+  }
+}
+
+}  // namespace spillway::standin
+
+// NOLINTBEGIN(readability-identifier-naming)
+using namespace spillway::standin;
+
+const char* cudaGetErrorString(cudaError_t error) {
+  constexpr std::array kNames{"no error",
+                              "invalid argument",
+                              "out of memory",
+                              "invalid configuration argument",
+                              "the driver is too old",
+                              "no device",
+                              "invalid device ordinal",
+                              "invalid resource handle",
+                              "not ready",
+                              "the memory is already registered",
+                              "the memory is not registered"};
+  return kNames.at(error);
+}
+
+cudaError_t cudaGetLastError() { return std::exchange(caller().last_error, cudaSuccess); }
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  return call([&](Card& card) { *version = card.settings.driver_version; });
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  return call([&](Card& card) {
+    if (card.settings.driver_version < CUDART_VERSION) return cudaErrorInsufficientDriver;
+    if (card.settings.cards == 0) return cudaErrorNoDevice;
+    *count = card.settings.cards;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
+  const Settings now = settings();
+  if (card >= now.cards) return cudaErrorInvalidDevice;
+  *properties = {"CUDA stand-in",
+                 {{static_cast<char>(card)}},
+                 now.memory / (now.cards - card),
+                 now.compute_capability / 10,
+                 now.compute_capability % 10,
+                 now.multiprocessors};
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int card) {
+  if (card >= settings().cards) return cudaErrorInvalidDevice;
+  caller().card = card;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return call_on_card([](Card& card) { card.streams.wait_for_all(); });
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return call_on_card([&](Card& card) {
+    *free = card.free_memory();
+    *total = card.settings.memory;
+  });
+}
+
+cudaError_t cudaMalloc(void** data, size_t bytes) {
+  return call_on_card([&](Card& card) {
+    *data = nullptr;
+    if (card.settings.failing_allocations > 0) {
+      --card.settings.failing_allocations;
+      return cudaErrorMemoryAllocation;
+    }
+    if (charge_for(bytes) > card.free_memory()) return cudaErrorMemoryAllocation;
+    if (bytes == 0) return cudaSuccess;
+    *data = map_device_memory(bytes);
+    card.allocations.add(*data, bytes);
+    card.counters.allocated += charge_for(bytes);
+    card.counters.peak_allocated = std::max(card.counters.peak_allocated, card.counters.allocated);
+    return cudaSuccess;
+  });
+}
+
+// CUDA does not promise that this waits for queued work, so here it does not.
+cudaError_t cudaFree(void* data) {
+  return call([&](Card& card) {
+    if (!data) return;
+    const size_t bytes = card.allocations.remove(data);
+    if (bytes == 0) fault("cudaFree is given what cudaMalloc did not give");
+    unmap_device_memory(data, bytes);
+    card.counters.allocated -= charge_for(bytes);
+  });
+}
+
+cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned /*flags*/) {
+  return call_on_card([&](Card& card) {
+    if (bytes == 0 || card.allocations.touches(data, bytes)) return cudaErrorInvalidValue;
+    if (card.pins.touches(data, bytes)) return cudaErrorHostMemoryAlreadyRegistered;
+    if (card.settings.refuse_pinning) return cudaErrorMemoryAllocation;
+    card.pins.add(data, bytes);
+    card.counters.pinned += bytes;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaHostUnregister(void* data) {
+  return call_on_card([&](Card& card) {
+    const size_t bytes = card.pins.remove(data);
+    card.counters.pinned -= bytes;
+    return bytes == 0 ? cudaErrorHostMemoryNotRegistered : cudaSuccess;
+  });
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* data) {
+  return call_on_card([&](Card& card) {
+    attributes->type = cudaMemoryTypeUnregistered;
+    if (card.pins.holds(data, 1)) attributes->type = cudaMemoryTypeHost;
+    if (card.allocations.holds(data, 1)) attributes->type = cudaMemoryTypeDevice;
+  });
+}
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return call([&](Card& card) {
+    if (bytes == 0) return cudaSuccess;
+    const auto is_sound = [&](const void* data, bool on_host) {
+      if (!on_host) return card.allocations.holds(data, bytes);
+      return !card.allocations.touches(data, bytes) &&
+             card.pins.touches(data, bytes) == card.pins.holds(data, bytes);
+    };
+    const bool inwards = kind == cudaMemcpyHostToDevice;
+    if (!is_sound(from, inwards) || !is_sound(to, kind == cudaMemcpyDeviceToHost)) {
+      return cudaErrorInvalidValue;
+    }
+    if (overlap(from, to, bytes)) fault("a copy overlaps itself");
+    if (inwards) {
+      ++card.counters.copies_to_device;
+      card.counters.bytes_to_device += bytes;
+    }
+    const void* host = inwards ? from : to;
+    const auto run = [=, &card, pinned = card.pins.holds(host, bytes)] {
+      if (pinned && !card.pins.holds(host, bytes)) fault("memory was unpinned during its copy");
+      std::memcpy(to, from, bytes);
+    };
+    const double link_seconds = static_cast<double>(bytes) / card.settings.link_rate;
+    card.streams.queue(stream,
+                       {run, kind == cudaMemcpyDeviceToDevice ? kKernelSeconds : link_seconds});
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
+  return call([&](Card& card) {
+    if (bytes == 0) return cudaSuccess;
+    if (!card.allocations.holds(to, bytes)) return cudaErrorInvalidValue;
+    card.streams.queue(stream, {[=] { std::memset(to, value, bytes); }, kKernelSeconds});
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  return call_on_card([&](Card& card) { *stream = card.streams.create(); });
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  return call([&](Card& card) { card.streams.destroy(stream); });
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  return call([&](Card& card) { card.streams.wait(*card.streams.record(stream)); });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event) {
+  return call([&](Card& card) { card.streams.queue(stream, {.awaits = event->moment}); });
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
+  return call_on_card([&](Card&) { *event = new Event{(flags & cudaEventDisableTiming) == 0}; });
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return call([&](Card&) { delete event; });
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  return call([&](Card& card) { event->moment = card.streams.record(stream); });
+}
+
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+  return call([&](Card& card) {
+    return !event->moment || card.streams.poll(*event->moment) ? cudaSuccess : cudaErrorNotReady;
+  });
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  return call([&](Card& card) {
+    if (event->moment) card.streams.wait(*event->moment);
+  });
+}
+
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEvent_t second) {
+  return call([&](Card&) {
+    if (!first->timed || !second->timed || !first->moment || !second->moment) {
+      return cudaErrorInvalidResourceHandle;
+    }
+    const std::optional<double> start = first->moment->time;
+    const std::optional<double> end = second->moment->time;
+    if (!start || !end) return cudaErrorNotReady;
+    *milliseconds = static_cast<float>((*end - *start) * 1000);
+    return cudaSuccess;
+  });
+}
+// NOLINTEND(readability-identifier-naming)
