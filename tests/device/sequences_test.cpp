@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <numeric>
 
+#include "device/accelerator.h"
 #include "device/conformance.h"
+#include "support/expect_error.h"
 
 namespace spillway {
 namespace {
@@ -51,11 +54,104 @@ TEST_P(Conformance, AttentionAcrossPagesInAnyPieces) {
     in_pieces(kTokens, [&](size_t first, size_t count) { attend(pieces, first, count); });
     attend(whole, 0, kTokens);
 
-    ASSERT_EQ(fetch(whole).host, fetch(pieces).host);
-    for (const size_t row : {0, 1, 31, 32, 127, 128, 300, 511, 512, 589}) {
+    if (GetParam().same_bits) {
+      ASSERT_EQ(fetch(whole).host, fetch(pieces).host);
+    }
+    for (const size_t row : {0, 1, 31, 32, 127, 128, 255, 256, 300, 511, 512, 589}) {
+      const auto expected = slow_attention(shape, q, k, v, row, row);
+      for (const Rows out : {whole, pieces}) {
+        expect_near(
+            out.slice(row, 1), [&](size_t, size_t c) { return expected[c]; },
+            GetParam().rounds ? 2e-3 : 1e-5);
+      }
+    }
+  }
+}
+
+TEST_P(Conformance, AttentionWithHeadsOfEverySize) {
+  // A prompt, one token, a draft, and a longer prompt that starts in the middle of a page.
+  constexpr std::array<size_t, 4> kSteps{70, 1, 4, 59};
+  constexpr size_t kTokens = 134;
+  for (const AttentionShape shape : {AttentionShape{3, 1, 2, 0.7F},
+                                     {2, 2, 33, 0.17F},
+                                     {4, 2, 64, 0.125F},
+                                     {5, 1, 128, 0.09F},
+                                     {8, 1, 256, 0.0625F},
+                                     {2, 2, 258, 0.06F},
+                                     {1, 1, 1024, 0.03F}}) {
+    SCOPED_TRACE(shape.head_size);
+    const size_t width = shape.heads * shape.head_size;
+    const size_t kv_width = shape.kv_heads * shape.head_size;
+    const Values q = random_values(kTokens, width);
+    const Values k = random_values(kTokens, kv_width);
+    const Values v = random_values(kTokens, kv_width);
+    const std::vector<uint8_t> stale(device->attention_page_bytes(shape), 0xFF);
+    const std::array pages{upload(stale), upload(stale)};
+    const Rows padded = unwritten(kTokens, width + 1);
+    const Rows out = padded.columns(1, width);
+    size_t first = 0;
+    for (const size_t count : kSteps) {
+      device->attention(shape, q.rows.slice(first, count), k.rows.slice(first, count),
+                        v.rows.slice(first, count), {pages}, first, out.slice(first, count));
+      first += count;
+    }
+    for (const size_t row : {0, 15, 16, 33, 69, 70, 71, 74, 75, 100, 128, 133}) {
       const auto expected = slow_attention(shape, q, k, v, row, row);
       expect_near(
-          whole.slice(row, 1), [&](size_t, size_t c) { return expected[c]; },
+          out.slice(row, 1), [&](size_t, size_t c) { return expected[c]; },
+          GetParam().rounds ? 2e-3 : 1e-5);
+      EXPECT_TRUE(std::isnan(fetch(padded.slice(row, 1)).host[0]));
+    }
+  }
+}
+
+// Pages may be shared, so a few distinct ones make a context of any length.
+TEST_P(Conformance, AttentionSplitsContextsOfRepeatedPages) {
+  constexpr size_t kDistinct = 3;
+  struct Case {
+    AttentionShape shape;
+    size_t pages;
+    size_t rows;
+  };
+  for (const auto& [shape, page_count, rows] : {Case{{8, 1, 256, 0.125F}, 9, 1},
+                                                {{16, 2, 256, 0.125F}, 5, 5},
+                                                {{40, 1, 128, 0.2F}, 7, 1},
+                                                {{1, 1, 300, 0.1F}, 9, 2},
+                                                {{2, 1, 8, 0.5F}, 300, 1}}) {
+    SCOPED_TRACE(shape.head_size);
+    const size_t width = shape.heads * shape.head_size;
+    const size_t kv_width = shape.kv_heads * shape.head_size;
+    const size_t position = page_count * kPageTokens;
+    const auto repeated = [&] {
+      std::vector<float> host = random_values(kDistinct * kPageTokens, kv_width).host;
+      const size_t period = host.size();
+      host.resize((position + rows) * kv_width);
+      for (size_t i = period; i < host.size(); ++i) host[i] = host[i - period];
+      return place(std::move(host), kv_width);
+    };
+    const Values q = random_values(rows, width);
+    const Values k = repeated();
+    const Values v = repeated();
+    const Rows out = unwritten(kPageTokens, width);
+    const std::vector<uint8_t> stale(device->attention_page_bytes(shape), 0xFF);
+    // What a page holds does not depend on the query heads, so one for each key head will do.
+    const AttentionShape filler{shape.kv_heads, shape.kv_heads, shape.head_size};
+    std::vector<uint8_t*> pages;
+    for (size_t first = 0; first < kDistinct * kPageTokens; first += kPageTokens) {
+      pages.push_back(upload(stale));
+      const Rows keys = k.rows.slice(first, kPageTokens);
+      device->attention(filler, keys, keys, v.rows.slice(first, kPageTokens), {{&pages.back(), 1}},
+                        0, out);
+    }
+    while (pages.size() < page_count) pages.push_back(pages[pages.size() - kDistinct]);
+    pages.push_back(upload(stale));
+
+    device->attention(shape, q.rows, k.rows.slice(position, rows), v.rows.slice(position, rows),
+                      {pages}, position, out.slice(0, rows));
+    for (size_t row = 0; row < rows; ++row) {
+      const auto expected = slow_attention(shape, q, k, v, row, position + row);
+      expect_near(
+          out.slice(row, 1), [&](size_t, size_t c) { return expected[c]; },
           GetParam().rounds ? 2e-3 : 1e-5);
     }
   }
@@ -88,11 +184,12 @@ TEST_P(Conformance, AttentionOverALongContext) {
 
 TEST_P(Conformance, ConvolutionCarriesItsTail) {
   constexpr size_t kChannels = 531;
-  for (const size_t taps : {2, 4}) {
-    const Values x = random_values(11, kChannels);
-    const Values weights = random_values(taps, kChannels);
+  for (const auto& [taps, tokens] :
+       {std::pair<size_t, size_t>{2, 11}, {4, 11}, {1, 3}, {4, 400}, {64, 300}}) {
+    const Values x = random_values(tokens, kChannels);
+    const Values weights = random_values(taps, kChannels, taps > 4 ? 0.1F : 1);
     float* tail = upload(std::vector<float>((taps - 1) * kChannels));
-    in_pieces(11, [&](size_t first, size_t count) {
+    in_pieces(tokens, [&](size_t first, size_t count) {
       device->convolve(x.rows.slice(first, count), {weights.rows.data, taps}, tail);
     });
     const auto expected = [&](size_t r, size_t c) {
@@ -114,45 +211,75 @@ std::vector<double> unit_vector(const Values& values, size_t row, size_t first, 
   return unit;
 }
 
-TEST_P(Conformance, DeltaRuleInBothHeadOrders) {
-  constexpr size_t kTokens = 13;
-  for (const bool tiled : {false, true}) {
-    using Order = DeltaRuleShape::HeadOrder;
-    const DeltaRuleShape shape{2, 6, 11, 37, tiled ? Order::kTiled : Order::kGrouped};
-    const Values qkv = random_values(kTokens, 2 * shape.key_width() + shape.value_width());
-    const Values a = random_values(kTokens, 6, 3);
-    const Values b = random_values(kTokens, 6);
-    const Values rate = place({-0.1F, -1, -2, -0.01F, -0.5F, -9}, 6);
-    const Values bias = random_values(1, 6);
-    float* state = upload(std::vector<float>(device->delta_rule_state_bytes(shape) / 4));
-    const Rows out = unwritten(kTokens, shape.value_width());
-    in_pieces(kTokens, [&](size_t first, size_t count) {
-      device->delta_rule(shape,
-                         {qkv.rows.slice(first, count), a.rows.slice(first, count),
-                          b.rows.slice(first, count), rate.rows.data, bias.rows.data},
-                         state, out.slice(first, count));
-    });
+struct DeltaRuleValues {
+  Values qkv;
+  Values time_step;
+  Values strength;
+  Values rate;
+  Values bias;
+};
 
-    // Runs one column of one head's state up to a token.
-    const auto expected = [&](size_t last, size_t column) {
-      const size_t head = column / shape.value_size;
-      const size_t key_at = (tiled ? head % 2 : head / 3) * shape.key_size;
-      std::vector<double> cells(shape.key_size);
-      for (size_t t = 0; t <= last; ++t) {
-        const auto key = unit_vector(qkv, t, shape.key_width() + key_at, shape.key_size);
-        const double step = std::log1p(std::exp(a.at(t, head) + bias.at(0, head)));
-        for (double& cell : cells) cell *= std::exp(rate.at(0, head) * step);
-        const double recalled = std::inner_product(key.begin(), key.end(), cells.begin(), 0.0);
-        const double delta =
-            sigmoid(b.at(t, head)) * (qkv.at(t, 2 * shape.key_width() + column) - recalled);
-        for (size_t i = 0; i < cells.size(); ++i) cells[i] += key[i] * delta;
-      }
-      const auto query = unit_vector(qkv, last, key_at, shape.key_size);
-      return std::inner_product(query.begin(), query.end(), cells.begin(), 0.0) /
-             std::sqrt(shape.key_size);
-    };
-    expect_near(out, expected, 2e-6);
+// One column of the results, for every token.
+std::vector<double> slow_delta_rule(const DeltaRuleShape& shape, const DeltaRuleValues& in,
+                                    size_t column) {
+  const size_t head = column / shape.value_size;
+  const bool tiled = shape.order == DeltaRuleShape::HeadOrder::kTiled;
+  const size_t key_head =
+      tiled ? head % shape.key_heads : head * shape.key_heads / shape.value_heads;
+  const size_t key_at = key_head * shape.key_size;
+  std::vector<double> cells(shape.key_size);
+  std::vector<double> results;
+  for (size_t t = 0; t < in.qkv.rows.count; ++t) {
+    const auto key = unit_vector(in.qkv, t, shape.key_width() + key_at, shape.key_size);
+    const double step = std::log1p(std::exp(in.time_step.at(t, head) + in.bias.at(0, head)));
+    const double decay = std::exp(in.rate.at(0, head) * step);
+    for (double& cell : cells) cell *= decay;
+    const double recalled = std::inner_product(key.begin(), key.end(), cells.begin(), 0.0);
+    const double delta = (in.qkv.at(t, 2 * shape.key_width() + column) - recalled) /
+                         (1 + std::exp(-in.strength.at(t, head)));
+    for (size_t i = 0; i < cells.size(); ++i) cells[i] += key[i] * delta;
+    const auto query = unit_vector(in.qkv, t, key_at, shape.key_size);
+    results.push_back(std::inner_product(query.begin(), query.end(), cells.begin(), 0.0) /
+                      std::sqrt(shape.key_size));
   }
+  return results;
+}
+
+TEST_P(Conformance, DeltaRuleInBothHeadOrders) {
+  using Order = DeltaRuleShape::HeadOrder;
+  for (const auto& [shape, tokens] : {std::pair<DeltaRuleShape, size_t>{{2, 6, 11, 37}, 13},
+                                      {{2, 6, 11, 37, Order::kTiled}, 13},
+                                      {{1, 2, 128, 128}, 100},
+                                      {{2, 2, 70, 1}, 20},
+                                      {{1, 1, 256, 33}, 20}}) {
+    const size_t heads = shape.value_heads;
+    const DeltaRuleValues in{random_values(tokens, 2 * shape.key_width() + shape.value_width()),
+                             random_values(tokens, heads, 3), random_values(tokens, heads),
+                             place({-0.1F, -1, -2, -0.01F, -0.5F, -9}, 6), random_values(1, heads)};
+    float* state = upload(std::vector<float>(device->delta_rule_state_bytes(shape) / 4));
+    const Rows out = unwritten(tokens, shape.value_width());
+    in_pieces(tokens, [&](size_t first, size_t count) {
+      device->delta_rule(
+          shape,
+          {in.qkv.rows.slice(first, count), in.time_step.rows.slice(first, count),
+           in.strength.rows.slice(first, count), in.rate.rows.data, in.bias.rows.data},
+          state, out.slice(first, count));
+    });
+    std::vector<std::vector<double>> columns(out.width);
+    for (size_t c = 0; c < out.width; ++c) columns[c] = slow_delta_rule(shape, in, c);
+    expect_near(out, [&](size_t r, size_t c) { return columns[c][r]; }, 2e-6);
+  }
+}
+
+TEST_P(Conformance, AnAcceleratorNamesItsLimits) {
+  if (dynamic_cast<Accelerator*>(device.get()) == nullptr) GTEST_SKIP() << "the CPU has none";
+  const Rows row = unwritten(1, 4097);
+  const Rows head = row.columns(0, 8);
+  EXPECT_ERROR(device->attention_page_bytes({1, 1, 1025}), "1025 are over the limit of 1024");
+  EXPECT_ERROR(device->attention({1, 1, 8}, head, head, head, {}, 1 << 22, head), "4194305 tokens");
+  EXPECT_ERROR(device->delta_rule_state_bytes({1, 1, 257, 8}), "257 are over the limit of 256");
+  EXPECT_ERROR(device->convolve(head, {row.data, 65}, row.data), "65 taps is over the limit of 64");
+  EXPECT_ERROR(device->route(row, {1}, {}), "4097 experts are over the limit of 4096");
 }
 
 }  // namespace

@@ -1,0 +1,230 @@
+#include <array>
+#include <cmath>
+
+#include "device/cuda/attention_call.cuh"
+#include "device/cuda/instructions.cuh"
+#include "device/cuda/warp.cuh"
+
+// Flash attention. A block keeps its queries in shared memory and passes tiles of keys and values
+// through it, loading the one while it multiplies by the other. Scores never leave the registers.
+namespace spillway::cuda {
+namespace {
+
+constexpr unsigned kWarpQueries = 16;
+// Weights go up to 2 ^ this, so that in F16 the many small ones of a long context do not vanish.
+constexpr float kHeadroom = 7;
+
+// Heads are padded to kSize. Warps are a grid: kQueryWarps take different queries, and for each of
+// those kColumnWarps find the same scores and sum different columns of the values.
+template <unsigned kSizeOfHeads, unsigned kWarpsDown, unsigned kWarpsAcross>
+struct Tiling {
+  static constexpr unsigned kSize = kSizeOfHeads;
+  static constexpr unsigned kQueryWarps = kWarpsDown;
+  static constexpr unsigned kColumnWarps = kWarpsAcross;
+  static constexpr unsigned kWarps = kQueryWarps * kColumnWarps;
+  static constexpr unsigned kThreads = kWarps * kWarpSize;
+  static constexpr unsigned kQueries = kQueryWarps * kWarpQueries;
+  static constexpr unsigned kWarpColumns = kSize / kColumnWarps;
+  // In pairs. With 16 bytes to spare, the eight rows of a matrix lie in different banks.
+  static constexpr unsigned kStride = kSize / 2 + 4;
+
+  using Row = std::array<uint32_t, kStride>;
+  struct Shared {
+    std::array<Row, kQueries> queries;
+    std::array<Row, kTileKeys> keys;
+    std::array<Row, kTileKeys> values;
+  };
+  static_assert(sizeof(Shared) <= CudaDevice::kMaxSharedBytes);
+
+  // As mma_f16 lays them out, eight columns each: x and y are an upper query's, z and w a lower's.
+  using Sums = std::array<float4, kWarpColumns / 8>;
+};
+
+using Scores = std::array<float4, kTileKeys / 8>;
+
+template <typename T>
+__device__ void load_queries(const AttentionCall& call, unsigned first, typename T::Row* to) {
+#pragma unroll 4
+  for (unsigned i = 0; i < T::kQueries / T::kWarps; ++i) {
+    const unsigned row = i * T::kWarps + threadIdx.x / kWarpSize;
+    const float* query =
+        call.head(call.queries, blockIdx.y, min(first + row, call.query_count() - 1));
+#pragma unroll
+    for (unsigned start = 0; start < T::kSize / 2; start += kWarpSize) {
+      const unsigned pair = start + threadIdx.x % kWarpSize;
+      const float2 values = load_pair(query, 2 * pair, call.head_size);
+      to[row][pair] = pack_f16(values.x, values.y);
+    }
+  }
+}
+
+// Starts copying a tile. From `end` on it gets zeros, because the page may hold NaNs there.
+template <typename T>
+__device__ void start_tile(const KvCache& cache, KvCache::Part part, unsigned first, unsigned end,
+                           typename T::Row* to) {
+  constexpr unsigned kRowCopies = T::kSize / 8;
+  const uint32_t* from = cache.at<uint32_t>(blockIdx.y, part, first);
+  const unsigned pair = threadIdx.x % kRowCopies * 4;
+#pragma unroll
+  for (unsigned start = 0; start < kTileKeys; start += T::kThreads / kRowCopies) {
+    const unsigned row = start + threadIdx.x / kRowCopies;
+    const bool valid = first + row < end && pair < cache.pairs;
+    copy_async(&to[row][pair], from + (valid ? row * cache.pairs + pair : 0), valid);
+  }
+  commit_copies();
+}
+
+template <typename T>
+__device__ Scores score_tile(const typename T::Row* queries, const typename T::Row* keys) {
+  const unsigned lane = threadIdx.x % kWarpSize;
+  Scores scores{};
+#pragma unroll
+  for (unsigned pair = 0; pair < T::kSize / 2; pair += 8) {
+    const uint4 a = load_matrices(&queries[lane % 16][pair + lane / 16 * 4]);
+#pragma unroll
+    for (unsigned key = 0; key < kTileKeys; key += 16) {
+      const uint4 b = load_matrices(&keys[key + lane / 16 * 8 + lane % 8][pair + lane / 8 % 2 * 4]);
+      mma_f16(scores[key / 8], a, {b.x, b.y});
+      mma_f16(scores[key / 8 + 1], a, {b.z, b.w});
+    }
+  }
+  return scores;
+}
+
+// Turns one query's scores, in the members kEven and kOdd, into weights. Its keys from `end` on get
+// none. Returns the factor for its sums so far. Each of its four lanes keeps its own total.
+template <float float4::* kEven, float float4::* kOdd>
+__device__ float weigh(Scores& scores, float scale, unsigned first, unsigned end,
+                       Softmax& softmax) {
+  float peak = -INFINITY;
+#pragma unroll
+  for (unsigned i = 0; i < kTileKeys / 8; ++i) {
+    const unsigned key = first + 8 * i + threadIdx.x % 4 * 2;
+    scores[i].*kEven = key < end ? scores[i].*kEven * scale : -INFINITY;
+    scores[i].*kOdd = key + 1 < end ? scores[i].*kOdd * scale : -INFINITY;
+    peak = fmaxf(peak, fmaxf(scores[i].*kEven, scores[i].*kOdd));
+  }
+  const float factor = softmax.raise_to(warp_max<4>(peak) - kHeadroom);
+#pragma unroll
+  for (float4& four : scores) {
+    four.*kEven = exp2f(four.*kEven - softmax.level);
+    four.*kOdd = exp2f(four.*kOdd - softmax.level);
+    softmax.total += four.*kEven + four.*kOdd;
+  }
+  return factor;
+}
+
+template <typename T>
+__device__ void rescale(typename T::Sums& sums, float upper, float lower) {
+  // After the first few tiles, a level seldom rises.
+  if (upper == 1 && lower == 1) return;
+#pragma unroll
+  for (float4& four : sums) four = {four.x * upper, four.y * upper, four.z * lower, four.w * lower};
+}
+
+template <typename T>
+__device__ void add_values(typename T::Sums& sums, const Scores& weights,
+                           const typename T::Row* values, unsigned first_column) {
+  const unsigned lane = threadIdx.x % kWarpSize;
+#pragma unroll
+  for (unsigned key = 0; key < kTileKeys; key += 16) {
+    const float4 left = weights[key / 8];
+    const float4 right = weights[key / 8 + 1];
+    const uint4 a{pack_f16(left.x, left.y), pack_f16(left.z, left.w), pack_f16(right.x, right.y),
+                  pack_f16(right.z, right.w)};
+    const uint32_t* row = &values[key + lane % 16][first_column / 2 + lane / 16 * 4];
+#pragma unroll
+    for (unsigned column = 0; column < T::kWarpColumns; column += 16) {
+      const uint4 b = load_matrices_transposed(row + column / 2);
+      mma_f16(sums[column / 8], a, {b.x, b.y});
+      mma_f16(sums[column / 8 + 1], a, {b.z, b.w});
+    }
+  }
+}
+
+template <typename T, float float4::* kEven, float float4::* kOdd>
+__device__ void write_query(const AttentionCall& call, unsigned query, Softmax softmax,
+                            const typename T::Sums& sums, unsigned first_column) {
+  softmax.total = warp_sum<4>(softmax.total);
+  if (query >= call.query_count()) return;
+  const unsigned column = first_column + threadIdx.x % 4 * 2;
+  const auto [to, factor] = call.finish(query, softmax, column == 0);
+#pragma unroll
+  for (unsigned i = 0; i < T::kWarpColumns / 8; ++i) {
+    store_pair(to, column + 8 * i, call.head_size,
+               {sums[i].*kEven * factor, sums[i].*kOdd * factor});
+  }
+}
+
+template <typename T>
+__global__ void __launch_bounds__(T::kThreads)
+    attend_on_tensor_cores(const __grid_constant__ AttentionCall call) {
+  auto& shared = *shared_memory<typename T::Shared>();
+  const unsigned warp = threadIdx.x / kWarpSize;
+  const unsigned first_column = warp % T::kColumnWarps * T::kWarpColumns;
+  const unsigned first_row = warp / T::kColumnWarps * kWarpQueries;
+  // The last queries have the most keys, so they start first.
+  const unsigned first_query = (gridDim.x - 1 - blockIdx.x) * T::kQueries;
+  const unsigned upper_query = first_query + first_row + threadIdx.x % kWarpSize / 4;
+  const unsigned lower_query = upper_query + 8;
+
+  const auto end_key = [&](unsigned query) {
+    return call.end_key(min(query, call.query_count() - 1));
+  };
+  const unsigned block_end = end_key(first_query + T::kQueries - 1);
+  const bool idle = first_query + first_row >= call.query_count();
+  const unsigned warp_end = idle ? 0 : end_key(first_query + first_row + kWarpQueries - 1);
+  const unsigned upper_end = end_key(upper_query);
+  const unsigned lower_end = end_key(lower_query);
+  const auto start = [&](KvCache::Part part, unsigned first, auto& to) {
+    if (first < block_end) start_tile<T>(call.cache, part, first, block_end, to.data());
+  };
+
+  start(KvCache::kKeys, call.first_key(), shared.keys);
+  load_queries<T>(call, first_query, shared.queries.data());
+  typename T::Sums sums{};
+  Softmax upper;
+  Softmax lower;
+  for (unsigned first = call.first_key(); first < block_end; first += kTileKeys) {
+    wait_for_copies<0>();
+    __syncthreads();
+    start(KvCache::kValues, first, shared.values);
+    Scores weights{};
+    if (first < warp_end) {
+      weights = score_tile<T>(&shared.queries[first_row], shared.keys.data());
+      const float up = weigh<&float4::x, &float4::y>(weights, call.scale, first, upper_end, upper);
+      const float low = weigh<&float4::z, &float4::w>(weights, call.scale, first, lower_end, lower);
+      rescale<T>(sums, up, low);
+    }
+
+    wait_for_copies<0>();
+    __syncthreads();
+    start(KvCache::kKeys, first + kTileKeys, shared.keys);
+    if (first < warp_end) add_values<T>(sums, weights, shared.values.data(), first_column);
+  }
+  write_query<T, &float4::x, &float4::y>(call, upper_query, upper, sums, first_column);
+  write_query<T, &float4::z, &float4::w>(call, lower_query, lower, sums, first_column);
+}
+
+template <typename T>
+AttentionKernel kernel(unsigned resident_blocks) {
+  return {attend_on_tensor_cores<T>, T::kQueries, T::kThreads, sizeof(typename T::Shared),
+          resident_blocks};
+}
+
+// A few queries are bound by memory, and want small blocks of which several are loading at once.
+template <unsigned kSize>
+AttentionKernel kernel_for(size_t queries) {
+  return queries <= 2 * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>(2)
+                                     : kernel<Tiling<kSize, 8, 1>>(1);
+}
+
+}  // namespace
+
+AttentionKernel flash_attention_kernel(size_t head_size, size_t queries) {
+  if (head_size <= 64) return kernel_for<64>(queries);
+  if (head_size <= 128) return kernel_for<128>(queries);
+  return kernel_for<kMaxFlashHeadSize>(queries);
+}
+
+}  // namespace spillway::cuda

@@ -1,0 +1,99 @@
+#include <array>
+#include <cmath>
+
+#include "device/cuda/attention_call.cuh"
+#include "device/cuda/instructions.cuh"
+#include "device/cuda/warp.cuh"
+
+namespace spillway::cuda {
+namespace {
+
+constexpr unsigned kWarps = 8;
+static_assert(kTileKeys == kWarpSize);
+
+__device__ float2 widen(uint32_t pair) { return unpack_f16(pair); }
+__device__ float2 widen(float2 pair) { return pair; }
+
+// What a warp keeps in shared memory: its query, its sums, and a tile's weights.
+constexpr size_t warp_floats(size_t pairs) { return 4 * pairs + kTileKeys; }
+
+template <typename Pair>
+__device__ float dot(const float2* query, const Pair* key, unsigned pairs) {
+  constexpr unsigned kPairs = 16 / sizeof(Pair);
+  struct alignas(16) Load {
+    std::array<Pair, kPairs> pairs;
+  };
+  float2 sums{};
+  for (unsigned first = 0; first < pairs; first += kPairs) {
+    const Load load = *reinterpret_cast<const Load*>(key + first);
+#pragma unroll
+    for (unsigned i = 0; i < kPairs; ++i) {
+      const float2 pair = widen(load.pairs[i]);
+      sums.x += pair.x * query[first + i].x;
+      sums.y += pair.y * query[first + i].y;
+    }
+  }
+  return sums.x + sums.y;
+}
+
+// A warp for each query. Its lanes take a key each for the scores, and then columns for the sums.
+// A block's warps read the same keys and values, which they share through the L1 cache.
+template <typename Pair>
+__global__ void __launch_bounds__(kWarps* kWarpSize)
+    attend_plainly(const __grid_constant__ AttentionCall call) {
+  const unsigned warp = threadIdx.x / kWarpSize;
+  const unsigned lane = threadIdx.x % kWarpSize;
+  const unsigned index = blockIdx.x * kWarps + warp;
+  if (index >= call.query_count()) return;
+  const unsigned pairs = call.cache.pairs;
+  auto* query = reinterpret_cast<float2*>(shared_memory<float>() + warp * warp_floats(pairs));
+  float2* sums = query + pairs;
+  auto* weights = reinterpret_cast<float*>(sums + pairs);
+
+  const float* given = call.head(call.queries, blockIdx.y, index);
+  for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
+    query[pair] = load_pair(given, 2 * pair, call.head_size);
+    sums[pair] = {};
+  }
+  __syncwarp();
+
+  Softmax softmax;
+  const unsigned end = call.end_key(index);
+  for (unsigned first = call.first_key(); first < end; first += kTileKeys) {
+    const unsigned count = min(end - first, kTileKeys);
+    const Pair* key = call.cache.at<Pair>(blockIdx.y, KvCache::kKeys, first + lane);
+    const float score = lane < count ? dot(query, key, pairs) * call.scale : -INFINITY;
+    const float factor = softmax.raise_to(warp_max(score));
+    __syncwarp();
+    weights[lane] = exp2f(score - softmax.level);
+    softmax.total += weights[lane];
+    __syncwarp();
+
+    const Pair* values = call.cache.at<Pair>(blockIdx.y, KvCache::kValues, first);
+    for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
+      float2 sum{};
+#pragma unroll 8
+      for (unsigned i = 0; i < count; ++i) {
+        const float2 value = widen(values[i * pairs + pair]);
+        sum.x += weights[i] * value.x;
+        sum.y += weights[i] * value.y;
+      }
+      sums[pair] = {sums[pair].x * factor + sum.x, sums[pair].y * factor + sum.y};
+    }
+  }
+
+  softmax.total = warp_sum(softmax.total);
+  const auto [to, factor] = call.finish(index, softmax, lane == 0);
+  for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
+    store_pair(to, 2 * pair, call.head_size, {sums[pair].x * factor, sums[pair].y * factor});
+  }
+}
+
+}  // namespace
+
+AttentionKernel plain_attention_kernel(size_t head_size, bool f32_cache) {
+  return {f32_cache ? attend_plainly<float2> : attend_plainly<uint32_t>, kWarps, kWarps * kWarpSize,
+          kWarps * warp_floats(KvCache::pairs_for(head_size)) * sizeof(float), 2};
+}
+
+}  // namespace spillway::cuda
