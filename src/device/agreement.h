@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "device/device.h"
+
+namespace spillway {
+
+// Runs every operation and encoding on both devices, with few rows and with many, on the same
+// random data. Describes the first whose results differ by more than rounding or are not finite, in
+// one line that starts with its name. It takes 4 MiB on each device, and lets their errors through.
+std::optional<std::string> find_disagreement(Device& device, Device& trusted);
+
+}  // namespace spillway
