@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <array>
+#include <numeric>
 
+#include "base/error.h"
 #include "device/conformance.h"
 
 namespace spillway {
@@ -40,7 +42,41 @@ struct TestMatrix {
     }
     return sums;
   }
+
+  // The root of the sum of the terms' squares, to which independent errors are proportional.
+  double norm(size_t row, std::span<const float> x) const {
+    double squares = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+      squares += std::pow(double{values[row * x.size() + i]} * x[i], 2);
+    }
+    return std::sqrt(squares);
+  }
 };
+
+// How far rounding to an operand can move a number, relative to its size.
+struct Rounding {
+  double weights = 0;
+  double inputs = 0;
+
+  // Seven standard deviations or more, and far less than one of thousands of terms.
+  double of_sum(double norm) const { return 4 * std::hypot(weights, inputs) * norm; }
+};
+
+// A GPU takes more than eight tokens in 16 bits.
+Rounding operand_rounding(const DeviceUnderTest& device, Encoding encoding, size_t tokens) {
+  if (device.same_bits || !device.rounds || tokens <= 8 || encoding == Encoding::kF32) return {};
+  if (encoding == Encoding::kBf16) return {0, 0x1p-8};
+  const bool exact = encoding == Encoding::kF16 || encoding == Encoding::kNvfp4;
+  return {exact ? 0 : 0x1p-11, 0x1p-11};
+}
+
+double largest_size(std::span<const float> values) {
+  return std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
+}
+
+std::span<const float> row_of(const Values& values, size_t row) {
+  return std::span(values.host).subspan(row * values.rows.width, values.rows.width);
+}
 
 std::vector<MatrixFormat> all_formats(size_t rows, size_t about_cols) {
   std::vector<MatrixFormat> formats;
@@ -78,9 +114,9 @@ TestMatrix random_matrix(const MatrixFormat& format, std::mt19937& random, const
   return result;
 }
 
-// At an odd address and followed by NaNs, as an expert may lie in its slot.
-std::vector<uint8_t> misaligned(std::vector<uint8_t> bytes) {
-  bytes.insert(bytes.begin(), 0xFF);
+// At any address and followed by NaNs, as an expert may lie in its slot.
+std::vector<uint8_t> misaligned(std::vector<uint8_t> bytes, size_t offset = 1) {
+  bytes.insert(bytes.begin(), offset, 0xFF);
   bytes.resize(bytes.size() + kMatrixSlack, 0xFF);
   return bytes;
 }
@@ -116,20 +152,146 @@ TEST_P(Conformance, LinearMatchesDecodedWeights) {
   }
 }
 
-TEST_P(Conformance, LinearGivesATokenTheSameBitsInAnyBatch) {
-  constexpr size_t kTokens = 135;
+// Ordinary, far above the range of F16, or far below it.
+float magnitude(size_t token) { return std::array{1.0F, 0x1p40F, 0x1p-60F}[token % 3]; }
+
+// Each row has its magnitude, and a NaN on either side.
+std::vector<float> spread_out(std::span<const float> x, size_t cols) {
+  std::vector<float> spread(x.size() / cols * (cols + 3), NAN);
+  for (size_t i = 0; i < x.size(); ++i) {
+    spread[i / cols * (cols + 3) + 1 + i % cols] = x[i] * magnitude(i / cols);
+  }
+  return spread;
+}
+
+// `padded` has a column on either side of the results, which must not have been written.
+void expect_products(const TestMatrix& weights, std::span<const float> x, const Values& padded,
+                     const Rounding& rounding) {
+  const MatrixFormat& format = weights.matrix.format;
+  for (size_t token = 0; token < padded.rows.count; ++token) {
+    const std::span actual = row_of(padded, token);
+    const std::span input = x.subspan(token * format.cols, format.cols);
+    ASSERT_TRUE(std::isnan(actual.front()) && std::isnan(actual.back()));
+    for (size_t row = 0; row < format.rows; ++row) {
+      const auto [sum, size] = weights.dot(row, input);
+      // The first token's inputs are all the same, so equal weights' errors add up.
+      const double rounded =
+          token == 0 ? rounding.weights * size : rounding.of_sum(weights.norm(row, input));
+      ASSERT_NEAR(actual[row + 1] / magnitude(token), sum, 2e-5 * size + rounded)
+          << "token " << token << ", row " << row;
+    }
+  }
+}
+
+TEST_P(Conformance, LinearTakesAnyLayoutAndMagnitude) {
+  struct Case {
+    size_t tokens, rows, cols, offset;
+  };
+  for (const auto& [tokens, rows, cols, offset] :
+       {Case{1, 5, 9000, 0}, Case{1, 67, 203, 7}, Case{3, 1, 2300, 2}, Case{8, 35, 512, 0},
+        Case{9, 1, 7, 3}, Case{19, 133, 203, 5}, Case{10, 19, 2300, 12}, Case{141, 3, 160, 0}}) {
+    const auto place_bytes = [&](const auto& bytes) {
+      return upload(misaligned(bytes, offset)) + offset;
+    };
+    for (const MatrixFormat& format : all_formats(rows, cols)) {
+      SCOPED_TRACE(fmt::format("{} tokens of {} {} x {}", tokens, info(format.encoding).name, rows,
+                               format.cols));
+      const TestMatrix weights = random_matrix(format, random, place_bytes);
+      const std::vector<float> x = exact_inputs(tokens, format.cols, random);
+      const Rows spread = place(spread_out(x, format.cols), format.cols + 3).rows;
+      const Rows out = unwritten(tokens, rows + 2);
+      device->linear(spread.columns(1, format.cols), {{{&weights.matrix, out.columns(1, rows)}}});
+      expect_products(weights, x, fetch(out),
+                      {operand_rounding(GetParam(), format.encoding, tokens).weights});
+    }
+  }
+}
+
+// Token i picks out column i, so no error can hide in a sum.
+TEST_P(Conformance, LinearKeepsThePrecisionOfEveryWeight) {
+  constexpr size_t kRows = 17;
+  constexpr size_t kCols = 256;
+  constexpr float kPick = 127.0F / 128;
+  std::vector<float> picks(kCols * kCols);
+  for (size_t i = 0; i < kCols; ++i) picks[i * kCols + i] = kPick;
+  const Values x = place(picks, kCols);
+  const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
+  for (const MatrixFormat& format : all_formats(kRows, kCols)) {
+    const TestMatrix weights = random_matrix(format, random, place_bytes);
+    const Rows out = unwritten(kCols, kRows);
+    device->linear(x.rows, {{{&weights.matrix, out}}});
+    const Values actual = fetch(out);
+    const double rounding = operand_rounding(GetParam(), format.encoding, kCols).weights + 2e-5;
+    for (size_t row = 0; row < kRows; ++row) {
+      const std::span values = std::span(weights.values).subspan(row * kCols, kCols);
+      const double floor = 1e-6 * largest_size(values);
+      for (size_t col = 0; col < kCols; ++col) {
+        ASSERT_NEAR(actual.at(col, row) / kPick, values[col],
+                    rounding * std::abs(values[col]) + floor)
+            << info(format.encoding).name << " at " << row << ", " << col;
+      }
+    }
+  }
+}
+
+TEST_P(Conformance, LinearTakesManyProjectionsOfMixedFormats) {
+  constexpr size_t kCols = 256;
+  const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
+  std::vector<TestMatrix> matrices;
+  for (const size_t rows : {3, 130}) {
+    for (const MatrixFormat& format : all_formats(rows, kCols)) {
+      matrices.push_back(random_matrix(format, random, place_bytes));
+    }
+  }
+  for (const size_t tokens : {0, 1, 11}) {
+    const std::vector<float> x = exact_inputs(tokens, kCols, random);
+    std::vector<Rows> padded;
+    std::vector<Projection> projections;
+    for (const auto& [matrix, values] : matrices) {
+      padded.push_back(unwritten(tokens, matrix.format.rows + 2));
+      projections.push_back({&matrix, padded.back().columns(1, matrix.format.rows)});
+    }
+    device->linear(place(spread_out(x, kCols), kCols + 3).rows.columns(1, kCols), projections);
+    for (size_t i = 0; i < matrices.size(); ++i) {
+      SCOPED_TRACE(fmt::format("{} tokens, projection {}", tokens, i));
+      const Encoding encoding = matrices[i].matrix.format.encoding;
+      expect_products(matrices[i], x, fetch(padded[i]),
+                      {operand_rounding(GetParam(), encoding, tokens).weights});
+    }
+  }
+}
+
+void expect_same_within(const Rounding& rounding, const TestMatrix& weights, const Values& x,
+                        const Values& first, const Values& second) {
+  for (size_t i = 0; i < first.host.size(); ++i) {
+    const size_t row = i % first.rows.width;
+    const std::span input = row_of(x, i / first.rows.width);
+    const double tolerance =
+        1e-6 * weights.dot(row, input).second + rounding.of_sum(weights.norm(row, input));
+    ASSERT_NEAR(first.host[i], second.host[i], tolerance)
+        << info(weights.matrix.format.encoding).name << " at " << i;
+  }
+}
+
+TEST_P(Conformance, LinearGivesATokenTheSameAnswerInAnyBatch) {
+  const size_t tokens = GetParam().same_bits ? 135 : 21;
   const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
   for (const MatrixFormat& format : all_formats(21, 1100)) {
     const TestMatrix weights = random_matrix(format, random, place_bytes);
-    const Values x = random_values(kTokens, format.cols);
-    const Rows together = unwritten(kTokens, format.rows);
-    const Rows apart = unwritten(kTokens, format.rows);
+    const Values x = random_values(tokens, format.cols);
+    const Rows together = unwritten(tokens, format.rows);
+    const Rows apart = unwritten(tokens, format.rows);
     device->linear(x.rows, {{{&weights.matrix, together}}});
-    for (size_t first = 0, count = 1; first < kTokens; first += count++) {
-      count = std::min(count, kTokens - first);
+    for (size_t first = 0, count = 1; first < tokens; first += count++) {
+      count = std::min(count, tokens - first);
       device->linear(x.rows.slice(first, count), {{{&weights.matrix, apart.slice(first, count)}}});
     }
-    ASSERT_EQ(fetch(together).host, fetch(apart).host) << info(format.encoding).name;
+    if (GetParam().same_bits) {
+      ASSERT_EQ(fetch(together).host, fetch(apart).host) << info(format.encoding).name;
+    } else {
+      expect_same_within(operand_rounding(GetParam(), format.encoding, tokens), weights, x,
+                         fetch(together), fetch(apart));
+    }
 
     // Rounding errors of 8-bit activations mostly cancel.
     const double rounding = GetParam().rounds ? 5e-3 : 1e-6;
@@ -138,38 +300,103 @@ TEST_P(Conformance, LinearGivesATokenTheSameBitsInAnyBatch) {
   }
 }
 
-TEST_P(Conformance, ExpertsEqualTheirThreeProjections) {
-  constexpr size_t kHidden = 256;
-  constexpr size_t kWidth = 96;
-  const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
-  const auto matrix = [&](Encoding encoding, size_t rows, size_t cols) {
-    return random_matrix({encoding, rows, cols}, random, place_bytes).matrix;
-  };
-  const Values x = random_values(9, kHidden, 1e-3F);
-  // More routes than are prepared at once.
-  std::vector<Route> routes(1100);
-  for (Route& route : routes) route.row = random() % x.rows.count;
-  const Rows out = unwritten(routes.size(), kHidden);
+struct ExpertCall {
+  std::array<MatrixFormat, 3> formats;  // gate, up, down
+  std::vector<size_t> job_routes;
 
-  std::vector<ExpertJob> jobs;
-  for (const auto& [first, count] : {std::pair{0, 1}, {1, 1094}, {1095, 5}}) {
-    jobs.push_back(
-        {{matrix(Encoding::kQ4K, kWidth, kHidden), matrix(Encoding::kQ8_0, kWidth, kHidden),
-          matrix(Encoding::kQ4_0, kHidden, kWidth)},
-         std::span(routes).subspan(first, count),
-         out.slice(first, count)});
+  size_t routes() const { return std::reduce(job_routes.begin(), job_routes.end()); }
+  // On a GPU, enough for the three projections to be rounded as the call's are.
+  size_t tokens() const { return std::clamp<size_t>(std::ranges::max(job_routes), 3, 9); }
+};
+
+std::vector<ExpertCall> expert_calls() {
+  const std::array<MatrixFormat, 3> mixed{
+      {{Encoding::kQ4K, 96, 256}, {Encoding::kQ8_0, 96, 256}, {Encoding::kQ4_0, 256, 96}}};
+  const std::array<MatrixFormat, 3> small{
+      {{Encoding::kF16, 9, 32}, {Encoding::kF16, 9, 32}, {Encoding::kBf16, 32, 9}}};
+  // More routes, and more jobs, than any device prepares at once.
+  std::vector<ExpertCall> calls{{mixed, {1, 1094, 5}},
+                                {mixed, {2, 1}},
+                                {small, {0, 0}},
+                                {small, {7, 4100}},
+                                {small, std::vector<size_t>(260, 1)}};
+  const std::vector<MatrixFormat> kinds = all_formats(1, 1);
+  for (size_t i = 0; i < kinds.size(); ++i) {
+    const size_t hidden = round_up(139, kinds[i].cols);
+    const size_t width = round_up(67, kinds[i].cols);
+    const MatrixFormat up = all_formats(width, hidden)[i];
+    const std::array formats{up, up, all_formats(hidden, width)[i]};
+    calls.insert(calls.end(), {{formats, {1, 1}}, {formats, {5, 0, 1}}, {formats, {1, 0, 19}}});
   }
-  device->expert_ffn(x.rows, jobs);
+  return calls;
+}
 
-  for (const ExpertJob& job : jobs) {
-    const Rows gates = unwritten(x.rows.count, kWidth);
-    const Rows hidden = unwritten(x.rows.count, kWidth);
-    const Rows all = unwritten(x.rows.count, kHidden);
-    device->linear(x.rows, {{{&job.weights.gate, gates}, {&job.weights.up, hidden}}});
+// An expert, and what its three projections make of each row of x.
+struct TestExpert {
+  ExpertWeights weights;
+  TestMatrix down;
+  Values hidden;
+  Values out;
+};
+
+void expect_job(const DeviceUnderTest& device, const TestExpert& expert,
+                std::span<const Route> routes, const Values& actual) {
+  const Rounding rounding =
+      operand_rounding(device, expert.weights.down.format.encoding, expert.out.rows.count);
+  for (size_t i = 0; i < routes.size(); ++i) {
+    const std::span hidden = row_of(expert.hidden, routes[i].row);
+    const double peak = largest_size(hidden);
+    for (size_t column = 0; column < actual.rows.width; ++column) {
+      const double tolerance = device.same_bits
+                                   ? 0
+                                   : 2e-5 * peak * expert.down.dot(column, hidden).second +
+                                         rounding.of_sum(expert.down.norm(column, hidden));
+      ASSERT_NEAR(actual.at(i, column), expert.out.at(routes[i].row, column), tolerance)
+          << "route " << i << ", column " << column;
+    }
+  }
+}
+
+TEST_P(Conformance, ExpertsEqualTheirThreeProjections) {
+  const auto make_expert = [&](const ExpertCall& call, Rows x, size_t offset) {
+    const auto matrix = [&](size_t i) {
+      return random_matrix(call.formats[i], random, [&](const auto& bytes) {
+        return upload(misaligned(bytes, offset)) + offset;
+      });
+    };
+    const TestMatrix down = matrix(2);
+    const ExpertWeights weights{matrix(0).matrix, matrix(1).matrix, down.matrix};
+    const Rows gates = unwritten(x.count, weights.gate.format.rows);
+    const Rows hidden = unwritten(x.count, gates.width);
+    const Rows out = unwritten(x.count, x.width);
+    device->linear(x, {{{&weights.gate, gates}, {&weights.up, hidden}}});
     device->gate(hidden, gates, Activation::kSilu);
-    device->linear(hidden, {{{&job.weights.down, all}}});
-    const Values expected = fetch(all);
-    expect_near(job.out, [&](size_t i, size_t c) { return expected.at(job.routes[i].row, c); }, 0);
+    device->linear(hidden, {{{&weights.down, out}}});
+    return TestExpert{weights, down, fetch(hidden), fetch(out)};
+  };
+
+  device->expert_ffn(unwritten(1, 32), {});
+  for (const ExpertCall& call : expert_calls()) {
+    SCOPED_TRACE(
+        fmt::format("{} routes of {}", call.routes(), info(call.formats[0].encoding).name));
+    const Rows x = random_values(call.tokens(), call.formats[0].cols, 1e-3F).rows;
+    const std::array experts{make_expert(call, x, 0), make_expert(call, x, 3),
+                             make_expert(call, x, 0)};
+    std::vector<Route> routes(call.routes());
+    for (Route& route : routes) route.row = random() % x.count;
+    const Rows out = unwritten(routes.size(), x.width);
+
+    std::vector<ExpertJob> jobs;
+    size_t first = 0;
+    for (const size_t count : call.job_routes) {
+      jobs.push_back({experts[jobs.size() % experts.size()].weights,
+                      std::span(routes).subspan(first, count), out.slice(first, count)});
+      first += count;
+    }
+    device->expert_ffn(x, jobs);
+    for (size_t i = 0; i < jobs.size(); ++i) {
+      expect_job(GetParam(), experts[i % experts.size()], jobs[i].routes, fetch(jobs[i].out));
+    }
   }
 }
 

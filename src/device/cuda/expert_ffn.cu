@@ -1,0 +1,96 @@
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "device/cuda/matmul/matmul.cuh"
+
+namespace spillway::cuda {
+namespace {
+
+// Collects as many routes as fit the scratch, and runs them together.
+class Piece {
+ public:
+  Piece(CudaDevice& device, Rows x, size_t width)
+      : device_(device), x_(x), width_(width), stride_(round_up(width, 4)) {
+    const size_t route_bytes =
+        2 * stride_ * sizeof(float) + scratch_per_input(std::max(x.width, width));
+    capacity_ = std::min(kMaxRoutes, CudaDevice::kScratchBytes / route_bytes);
+    require(capacity_ > 0, "expert_ffn: an expert is too wide");
+  }
+
+  void add(const ExpertJob& job) {
+    for (size_t done = 0; done < job.routes.size();) {
+      if (routes_ == capacity_ || part_count_ == kMaxParts) run();
+      const size_t count = std::min(job.routes.size() - done, capacity_ - routes_);
+      parts_[part_count_++] = {&job.weights, routes_, job.out.slice(done, count)};
+      for (const Route& route : job.routes.subspan(done, count)) picks_[routes_++] = route.row;
+      done += count;
+    }
+  }
+
+  void run() {
+    if (routes_ == 0) return;
+    const Rows hidden{reinterpret_cast<float*>(device_.scratch()), routes_, width_, stride_};
+    const Rows gates = hidden.slice(routes_, routes_);
+    auto* scratch = reinterpret_cast<uint8_t*>(gates.row(routes_));
+    const std::span parts(parts_.data(), part_count_);
+    const auto multiply_parts = [&](const Inputs& inputs, const auto& product_of) {
+      std::ranges::transform(parts, products_.begin(), product_of);
+      multiply(device_, inputs, {products_.data(), parts.size()}, scratch);
+    };
+
+    const Inputs picked{x_, {picks_.data(), routes_}};
+    const bool fused = std::ranges::all_of(parts, [](const Part& part) {
+      return part.expert->gate.format.encoding == part.expert->up.format.encoding;
+    });
+    multiply_parts(picked, [&](const Part& part) {
+      const Matrix* gate = fused ? &part.expert->gate : nullptr;
+      return Product{&part.expert->up, gate, part.first, part.of(hidden)};
+    });
+    if (!fused) {
+      multiply_parts(picked, [&](const Part& part) {
+        return Product{&part.expert->gate, nullptr, part.first, part.of(gates)};
+      });
+      device_.gate(hidden, gates, Activation::kSilu);
+    }
+    multiply_parts({hidden}, [](const Part& part) {
+      return Product{&part.expert->down, nullptr, part.first, part.out};
+    });
+    routes_ = part_count_ = 0;
+  }
+
+ private:
+  static constexpr size_t kMaxRoutes = 4096;
+  static constexpr size_t kMaxParts = 256;
+
+  // Some routes of one job.
+  struct Part {
+    const ExpertWeights* expert;
+    size_t first;  // among the piece's routes
+    Rows out;
+
+    Rows of(Rows all) const { return all.slice(first, out.count); }
+  };
+
+  CudaDevice& device_;
+  Rows x_;
+  size_t width_;
+  size_t stride_;
+  size_t capacity_;
+  size_t routes_ = 0;
+  size_t part_count_ = 0;
+  std::array<uint32_t, kMaxRoutes> picks_;
+  std::array<Part, kMaxParts> parts_;
+  std::array<Product, kMaxParts> products_;
+};
+
+}  // namespace
+
+void CudaDevice::expert_ffn(Rows x, std::span<const ExpertJob> jobs) {
+  if (jobs.empty()) return;
+  Piece piece(*this, x, jobs.front().weights.gate.format.rows);
+  for (const ExpertJob& job : jobs) piece.add(job);
+  piece.run();
+}
+
+}  // namespace spillway::cuda

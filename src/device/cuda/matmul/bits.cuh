@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <array>
+#include <cstdint>
+
+#include "device/cuda/instructions.cuh"
+
+// Turns codes into floats, four at a time and without the slow conversion from integers.
+namespace spillway::cuda {
+
+inline constexpr uint32_t kEachByte = 0x01010101;
+
+// The field of kBits bits that starts at bit `first` of each byte.
+template <unsigned kBits>
+__device__ uint32_t byte_fields(uint32_t bytes, unsigned first) {
+  return bytes >> first & ((1U << kBits) - 1) * kEachByte;
+}
+
+// scale * byte + offset, for bytes of kBits bits. Set into the mantissa of a power of two, a byte
+// reads as their sum. The smaller that power, the more bits are left for the offset.
+template <unsigned kBits = 7>
+__device__ float4 scale_bytes(uint32_t bytes, float scale, float offset) {
+  constexpr float kPower = kBits < 8 ? 0x1p7F : 0x1p15F;
+  const float rest = fmaf(-kPower, scale, offset);
+  const auto value = [&](uint32_t i) {
+    const uint32_t order = kBits < 8 ? 0x7044 | i << 8 : 0x7404 | i << 4;
+    return fmaf(__uint_as_float(__byte_perm(bytes, __float_as_uint(kPower), order)), scale, rest);
+  };
+  return {value(0), value(1), value(2), value(3)};
+}
+
+// The bytes of a table that the four nibbles in one half of a word name.
+__device__ inline uint32_t look_up(const uint4& table, uint32_t nibbles, unsigned half) {
+  const uint32_t places = nibbles >> 16 * half & 0x7777;
+  const uint32_t choices = (nibbles >> (16 * half + 1) & 0x4444) | 0x3210;
+  return __byte_perm(__byte_perm(table.x, table.y, places), __byte_perm(table.z, table.w, places),
+                     choices);
+}
+
+// The two FP8 codes in one half of a word, over Fp8::kOverHalf.
+__device__ inline float2 unpack_fp8(uint32_t codes, unsigned half) {
+  const uint32_t spread = __byte_perm(codes, 0, half == 0 ? 0x1404 : 0x3424);
+  return unpack_f16((spread & 0x80008000) | (spread >> 1 & 0x3F803F80));
+}
+
+}  // namespace spillway::cuda

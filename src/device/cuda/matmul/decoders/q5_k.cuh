@@ -1,0 +1,34 @@
+#pragma once
+
+#include "device/cuda/matmul/bits.cuh"
+#include "device/cuda/matmul/decoder.cuh"
+#include "device/cuda/matmul/decoders/q4_k.cuh"
+
+namespace spillway::cuda {
+
+// A run is half a group.
+template <>
+struct Decoder<formats::Q5K> : DecoderBase<16> {
+  using Format = formats::Q5K;
+
+  Words<4> head;
+  Words<4> low;
+  Words<4> high;
+  uint32_t group;
+
+  __device__ void load(const auto& row, uint32_t run) {
+    const uint32_t block = run / 16 * Format::kBlockBytes;
+    const uint32_t half = run % 2 * kRun;
+    group = run / 2 % 8;
+    row.read(block, head);
+    row.read(block + Format::kCodesAt + group / 2 * 32 + half, low);
+    row.read(block + Format::kHighBitsAt + half, high);
+  }
+
+  __device__ float4 quad(size_t i) const {
+    return scale_k_codes(
+        head, group, byte_fields<4>(low[i], group % 2 * 4) | byte_fields<1>(high[i], group) << 4);
+  }
+};
+
+}  // namespace spillway::cuda

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "device/cuda/matmul/decoder.cuh"
+#include "device/cuda/matmul/matmul.cuh"
+
+// The two ways to run tasks of one encoding.
+namespace spillway::cuda {
+
+// In F32, at the speed of memory for a few inputs.
+void multiply_floats(CudaDevice& device, Encoding encoding, const Inputs& inputs,
+                     std::span<const Task> tasks);
+
+// On tensor cores, for an encoding whose operand has 16 bits.
+void multiply_tiles(CudaDevice& device, Encoding encoding, const Inputs& inputs,
+                    std::span<const Task> tasks, uint8_t* scratch);
+
+}  // namespace spillway::cuda

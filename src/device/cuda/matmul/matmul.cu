@@ -1,0 +1,91 @@
+#include "device/cuda/matmul/matmul.cuh"
+
+#include <algorithm>
+#include <array>
+
+#include "base/error.h"
+#include "device/cuda/matmul/decoders.cuh"
+#include "device/cuda/matmul/kernels.cuh"
+
+namespace spillway::cuda {
+namespace {
+
+constexpr size_t kFewInputs = 8;
+constexpr size_t kMaxTasks = 256;
+
+Weights describe(const Matrix& matrix) {
+  const MatrixFormat& format = matrix.format;
+  return {matrix.codes,
+          matrix.scales,
+          matrix.global_scale,
+          static_cast<uint32_t>(format.row_bytes()),
+          static_cast<uint32_t>(format.has_grid() ? format.grid_row_bytes() : 0),
+          static_cast<uint32_t>(format.grid.block_rows),
+          static_cast<uint32_t>(format.grid.block_cols),
+          format.grid.encoding,
+          format.global};
+}
+
+template <typename Run>
+bool is_aligned(const Weights& matrix) {
+  const auto address = [](const uint8_t* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
+  return (address(matrix.codes) | matrix.row_bytes) % Run::kAlignment == 0 &&
+         (address(matrix.scales) | matrix.grid_row_bytes) % 2 == 0;
+}
+
+template <typename Run>
+Task make_task(const Product& product, size_t width) {
+  const Matrix& second = *product.weights;
+  const Matrix& first = product.gate ? *product.gate : second;
+  for (const MatrixFormat* format : {&first.format, &second.format}) {
+    require(format->cols == width && format->rows == product.out.width, "multiply: wrong shape");
+    require(Run::accepts(*format), "multiply: these scales do not go with this encoding");
+  }
+  const std::array sides{describe(first), describe(second)};
+  return {sides,
+          product.out.data,
+          product.out.stride,
+          static_cast<uint32_t>(product.out.width),
+          static_cast<uint32_t>(product.first_input),
+          static_cast<uint32_t>(product.out.count),
+          product.gate != nullptr,
+          width % Run::kRun == 0 && std::ranges::all_of(sides, is_aligned<Run>)};
+}
+
+// Runs those of the products that have this encoding.
+template <typename Run>
+void multiply_encoding(CudaDevice& device, Encoding encoding, const Inputs& inputs,
+                       std::span<const Product> products, uint8_t* scratch) {
+  std::array<Task, kMaxTasks> storage;
+  size_t count = 0;
+  bool few = true;
+  for (const Product& product : products) {
+    if (product.weights->format.encoding != encoding) continue;
+    storage[count++] = make_task<Run>(product, inputs.x.width);
+    few = few && product.out.count <= kFewInputs;
+  }
+  if (count == 0) return;
+  const std::span tasks(storage.data(), count);
+  if (few || device.reference() || Run::kOperand == Operand::kF32) {
+    multiply_floats(device, encoding, inputs, tasks);
+  } else {
+    multiply_tiles(device, encoding, inputs, tasks, scratch);
+  }
+}
+
+}  // namespace
+
+void multiply(CudaDevice& device, const Inputs& inputs, std::span<const Product> products,
+              uint8_t* scratch) {
+  for (size_t first = 0; first < products.size(); first += kMaxTasks) {
+    const std::span some = products.subspan(first, std::min(kMaxTasks, products.size() - first));
+    for (size_t i = 0; i < kEncodingCount; ++i) {
+      const auto encoding = static_cast<Encoding>(i);
+      visit_encoding(encoding, [&]<typename Format>(Format) {
+        multiply_encoding<Decoder<Format>>(device, encoding, inputs, some, scratch);
+      });
+    }
+  }
+}
+
+}  // namespace spillway::cuda

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <array>
+#include <cstdint>
+
+#include "formats/matrix.h"
+
+// What the matrix kernels are told: small enough for arguments, and with nothing left that takes a
+// 64-bit division.
+namespace spillway::cuda {
+
+struct Weights {
+  const uint8_t* codes;
+  const uint8_t* scales;
+  const uint8_t* global_scale;
+  uint32_t row_bytes;
+  uint32_t grid_row_bytes;
+  uint32_t block_rows;
+  uint32_t block_cols;
+  Encoding grid_encoding;
+  GlobalScale global;
+
+  __device__ float global_factor() const {
+    if (global == GlobalScale::kNone) return 1;
+    const float scale = formats::load_f32(global_scale);
+    return global == GlobalScale::kMultiplies ? scale : 1 / scale;
+  }
+};
+
+// A thread works on pairs of rows, one from each side. If the task is gated, the sides are a gate
+// and an up matrix, and a pair makes one result. Otherwise both sides are the same matrix.
+struct Task {
+  std::array<Weights, 2> sides;
+  float* out;
+  size_t out_stride;
+  uint32_t rows;
+  uint32_t first_input;
+  uint32_t inputs;
+  bool gated;
+  bool aligned;  // as the decoder likes, with rows of whole runs
+
+  constexpr uint32_t pairs() const { return gated ? rows : (rows + 1) / 2; }
+};
+
+}  // namespace spillway::cuda
