@@ -33,8 +33,8 @@ __device__ float4 scale_bytes(uint32_t bytes, float scale, float offset) {
 
 // The bytes of a table that the four nibbles in one half of a word name.
 __device__ inline uint32_t look_up(const uint4& table, uint32_t nibbles, unsigned half) {
-  const uint32_t places = nibbles >> 16 * half & 0x7777;
-  const uint32_t choices = (nibbles >> (16 * half + 1) & 0x4444) | 0x3210;
+  const uint32_t places = (nibbles & 0x77777777) >> 16 * half;
+  const uint32_t choices = ((nibbles >> 1 & 0x44444444) | 0x32103210) >> 16 * half;
   return __byte_perm(__byte_perm(table.x, table.y, places), __byte_perm(table.z, table.w, places),
                      choices);
 }

@@ -75,11 +75,15 @@ __device__ void share_inputs(const Batch& batch, const Task& task, const Share& 
                              uint32_t first_run, float4* to) {
   constexpr unsigned kQuads = kRun / 4;
   for (uint32_t i = threadIdx.x; i < share.team() * kQuads; i += kThreads) {
+    std::array<float4, kTokens> quads;
 #pragma unroll
     for (uint32_t token = 0; token < kTokens; ++token) {
       const uint32_t input = task.first_input + min(share.first_token + token, task.inputs - 1);
-      to[i / kQuads * member_quads(kRun, kTokens) + token * kQuads + i % kQuads] =
-          load_quad(batch.input(input), first_run * kRun + 4 * i, batch.x.width);
+      quads[token] = load_quad(batch.input(input), first_run * kRun + 4 * i, batch.x.width);
+    }
+#pragma unroll
+    for (uint32_t token = 0; token < kTokens; ++token) {
+      to[i / kQuads * member_quads(kRun, kTokens) + token * kQuads + i % kQuads] = quads[token];
     }
   }
 }
@@ -195,6 +199,7 @@ __global__ void __launch_bounds__(kThreads, (kResidentBlocks<Run, kTokens>))
     }
     share_inputs<Run::kRun, kTokens>(batch, task, share, first_run, inputs);
     __syncthreads();
+    if (first_run + member > last_run) continue;
     accumulate<Run, kTokens>(runs, inputs + member * member_quads(Run::kRun, kTokens), sums);
   }
 
