@@ -27,6 +27,7 @@ constexpr double kOutlier = 10;
 // One check on one device. The same calls give the same data on each.
 class Trial {
  public:
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): both devices must get the same numbers
   Trial(Device& on, const Buffer& memory) : device(on), memory_(memory.data()) {}
 
   template <typename T>
@@ -238,7 +239,11 @@ std::vector<Check> all_checks() {
     checks.push_back({fmt::format("rms_norm of width {}", width), kF32Tolerance,
                       [=](Trial& trial) { return try_rms_norm(trial, width); }});
   }
-  for (const auto& [shape, tokens] : {std::pair{AttentionShape{2, 1, 256, 0.06F}, 136},
+  struct Context {
+    AttentionShape shape;
+    size_t tokens;
+  };
+  for (const auto& [shape, tokens] : {Context{{2, 1, 256, 0.06F}, 136},
                                       {{8, 1, 128, 0.09F}, 24},
                                       {{4, 2, 64, 0.12F}, 72},
                                       {{2, 1, 512, 0.04F}, 40}}) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numbers>
 #include <numeric>
 
 #include "device/conformance.h"
@@ -130,16 +131,16 @@ TEST_P(Conformance, RopeTurnsOnlyTheLeadingPairs) {
 
 TEST_P(Conformance, RoutesToTheLikeliestAndBreaksTiesLow) {
   const Values logits = place({0, 2, 1, 2, 1, -1, 9, 8, 7, 6, 5, 4}, 6);
-  const double chosen = 2 * std::exp(2) + std::exp(1);
+  const double chosen = 2 * std::exp(2) + std::numbers::e;
   for (const bool renormalize : {false, true}) {
     std::vector<Route> routes(6);
     device->route(logits.rows, {3, renormalize}, routes);
     std::vector<uint32_t> choices;
     for (const Route& route : routes) choices.insert(choices.end(), {route.row, route.expert});
     EXPECT_EQ(choices, (std::vector<uint32_t>{0, 1, 0, 3, 0, 2, 1, 0, 1, 1, 1, 2}));
-    const double total = renormalize ? chosen : chosen + 1 + std::exp(1) + std::exp(-1);
+    const double total = renormalize ? chosen : chosen + 1 + std::numbers::e + std::exp(-1);
     EXPECT_NEAR(routes[0].weight, std::exp(2) / total, kTolerance);
-    EXPECT_NEAR(routes[2].weight, std::exp(1) / total, kTolerance);
+    EXPECT_NEAR(routes[2].weight, std::numbers::e / total, kTolerance);
   }
 }
 

@@ -184,8 +184,11 @@ TEST_P(Conformance, AttentionOverALongContext) {
 
 TEST_P(Conformance, ConvolutionCarriesItsTail) {
   constexpr size_t kChannels = 531;
-  for (const auto& [taps, tokens] :
-       {std::pair<size_t, size_t>{2, 11}, {4, 11}, {1, 3}, {4, 400}, {64, 300}}) {
+  struct Case {
+    size_t taps;
+    size_t tokens;
+  };
+  for (const auto& [taps, tokens] : {Case{2, 11}, {4, 11}, {1, 3}, {4, 400}, {64, 300}}) {
     const Values x = random_values(tokens, kChannels);
     const Values weights = random_values(taps, kChannels, taps > 4 ? 0.1F : 1);
     float* tail = upload(std::vector<float>((taps - 1) * kChannels));
@@ -247,7 +250,11 @@ std::vector<double> slow_delta_rule(const DeltaRuleShape& shape, const DeltaRule
 
 TEST_P(Conformance, DeltaRuleInBothHeadOrders) {
   using Order = DeltaRuleShape::HeadOrder;
-  for (const auto& [shape, tokens] : {std::pair<DeltaRuleShape, size_t>{{2, 6, 11, 37}, 13},
+  struct Case {
+    DeltaRuleShape shape;
+    size_t tokens;
+  };
+  for (const auto& [shape, tokens] : {Case{{2, 6, 11, 37}, 13},
                                       {{2, 6, 11, 37, Order::kTiled}, 13},
                                       {{1, 2, 128, 128}, 100},
                                       {{2, 2, 70, 1}, 20},

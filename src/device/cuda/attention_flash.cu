@@ -215,8 +215,8 @@ AttentionKernel kernel(unsigned resident_blocks) {
 // A few queries are bound by memory, and want small blocks of which several are loading at once.
 template <unsigned kSize>
 AttentionKernel kernel_for(size_t queries) {
-  return queries <= 2 * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>(2)
-                                     : kernel<Tiling<kSize, 8, 1>>(1);
+  return queries <= size_t{2} * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>(2)
+                                             : kernel<Tiling<kSize, 8, 1>>(1);
 }
 
 }  // namespace

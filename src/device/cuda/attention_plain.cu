@@ -9,6 +9,7 @@ namespace spillway::cuda {
 namespace {
 
 constexpr unsigned kWarps = 8;
+constexpr unsigned kResidentBlocks = 2;
 static_assert(kTileKeys == kWarpSize);
 
 __device__ float2 widen(uint32_t pair) { return unpack_f16(pair); }
@@ -39,7 +40,7 @@ __device__ float dot(const float2* query, const Pair* key, unsigned pairs) {
 // A warp for each query. Its lanes take a key each for the scores, and then columns for the sums.
 // A block's warps read the same keys and values, which they share through the L1 cache.
 template <typename Pair>
-__global__ void __launch_bounds__(kWarps* kWarpSize)
+__global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
     attend_plainly(const __grid_constant__ AttentionCall call) {
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
@@ -93,7 +94,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
 
 AttentionKernel plain_attention_kernel(size_t head_size, bool f32_cache) {
   return {f32_cache ? attend_plainly<float2> : attend_plainly<uint32_t>, kWarps, kWarps * kWarpSize,
-          kWarps * warp_floats(KvCache::pairs_for(head_size)) * sizeof(float), 2};
+          kWarps * warp_floats(KvCache::pairs_for(head_size)) * sizeof(float), kResidentBlocks};
 }
 
 }  // namespace spillway::cuda

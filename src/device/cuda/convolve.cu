@@ -27,9 +27,9 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   // Lanes past the last channel stay, for the barriers.
   const bool idle = channel >= x.width;
   const unsigned tokens = idle ? 0 : x.count;
-  float* column = shared_memory<float>() + lane;
-  const auto ring = [&](unsigned row) -> float& { return column[row % kRingRows * kWarpSize]; };
-  const auto weight = [&](unsigned tap) -> float& { return column[(kRingRows + tap) * kWarpSize]; };
+  auto* rows = shared_memory<std::array<float, kWarpSize>>();
+  const auto ring = [&](unsigned row) -> float& { return rows[row % kRingRows][lane]; };
+  const auto weight = [&](unsigned tap) -> float& { return rows[kRingRows + tap][lane]; };
 
   std::array<float, kTokensPerWarp> inputs;
   const auto fetch = [&](unsigned round) {

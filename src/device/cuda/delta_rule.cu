@@ -133,8 +133,9 @@ __global__ void __launch_bounds__(kThreads)
   const unsigned lane = threadIdx.x % kTeamLanes;
   const unsigned head = blockIdx.y;
   const unsigned tokens = inputs.qkv.count;
-  const unsigned columns = shape.value_size - blockIdx.x * kBlockColumns;
-  const size_t first_column = head * shape.value_size + blockIdx.x * kBlockColumns;
+  const unsigned skipped = blockIdx.x * kBlockColumns;
+  const unsigned columns = shape.value_size - skipped;
+  const size_t first_column = head * shape.value_size + skipped;
   const size_t query_at = shape.key_head_of(head) * shape.key_size;
   const float query_scale = rsqrtf(static_cast<float>(shape.key_size));
   const float decay_rate = inputs.decay_rate[head];
