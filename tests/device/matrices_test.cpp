@@ -14,7 +14,7 @@ std::vector<uint8_t> random_blocks(Encoding encoding, size_t values, std::mt1993
   std::vector<uint8_t> bytes(encoded_bytes(encoding, values));
   for (size_t at = 0; at < bytes.size(); at += layout.block_bytes) {
     float peak = INFINITY;
-    while (!(peak > 1e-4F && peak < 470) && peak != 0) {
+    while ((peak <= 1e-4F || peak >= 470) && peak != 0) {
       std::generate_n(&bytes[at], layout.block_bytes, [&] { return random(); });
       peak = visit_encoding(encoding, [&]<typename Format>(Format) {
         float largest = 0;
@@ -74,8 +74,8 @@ double largest_size(std::span<const float> values) {
   return std::abs(std::ranges::max(values, {}, [](float value) { return std::abs(value); }));
 }
 
-std::span<const float> row_of(const Values& values, size_t row) {
-  return std::span(values.host).subspan(row * values.rows.width, values.rows.width);
+std::span<const float> row_of(const Values& values, size_t index) {
+  return std::span(values.host).subspan(index * values.rows.width, values.rows.width);
 }
 
 std::vector<MatrixFormat> all_formats(size_t rows, size_t about_cols) {
@@ -226,7 +226,7 @@ TEST_P(Conformance, LinearKeepsThePrecisionOfEveryWeight) {
       const std::span values = std::span(weights.values).subspan(row * kCols, kCols);
       const double floor = 1e-6 * largest_size(values);
       for (size_t col = 0; col < kCols; ++col) {
-        ASSERT_NEAR(actual.at(col, row) / kPick, values[col],
+        ASSERT_NEAR(row_of(actual, col)[row] / kPick, values[col],
                     rounding * std::abs(values[col]) + floor)
             << info(format.encoding).name << " at " << row << ", " << col;
       }

@@ -44,7 +44,7 @@ template <unsigned kRun>
 class TokenPipeline {
  public:
   static constexpr unsigned kRunSteps = kRun / kStepValues;
-  static_assert(Operands::kPadding % (kRowLanes * kRun) == 0);
+  static_assert(Operands::kPadding % (size_t{kRowLanes} * kRun) == 0);
 
   __device__ TokenPipeline(const Operands& operands, const Task& tile, uint32_t steps)
       : operands_(operands), steps_(steps) {
@@ -70,7 +70,8 @@ class TokenPipeline {
   static constexpr unsigned kTokensAtOnce = kThreads / kStepChunks;
 
   __device__ static uint4* stage(uint32_t step) {
-    return shared_memory<uint4>() + step % kStages * kStageChunks;
+    const uint32_t first = step % kStages * kStageChunks;
+    return shared_memory<uint4>() + first;
   }
 
   __device__ void request(uint32_t step) const {
@@ -79,7 +80,7 @@ class TokenPipeline {
     const uint32_t copies = step < steps_ ? copies_ : 0;
 #pragma unroll
     for (uint32_t i = 0; i < kTileTokens / kTokensAtOnce; ++i) {
-      if (i < copies) copy_async(to + i * kThreads, operands_.chunks + from, true);
+      if (i < copies) copy_async(to + size_t{i} * kThreads, operands_.chunks + from, true);
       from += kTokensAtOnce * operands_.row_chunks;
     }
     commit_copies();
@@ -117,12 +118,12 @@ __device__ __forceinline__ void accumulate(const Fragments& weights, const uint4
   for (uint32_t group = 0; group < kGroups; group += 2) {
     if (group * kGroupTokens >= tokens) break;
 #pragma unroll
-    for (size_t half = 0; half < 2; ++half) {
+    for (uint32_t half = 0; half < 2; ++half) {
       const uint4* chunks = stage + place_of(lane / kRowLanes, lane % kRowLanes * 2 + half);
-      const uint4 first = chunks[group * kGroupTokens * kStepChunks];
-      const uint4 second = chunks[(group + 1) * kGroupTokens * kStepChunks];
-      kMma(sums[group], weights[2 * half], {first.x, first.y});
-      kMma(sums[group + 1], weights[2 * half], {second.x, second.y});
+      const uint4 first = chunks[size_t{group} * kGroupTokens * kStepChunks];
+      const uint4 second = chunks[size_t{group + 1} * kGroupTokens * kStepChunks];
+      kMma(sums[group], weights[size_t{2} * half], {first.x, first.y});
+      kMma(sums[group + 1], weights[size_t{2} * half], {second.x, second.y});
       kMma(sums[group], weights[2 * half + 1], {first.z, first.w});
       kMma(sums[group + 1], weights[2 * half + 1], {second.z, second.w});
     }

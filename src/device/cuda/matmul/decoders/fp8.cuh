@@ -20,7 +20,7 @@ struct Decoder<formats::Fp8> : DecoderBase<16> {
       encoding = matrix.grid_encoding;
       const uint8_t* from = matrix.scales +
                             size_t{row.index / matrix.block_rows} * matrix.grid_row_bytes +
-                            cell * bytes(encoding);
+                            size_t{cell} * bytes(encoding);
       first = row.two_bytes(from);
       second = row.two_bytes(from + 2);
     }

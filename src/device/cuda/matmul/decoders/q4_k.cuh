@@ -30,7 +30,7 @@ struct Decoder<formats::Q4K> : DecoderBase<32> {
     const uint32_t block = run / 8 * Format::kBlockBytes;
     group = run % 8;
     row.read(block, head);
-    row.read(block + Format::kCodesAt + group / 2 * 32, codes);
+    row.read(block + uint32_t{Format::kCodesAt} + group / 2 * 32, codes);
   }
 
   __device__ float4 quad(size_t i) const {

@@ -21,7 +21,7 @@ struct Decoder<formats::Q5K> : DecoderBase<16> {
     const uint32_t half = run % 2 * kRun;
     group = run / 2 % 8;
     row.read(block, head);
-    row.read(block + Format::kCodesAt + group / 2 * 32 + half, low);
+    row.read(block + uint32_t{Format::kCodesAt} + group / 2 * 32 + half, low);
     row.read(block + Format::kHighBitsAt + half, high);
   }
 

@@ -21,7 +21,7 @@ struct Decoder<formats::Q6K> : DecoderBase<16, 2> {
     const uint32_t half = run / 8 % 2;
     quarter = run / 2 % 4;
     low.load(block, half * 64 + run % 4 * kRun);
-    high.load(block, Format::kHighBitsAt + half * 32 + run % 2 * kRun);
+    high.load(block, uint32_t{Format::kHighBitsAt} + half * 32 + run % 2 * kRun);
     block_scale = row.two_bytes(block + Format::kScaleAt);
     run_scale = __ldg(block + Format::kGroupScalesAt + run % 16);
   }
