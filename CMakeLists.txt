@@ -3,6 +3,7 @@ project(spillway VERSION 0.1.0 LANGUAGES CXX)
 
 option(SPILLWAY_TESTS "Build the unit tests" OFF)
 option(SPILLWAY_WERROR "Treat warnings as errors" OFF)
+option(SPILLWAY_HUB "Download models from the hub, with libcurl" ON)
 set(SPILLWAY_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 set(SPILLWAY_CUDA AUTO CACHE STRING "Build the CUDA device: ON, OFF, or AUTO for if nvcc is found")
 set(SPILLWAY_CUDA_ARCHITECTURES "80-virtual;86-real;90-real;120-real"
@@ -16,7 +17,7 @@ include(cmake/layer.cmake)
 spillway_layer(base PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
 spillway_layer(formats PUBLIC spillway::base)
 spillway_layer(text PUBLIC spillway::base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
-spillway_layer(checkpoint PUBLIC spillway::formats PRIVATE CURL::libcurl OpenSSL::Crypto)
+spillway_layer(checkpoint PUBLIC spillway::formats)
 spillway_layer(device PUBLIC spillway::formats hwy::hwy)
 spillway_layer(state PUBLIC spillway::device)
 spillway_layer(experts PUBLIC spillway::device spillway::checkpoint PRIVATE PkgConfig::uring)
@@ -26,6 +27,7 @@ spillway_layer(chat PUBLIC spillway::engine spillway::text)
 spillway_layer(bench PUBLIC spillway::engine PRIVATE LibLZMA::LibLZMA)
 spillway_layer(cli PUBLIC spillway::chat spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
 
+include(cmake/hub.cmake)
 # No layer links spillway::cuda, so that a program can choose it or the tests' stand-in.
 include(cmake/cuda.cmake)
 

@@ -1,11 +1,9 @@
 find_package(Threads REQUIRED)
 find_package(CLI11 REQUIRED)
-find_package(CURL 7.87 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy 1.4 REQUIRED)
 find_package(LibLZMA REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenSSL REQUIRED)
 find_package(spdlog REQUIRED)
 
 find_package(PkgConfig REQUIRED)

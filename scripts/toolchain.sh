@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Usage: scripts/toolchain.sh [build] [test]
-# Makes .toolchain/build from environment.yml and .toolchain/test from environment-test.yml,
+# Usage: scripts/toolchain.sh [build] [test] [cuda]
+# Makes .toolchain/build from environment.yml and the others from environment-NAME.yml,
 # unless they are up to date. Needs no root.
 source "$(dirname "$0")/common.sh"
 
@@ -47,7 +47,7 @@ flock 9
 for name; do
   case $name in
     build) make_prefix build environment.yml ;;
-    test) make_prefix test environment-test.yml ;;
-    *) fail "there is no toolchain called $name; ask for build or test" ;;
+    test | cuda) make_prefix "$name" "environment-$name.yml" ;;
+    *) fail "there is no toolchain called $name; ask for build, test or cuda" ;;
   esac
 done

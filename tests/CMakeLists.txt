@@ -31,6 +31,11 @@ foreach(layer base formats text checkpoint device state experts models engine ch
   endforeach()
 endforeach()
 
+add_executable(absent_test absent_test.cpp ${cuda_absent} ${hub_absent}
+               ../src/checkpoint/hub/model_id.cpp)
+target_link_libraries(absent_test PRIVATE test_support GTest::gmock_main)
+add_test(NAME absent COMMAND absent_test)
+
 # Tests that are built once more, for a real card, and skip where there is none.
 add_library(needs_card OBJECT support/gpu/needs_card.cpp)
 target_link_libraries(needs_card PUBLIC test_support)
@@ -44,7 +49,7 @@ function(gpu_test layer)
     add_test(NAME ${layer}_gpu COMMAND ${layer}_gpu_test)
   endif()
 endfunction()
-set(on_any_card accelerator cuda matrices rows sequences)
+set(on_any_card accelerator agreement cuda matrices rows sequences)
 list(TRANSFORM on_any_card REPLACE ".+" "device/\\0_test.cpp")
 gpu_test(device ${on_any_card})
 gpu_test(engine engine/*gpu*_test.cpp)

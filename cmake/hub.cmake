@@ -1,0 +1,12 @@
+# The hub's client, or what takes its place. libcurl alone brings tens of megabytes of libraries.
+set(hub_absent ${PROJECT_SOURCE_DIR}/src/checkpoint/hub/absent.cpp)
+if(SPILLWAY_HUB)
+  find_package(CURL 7.87 REQUIRED)
+  find_package(OpenSSL REQUIRED)
+  target_link_libraries(spillway_checkpoint PRIVATE CURL::libcurl OpenSSL::Crypto)
+  set(left_out ${hub_absent})
+else()
+  file(GLOB left_out src/checkpoint/hub/*.cpp)
+  list(FILTER left_out EXCLUDE REGEX "/(absent|model_id|settings)\\.cpp$")
+endif()
+set_source_files_properties(${left_out} PROPERTIES HEADER_FILE_ONLY ON)

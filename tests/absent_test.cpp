@@ -1,0 +1,23 @@
+#include <gtest/gtest.h>
+
+#include "checkpoint/hub/hub.h"
+#include "device/cuda/open.h"
+#include "support/expect_error.h"
+#include "support/temp_dir.h"
+
+// What a build says that lacks its optional parts.
+namespace spillway {
+namespace {
+
+TEST(WithoutCuda, SaysSo) { EXPECT_ERROR(cuda::open(false), "this build has no CUDA"); }
+
+TEST(WithoutTheHub, TakesOnlyPaths) {
+  const TempDir folder;
+  EXPECT_EQ(resolve_model(folder.path().string(), {}, {}), folder.path());
+  EXPECT_ERROR(resolve_model((folder.path() / "gone").string(), {}, {}), "check the path");
+  EXPECT_ERROR(resolve_model("owner/name:Q4_K_M", {}, {}), "this build has no hub client");
+  EXPECT_ERROR(pull("owner/name", {}, false, {}), "this build has no hub client");
+}
+
+}  // namespace
+}  // namespace spillway
