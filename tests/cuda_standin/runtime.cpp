@@ -25,12 +25,6 @@ constexpr double kKernelSeconds = 5e-6;
 constexpr size_t kDefaultSharedBytes = 48 * kKiB;
 
 struct Card {
-  Card() { seed(); }
-
-  void seed() {
-    streams.seed(settings.seed);
-    grid_seeds.seed(settings.seed);
-  }
   uint64_t free_memory() const {
     return settings.memory -
            std::min(settings.memory, settings.taken_by_others + counters.allocated);
@@ -39,8 +33,8 @@ struct Card {
   std::mutex mutex;
   Settings settings = settings_from_environment();
   Counters counters;
-  Streams streams;
-  std::mt19937 grid_seeds;
+  Streams streams{settings.seed};
+  std::mt19937 grid_seeds{settings.seed};
   Ranges allocations;
   Ranges pins;
   std::map<const void*, size_t> shared_bytes_allowed;
@@ -118,7 +112,8 @@ Settings settings() {
 void configure(const Settings& settings) {
   locked([&](Card& card) {
     card.settings = settings;
-    card.seed();
+    card.streams.seed(settings.seed);
+    card.grid_seeds.seed(settings.seed);
   });
 }
 
@@ -153,7 +148,8 @@ cudaError_t queue_launch(const void* kernel, Launch launch, cudaStream_t stream)
 }
 
 void check_pointer_argument(const void* pointer) {
-  if (pointer && !locked([&](Card& card) { return card.allocations.holds(pointer, 0); })) {
+  if (pointer != nullptr &&
+      !locked([&](Card& card) { return card.allocations.holds(pointer, 0); })) {
     fault("a kernel is given a pointer outside the device's memory");
   }
 }

@@ -35,6 +35,8 @@ struct Stream {
 // only what a wait needs. Streams lag and race by turns, so that a missing wait shows either way.
 class Streams {
  public:
+  explicit Streams(uint32_t seed) : random_(seed) {}
+
   void seed(uint32_t seed) { random_.seed(seed); }
 
   Stream* create();

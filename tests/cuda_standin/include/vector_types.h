@@ -22,7 +22,7 @@ SPILLWAY_VECTORS(float, float)
 struct dim3 {
   unsigned x, y, z;
 
-  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1)
+  constexpr dim3(unsigned width = 1, unsigned height = 1, unsigned depth = 1) noexcept
       : x(width), y(height), z(depth) {}
 };
 // NOLINTEND(readability-identifier-naming, bugprone-macro-parentheses)
