@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import shutil
 import signal
 import subprocess
@@ -125,9 +124,8 @@ def unit_tests(bundle: Bundle, name: str, program: str, *prefix: str, only: str 
         raise Skipped(f"the bundle has no {program}")
     output = bundle.run(name, *prefix, bundle.folder / program, f"--gtest_filter={only}")
     passed = output.count("[       OK ]")
-    if passed == 0:  # a program that finds no card skips its tests, and succeeds
-        reason = re.search(r": Skipped\n(.+)", output)
-        raise Failed(f"no test ran: {reason[1]}" if reason else "no test ran")
+    if passed == 0:
+        raise Failed("no test ran")
     return "pass", f"{passed} tests"
 
 

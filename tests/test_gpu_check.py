@@ -118,8 +118,11 @@ def test_goes_on_after_a_hang(bundle):
     assert steps.run("next", "echo", "done") == "done\n"
 
 
-def test_takes_skipped_tests_for_a_failure(bundle):
-    write_program(bundle / "device_gpu_test", "print('a.cpp:1: Skipped\\nno NVIDIA driver')")
+@pytest.mark.parametrize(
+    ("program", "reason"), [("pass", "no test ran"), ("raise SystemExit('no card')", "no card")]
+)
+def test_stops_if_no_test_runs(bundle, program, reason):
+    write_program(bundle / "device_gpu_test", program)
     unusual, output = check(bundle)
     assert unusual == {"the card opens": "FAIL"}
-    assert "no test ran: no NVIDIA driver" in output
+    assert reason in output

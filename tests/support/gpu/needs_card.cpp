@@ -1,10 +1,14 @@
 #include <gtest/gtest.h>
 
+#include <cstdlib>
+
 #include "device/cuda/open.h"
 
 // Linked into a program, this skips all its tests if no card can be opened.
 namespace spillway {
 namespace {
+
+constexpr int kSkipped = 77;  // as CTest is told
 
 class NeedsCard : public testing::Environment {
  public:
@@ -12,7 +16,9 @@ class NeedsCard : public testing::Environment {
     try {
       cuda::open(false);
     } catch (const Error& error) {
-      GTEST_SKIP() << error.what();
+      // After GTEST_SKIP here, GoogleTest would count every test as passed.
+      fmt::println(stderr, "skipped: {}", error.what());
+      std::_Exit(kSkipped);
     }
   }
 };
