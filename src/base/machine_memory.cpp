@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
 #include "base/byte_size.h"
 #include "base/error.h"
 #include "base/machine.h"
@@ -15,8 +16,6 @@ using machine::parse_count;
 using machine::read_lines;
 using machine::read_word;
 
-uint64_t minus(uint64_t from, uint64_t amount) { return from - std::min(from, amount); }
-
 // ZFS keeps its cache outside the page cache, so MemAvailable counts none of it.
 uint64_t shrinkable_zfs_cache(const fs::path& root) {
   const auto stats = read_lines(root / "proc/spl/kstat/zfs/arcstats");  // name, type, value
@@ -27,8 +26,9 @@ uint64_t available_on_host(const fs::path& root) {
   const fs::path file = root / "proc/meminfo";
   const std::optional<uint64_t> kibibytes = find_count(read_lines(file), "MemAvailable:");
   if (!kibibytes) {
-    throw Error("{}: does not say how much memory is available; give a budget with --ram",
-                file.string());
+    throw Error(
+        "{}: does not say how much memory is available; mount /proc, on Linux 3.14 or later",
+        file.string());
   }
   return *kibibytes * kKiB + shrinkable_zfs_cache(root);
 }

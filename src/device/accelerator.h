@@ -41,6 +41,9 @@ class Accelerator : public Device {
   virtual const Facts& facts() const = 0;
   // What no program has taken.
   virtual uint64_t free_memory() const = 0;
+  // Queues a moment of the fastest arithmetic that the device has, on no data, to learn its limit.
+  // Returns how many multiplications and additions that is.
+  virtual uint64_t exercise() = 0;
 
   // Null if the system refuses. `memory` is whole pages, and overlaps no other Pin.
   virtual std::unique_ptr<Pin> pin(std::span<std::byte> memory) = 0;

@@ -26,6 +26,13 @@ class OutOfMemory : public Error {
   using Error::Error;
 };
 
+// What a memory plan needs to know of a device. Device's functions of these names explain them.
+struct DeviceTraits {
+  size_t overhead_bytes = 0;
+  size_t tile_rows = 0;
+  size_t allocation_unit = 0;
+};
+
 // Where arithmetic happens. Model families are written once, against this.
 //
 // Operations take effect in the order of their calls and allocate nothing. Only those that write
@@ -42,6 +49,7 @@ class Device {
   virtual size_t tile_rows() const = 0;
   // An allocation takes up to the next multiple of this.
   virtual size_t allocation_unit() const = 0;
+  DeviceTraits traits() const { return {overhead_bytes(), tile_rows(), allocation_unit()}; }
 
   // Zeroed by the time that it returns, and aligned for any operation. May throw OutOfMemory.
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;

@@ -55,7 +55,7 @@ TEST_F(Memory, IsWhatOtherProgramsLeave) {
   write_gib("sys/fs/cgroup/a/memory.current", 3);
   EXPECT_EQ(available_gib(), 32);
   write("proc/meminfo", "");
-  EXPECT_ERROR(available_gib(), "--ram");
+  EXPECT_ERROR(available_gib(), "mount /proc");
 }
 
 TEST_F(Memory, CountsZfsCacheAboveItsFloor) {

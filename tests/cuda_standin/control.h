@@ -23,6 +23,7 @@ struct Settings {
   int driver_version = 13000;      // 0 for no driver
   int compute_capability = 86;
   int multiprocessors = 8;
+  size_t small_unit = 512;  // what allocations under 1 MiB are rounded to, while any of them lives
 };
 
 struct Counters {

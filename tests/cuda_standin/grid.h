@@ -35,7 +35,8 @@ struct Place {
   unsigned lane;
   uint8_t* shared;
 };
-// NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): threadIdx and its kin
+// threadIdx and its kin. It is initialised while compiling.
+// NOLINTNEXTLINE(*-avoid-non-const-global-variables, bugprone-throwing-static-initialization)
 inline constinit Place place{};
 
 void meet_block(int line);

@@ -85,7 +85,9 @@ cudaError_t call_on_card(const Body& body) {
   return call(body);
 }
 
-size_t charge_for(size_t bytes) { return round_up(bytes, bytes < kMiB ? 512 : 2 * kMiB); }
+size_t charge_for(const Card& card, size_t bytes) {
+  return round_up(bytes, bytes < kMiB ? card.settings.small_unit : 2 * kMiB);
+}
 
 bool is_valid(const Launch& launch, size_t shared_bytes_allowed) {
   const auto within = [](dim3 shape, dim3 most) {
@@ -148,8 +150,10 @@ cudaError_t queue_launch(const void* kernel, Launch launch, cudaStream_t stream)
 }
 
 void check_pointer_argument(const void* pointer) {
-  if (pointer != nullptr &&
-      !locked([&](Card& card) { return card.allocations.holds(pointer, 0); })) {
+  const auto reachable = [&](Card& card) {
+    return card.allocations.holds(pointer, 0) || card.pins.holds(pointer, 1);
+  };
+  if (pointer != nullptr && !locked(reachable)) {
     fault("a kernel is given a pointer outside the device's memory");
   }
 }
@@ -225,11 +229,11 @@ cudaError_t cudaMalloc(void** data, size_t bytes) {
       --card.settings.failing_allocations;
       return cudaErrorMemoryAllocation;
     }
-    if (charge_for(bytes) > card.free_memory()) return cudaErrorMemoryAllocation;
+    if (charge_for(card, bytes) > card.free_memory()) return cudaErrorMemoryAllocation;
     if (bytes == 0) return cudaSuccess;
     *data = map_device_memory(bytes);
     card.allocations.add(*data, bytes);
-    card.counters.allocated += charge_for(bytes);
+    card.counters.allocated += charge_for(card, bytes);
     card.counters.peak_allocated = std::max(card.counters.peak_allocated, card.counters.allocated);
     return cudaSuccess;
   });
@@ -242,7 +246,7 @@ cudaError_t cudaFree(void* data) {
     const size_t bytes = card.allocations.remove(data);
     if (bytes == 0) fault("cudaFree is given what cudaMalloc did not give");
     unmap_device_memory(data, bytes);
-    card.counters.allocated -= charge_for(bytes);
+    card.counters.allocated -= charge_for(card, bytes);
   });
 }
 
@@ -270,6 +274,8 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
     attributes->type = cudaMemoryTypeUnregistered;
     if (card.pins.holds(data, 1)) attributes->type = cudaMemoryTypeHost;
     if (card.allocations.holds(data, 1)) attributes->type = cudaMemoryTypeDevice;
+    const bool reachable = attributes->type != cudaMemoryTypeUnregistered;
+    attributes->devicePointer = reachable ? const_cast<void*>(data) : nullptr;
   });
 }
 

@@ -18,7 +18,7 @@ namespace spillway {
 struct DeviceUnderTest {
   std::string name;
   std::function<std::unique_ptr<Device>()> make;
-  bool rounds;  // activations and caches may have fewer bits than F32
+  bool rounds;     // activations and caches may have fewer bits than F32
   bool same_bits;  // what a row gets never depends on the other rows of a call
 
   friend std::ostream& operator<<(std::ostream& out, const DeviceUnderTest& device) {

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "device/conformance.h"
+#include "formats/random_matrix.h"
 
 namespace spillway {
 namespace {
@@ -78,27 +79,9 @@ std::span<const float> row_of(const Values& values, size_t index) {
   return std::span(values.host).subspan(index * values.rows.width, values.rows.width);
 }
 
-std::vector<MatrixFormat> all_formats(size_t rows, size_t about_cols) {
-  std::vector<MatrixFormat> formats;
-  const auto add = [&](Encoding encoding, ScaleGrid grid = {}, GlobalScale global = {}) {
-    formats.push_back(
-        {encoding, rows, round_up(about_cols, info(encoding).block_values), grid, global});
-  };
-  for (size_t i = 0; i < kEncodingCount; ++i) {
-    const auto encoding = static_cast<Encoding>(i);
-    if (encoding != Encoding::kFp8 && encoding != Encoding::kNvfp4) add(encoding);
-  }
-  add(Encoding::kFp8, {Encoding::kBf16, 128, 128});
-  add(Encoding::kFp8, {Encoding::kF32, 128, 128});
-  add(Encoding::kFp8, {Encoding::kF16, 1, about_cols});
-  add(Encoding::kFp8, {Encoding::kF32, rows, about_cols});
-  add(Encoding::kNvfp4, {Encoding::kFp8, 1, 16}, GlobalScale::kMultiplies);
-  add(Encoding::kNvfp4, {Encoding::kFp8, 1, 16}, GlobalScale::kDivides);
-  return formats;
-}
-
 template <typename Upload>
-TestMatrix random_matrix(const MatrixFormat& format, std::mt19937& random, const Upload& upload) {
+TestMatrix wide_ranging_matrix(const MatrixFormat& format, std::mt19937& random,
+                               const Upload& upload) {
   const auto codes = random_blocks(format.encoding, format.rows * format.cols, random);
   const size_t cells = format.has_grid() ? ceil_div(format.rows, format.grid.block_rows) *
                                                ceil_div(format.cols, format.grid.block_cols)
@@ -136,8 +119,8 @@ std::vector<float> exact_inputs(size_t tokens, size_t cols, std::mt19937& random
 TEST_P(Conformance, LinearMatchesDecodedWeights) {
   const auto place_bytes = [&](const auto& bytes) { return upload(misaligned(bytes)) + 1; };
   for (const auto& [rows, cols] : {std::pair{1, 7}, {133, 203}, {19, 2300}}) {
-    for (const MatrixFormat& format : all_formats(rows, cols)) {
-      const TestMatrix weights = random_matrix(format, random, place_bytes);
+    for (const MatrixFormat& format : every_format(rows, cols)) {
+      const TestMatrix weights = wide_ranging_matrix(format, random, place_bytes);
       const Values x = place(exact_inputs(7, format.cols, random), format.cols);
       const Rows out = unwritten(7, format.rows);
       device->linear(x.rows, {{{&weights.matrix, out}}});
@@ -193,10 +176,10 @@ TEST_P(Conformance, LinearTakesAnyLayoutAndMagnitude) {
     const auto place_bytes = [&](const auto& bytes) {
       return upload(misaligned(bytes, offset)) + offset;
     };
-    for (const MatrixFormat& format : all_formats(rows, cols)) {
+    for (const MatrixFormat& format : every_format(rows, cols)) {
       SCOPED_TRACE(fmt::format("{} tokens of {} {} x {}", tokens, info(format.encoding).name, rows,
                                format.cols));
-      const TestMatrix weights = random_matrix(format, random, place_bytes);
+      const TestMatrix weights = wide_ranging_matrix(format, random, place_bytes);
       const std::vector<float> x = exact_inputs(tokens, format.cols, random);
       const Rows spread = place(spread_out(x, format.cols), format.cols + 3).rows;
       const Rows out = unwritten(tokens, rows + 2);
@@ -216,8 +199,8 @@ TEST_P(Conformance, LinearKeepsThePrecisionOfEveryWeight) {
   for (size_t i = 0; i < kCols; ++i) picks[i * kCols + i] = kPick;
   const Values x = place(picks, kCols);
   const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
-  for (const MatrixFormat& format : all_formats(kRows, kCols)) {
-    const TestMatrix weights = random_matrix(format, random, place_bytes);
+  for (const MatrixFormat& format : every_format(kRows, kCols)) {
+    const TestMatrix weights = wide_ranging_matrix(format, random, place_bytes);
     const Rows out = unwritten(kCols, kRows);
     device->linear(x.rows, {{{&weights.matrix, out}}});
     const Values actual = fetch(out);
@@ -239,8 +222,8 @@ TEST_P(Conformance, LinearTakesManyProjectionsOfMixedFormats) {
   const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
   std::vector<TestMatrix> matrices;
   for (const size_t rows : {3, 130}) {
-    for (const MatrixFormat& format : all_formats(rows, kCols)) {
-      matrices.push_back(random_matrix(format, random, place_bytes));
+    for (const MatrixFormat& format : every_format(rows, kCols)) {
+      matrices.push_back(wide_ranging_matrix(format, random, place_bytes));
     }
   }
   for (const size_t tokens : {0, 1, 11}) {
@@ -276,8 +259,8 @@ void expect_same_within(const Rounding& rounding, const TestMatrix& weights, con
 TEST_P(Conformance, LinearGivesATokenTheSameAnswerInAnyBatch) {
   const size_t tokens = GetParam().same_bits ? 135 : 21;
   const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
-  for (const MatrixFormat& format : all_formats(21, 1100)) {
-    const TestMatrix weights = random_matrix(format, random, place_bytes);
+  for (const MatrixFormat& format : every_format(21, 1100)) {
+    const TestMatrix weights = wide_ranging_matrix(format, random, place_bytes);
     const Values x = random_values(tokens, format.cols);
     const Rows together = unwritten(tokens, format.rows);
     const Rows apart = unwritten(tokens, format.rows);
@@ -320,12 +303,12 @@ std::vector<ExpertCall> expert_calls() {
                                 {small, {0, 0}},
                                 {small, {7, 4100}},
                                 {small, std::vector<size_t>(260, 1)}};
-  const std::vector<MatrixFormat> kinds = all_formats(1, 1);
+  const std::vector<MatrixFormat> kinds = every_format(1, 1);
   for (size_t i = 0; i < kinds.size(); ++i) {
     const size_t hidden = round_up(139, kinds[i].cols);
     const size_t width = round_up(67, kinds[i].cols);
-    const MatrixFormat up = all_formats(width, hidden)[i];
-    const std::array formats{up, up, all_formats(hidden, width)[i]};
+    const MatrixFormat up = every_format(width, hidden)[i];
+    const std::array formats{up, up, every_format(hidden, width)[i]};
     calls.insert(calls.end(), {{formats, {1, 1}}, {formats, {5, 0, 1}}, {formats, {1, 0, 19}}});
   }
   return calls;
@@ -360,7 +343,7 @@ void expect_job(const DeviceUnderTest& device, const TestExpert& expert,
 TEST_P(Conformance, ExpertsEqualTheirThreeProjections) {
   const auto make_expert = [&](const ExpertCall& call, Rows x, size_t offset) {
     const auto matrix = [&](size_t i) {
-      return random_matrix(call.formats[i], random, [&](const auto& bytes) {
+      return wide_ranging_matrix(call.formats[i], random, [&](const auto& bytes) {
         return upload(misaligned(bytes, offset)) + offset;
       });
     };

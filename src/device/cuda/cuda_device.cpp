@@ -64,10 +64,6 @@ std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {
   return buffer;
 }
 
-void CudaDevice::upload(std::span<const std::byte> from, void* to) {
-  compute_staging_.upload(from, to);
-}
-
 void CudaDevice::download(const void* from, std::span<std::byte> to) {
   compute_staging_.download(from, to);
 }

@@ -35,6 +35,7 @@ class CudaDevice final : public Accelerator {
 
   const Facts& facts() const override { return facts_; }
   uint64_t free_memory() const override;
+  uint64_t exercise() override;
   size_t overhead_bytes() const override;
   size_t tile_rows() const override { return kTileRows; }
   size_t allocation_unit() const override { return 2 * kMiB; }

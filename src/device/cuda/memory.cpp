@@ -53,6 +53,13 @@ class Registration final : public Pin {
   void* start_;
 };
 
+cudaPointerAttributes attributes_of(int card, const void* address) {
+  use_card(card);
+  cudaPointerAttributes attributes{};
+  check(cudaPointerGetAttributes(&attributes, address), "cudaPointerGetAttributes");
+  return attributes;
+}
+
 }  // namespace
 
 std::unique_ptr<Buffer> allocate_on(int card, size_t bytes) {
@@ -70,10 +77,11 @@ std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory) {
 }
 
 bool is_pinned(int card, const void* address) {
-  use_card(card);
-  cudaPointerAttributes attributes{};
-  check(cudaPointerGetAttributes(&attributes, address), "cudaPointerGetAttributes");
-  return attributes.type == cudaMemoryTypeHost;
+  return attributes_of(card, address).type == cudaMemoryTypeHost;
+}
+
+const uint8_t* mapped_address(int card, const void* address) {
+  return static_cast<const uint8_t*>(attributes_of(card, address).devicePointer);
 }
 
 }  // namespace spillway::cuda

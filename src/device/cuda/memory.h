@@ -17,5 +17,7 @@ std::unique_ptr<Buffer> allocate_on(int card, size_t bytes);
 // Null if the system refuses.
 std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory);
 bool is_pinned(int card, const void* address);
+// Where kernels find some pinned memory, or null if they cannot.
+const uint8_t* mapped_address(int card, const void* address);
 
 }  // namespace spillway::cuda

@@ -21,6 +21,7 @@ Staging::Staging(int card, Stream& stream, size_t segment_bytes)
   // Touched now, so that a memory plan finds it in the size of the process.
   std::memset(memory_.data(), 0, memory_.size());
   pin_ = pin_for(card, std::as_writable_bytes(std::span(memory_.data(), memory_.size())));
+  if (pin_) mapped_ = mapped_address(card, memory_.data());
 }
 
 Staging::~Staging() { finish_work(card_); }
@@ -46,6 +47,13 @@ void Staging::upload(std::span<const std::byte> from, void* to) {
                  cudaMemcpyHostToDevice);
     done += piece.size();
   }
+}
+
+const uint8_t* Staging::lend(std::span<const std::byte> from) {
+  if (!mapped_) return nullptr;
+  const std::span<std::byte> piece = take(from.size());
+  std::ranges::copy(from.first(piece.size()), piece.begin());
+  return mapped_ + (reinterpret_cast<uint8_t*>(piece.data()) - memory_.data());
 }
 
 void Staging::download(const void* from, std::span<std::byte> to) {

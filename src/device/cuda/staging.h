@@ -22,6 +22,9 @@ class Staging {
   // Done with `from` when it returns, which it does at once unless the ring is full.
   void upload(std::span<const std::byte> from, void* to);
   void download(const void* from, std::span<std::byte> to);
+  // A copy of up to a segment's bytes, aligned, for the stream's next kernel to read where it lies.
+  // Null if kernels cannot reach the ring.
+  const uint8_t* lend(std::span<const std::byte> from);
 
  private:
   static constexpr size_t kSegments = 4;
@@ -34,6 +37,7 @@ class Staging {
   size_t segment_bytes_;
   Mapping memory_;
   std::unique_ptr<Pin> pin_;
+  const uint8_t* mapped_ = nullptr;
   std::array<uint64_t, kSegments> free_after_{};  // marks
   size_t segment_ = 0;
   size_t used_ = 0;

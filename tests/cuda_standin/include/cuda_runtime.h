@@ -55,6 +55,7 @@ struct cudaDeviceProp {
 
 struct cudaPointerAttributes {
   cudaMemoryType type;
+  void* devicePointer;
 };
 
 struct cudaLaunchConfig_t {

@@ -11,14 +11,14 @@ HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
 namespace {
 
-// Raises the signed codes by 128.
-HWY_INLINE void fill(Group<ByteDot<255>, 32>& group, size_t i, Words codes) {
+// Each instruction set uses one of these. The first raises the signed codes by 128.
+[[maybe_unused]] HWY_INLINE void fill(Group<ByteDot<255>, 32>& group, size_t i, Words codes) {
   group.codes[i] = codes ^ hn::Set(kU32, 0x80808080U);
   group.offset = group.scale * splat(-128);
 }
 
 // Widens the even codes, then the odd ones.
-HWY_INLINE void fill(Group<WordDot, 32>& group, size_t i, Words codes) {
+[[maybe_unused]] HWY_INLINE void fill(Group<WordDot, 32>& group, size_t i, Words codes) {
   const auto pairs = hn::BitCast(kI16, codes);
   group.codes[2 * i] = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
   group.codes[2 * i + 1] = hn::ShiftRight<8>(pairs);
