@@ -14,7 +14,8 @@ include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 
 # Each layer may use only those that it names here.
-spillway_layer(base PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads)
+spillway_layer(base PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads
+               PRIVATE PkgConfig::xxhash)
 spillway_layer(formats PUBLIC spillway::base)
 spillway_layer(text PUBLIC spillway::base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 spillway_layer(checkpoint PUBLIC spillway::formats)

@@ -15,6 +15,7 @@ dependencies:
   - spdlog=1.17
   - libcurl
   - openssl
+  - xxhash
   - pcre2
   - libutf8proc
   - libedit

@@ -54,3 +54,9 @@ set(on_any_card accelerator agreement cuda matrices rows sequences)
 list(TRANSFORM on_any_card REPLACE ".+" "device/\\0_test.cpp")
 gpu_test(device ${on_any_card})
 gpu_test(engine engine/*gpu*_test.cpp)
+
+# All that ctest runs.
+get_directory_property(unit_tests TESTS)
+list(TRANSFORM unit_tests APPEND _test)
+add_custom_target(unit_tests)
+add_dependencies(unit_tests standin_test ${unit_tests})

@@ -18,6 +18,11 @@ MODEL_FILES = [
     "model.safetensors.index.json",
 ]
 
+# The tests hold the CPU to exact bits, so they see a real card only when asked to.
+DEVICE = os.environ.get("SPILLWAY_DEVICE")
+if DEVICE != "cuda":
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
 
 @pytest.fixture(scope="session")
 def build_dir():
@@ -29,7 +34,18 @@ def build_dir():
 def spillway(build_dir, tmp_path_factory):
     from support.program import Program
 
-    return Program(build_dir / "spillway", tmp_path_factory.mktemp("scratch"))
+    return Program(build_dir / "spillway", tmp_path_factory.mktemp("scratch"), DEVICE)
+
+
+@pytest.fixture
+def on_standin(build_dir, tmp_path_factory):
+    """The program with its CUDA kernels running on the tests' stand-in for a GPU."""
+    from support.program import Program
+
+    path = build_dir / "tests" / "spillway_standin"
+    if DEVICE == "cuda":
+        pytest.skip("a real card is being tested")
+    return Program(path, tmp_path_factory.mktemp("scratch"), "cuda")
 
 
 @pytest.fixture(scope="session")

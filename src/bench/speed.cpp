@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/stopwatch.h"
+#include "bench/routing_replay.h"
 
 namespace spillway {
 namespace {
@@ -14,9 +15,11 @@ Sequence synthetic_context(Engine& engine, size_t depth) {
   Sequence sequence = engine.new_sequence();
   sequence.truncate(0);
   sequence.reserve(depth);
-  const Setup& setup = engine.setup();
-  for (uint8_t* page : sequence.paged({}).pages) {
-    setup.device->zero(page, setup.model.state().page_bytes());
+  const auto& stages = engine.setup().model->stages();
+  for (size_t i = 0; i < stages.size(); ++i) {
+    for (uint8_t* page : sequence.paged({.stage = i}).pages) {
+      stages[i].device.zero(page, stages[i].state.page_bytes());
+    }
   }
   sequence.commit(depth);
   return sequence;
@@ -28,7 +31,11 @@ class Feeder {
       : engine_(engine),
         depth_(test.depth),
         progress_(progress),
-        total_(test.runs * (test.prompt + test.generate)) {}
+        total_(test.runs * (test.prompt + test.generate)) {
+    if (!test.routing) return;
+    const Model& model = *engine.setup().model;
+    replay_.emplace(*test.routing, model.experts().experts_per_layer(), model.routes_per_token());
+  }
 
   // Returns the seconds that `steps` steps of `tokens` random tokens take.
   double time(size_t steps, size_t tokens, ExpertStats& stats) {
@@ -39,7 +46,11 @@ class Feeder {
       if (progress_) progress_(fed_ + std::lround(share * static_cast<double>(tokens)), total_);
       return true;
     };
-    const Step step{{&item, 1}, [](size_t, size_t, std::span<const float>) {}, report};
+    const size_t first_token = fed_;
+    const auto reroute = [&](size_t layer, std::span<Route> routes) {
+      if (replay_) replay_->rewrite(first_token + sequence.length() - depth_, layer, routes);
+    };
+    const Step step{{&item, 1}, [](size_t, size_t, std::span<const float>) {}, report, reroute};
 
     const ExpertStats before = engine_.expert_stats();
     const Stopwatch running;
@@ -57,8 +68,29 @@ class Feeder {
   const Progress& progress_;
   size_t total_;
   size_t fed_ = 0;
+  std::optional<RoutingReplay> replay_;
   std::mt19937 random_{std::random_device()()};
 };
+
+MissRates miss_rates(const ExpertStats& stats) {
+  return {stats.gpu_uses() == 0 ? 0 : 1 - stats.vram_hit_rate(), 1 - stats.hit_rate()};
+}
+
+void add_limits(const Setup& setup, const SpeedTest& test, const MachineRates& rates,
+                SpeedResult& result) {
+  if (test.prompt > 0) {
+    const size_t possible = test.runs * std::max<size_t>(setup.model->experts().size(), 1);
+    const double uses =
+        static_cast<double>(result.prefill_experts.gpu_uses()) / static_cast<double>(possible);
+    result.prefill_limit =
+        prefill_limit(setup, rates, test.prompt, uses, miss_rates(result.prefill_experts));
+  }
+  if (test.generate > 0) {
+    const size_t context = test.depth + test.generate / 2;
+    result.decode_limit =
+        decode_limit(decode_traffic(setup, miss_rates(result.decode_experts), context), rates);
+  }
+}
 
 }  // namespace
 
@@ -69,11 +101,12 @@ std::optional<Spread> Spread::of(std::vector<double> samples) {
   return Spread{median, samples.front(), samples.back()};
 }
 
-SpeedResult measure_speed(Engine& engine, const SpeedTest& test, const Progress& progress) {
+SpeedResult measure_speed(Engine& engine, const SpeedTest& test, const MachineRates& rates,
+                          const Progress& progress) {
   engine.check_length(test.depth + std::max(test.prompt, test.generate));
-  engine.wait_until_warm();
-
   Feeder feeder(engine, test, progress);
+  engine.warm_up();
+
   SpeedResult result;
   std::vector<double> prefill_seconds;
   std::vector<double> prefill_rates;
@@ -89,6 +122,7 @@ SpeedResult measure_speed(Engine& engine, const SpeedTest& test, const Progress&
   result.prefill_tps = Spread::of(prefill_rates);
   result.ttft_s = Spread::of(prefill_seconds);
   result.decode_tps = Spread::of(decode_rates);
+  add_limits(engine.setup(), test, rates, result);
   return result;
 }
 

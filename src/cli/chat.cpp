@@ -19,7 +19,6 @@
 namespace spillway::cli {
 namespace {
 
-constexpr const char* kDefaultModel = "ibm-granite/granite-3.1-1b-a400m-instruct";
 constexpr const char* kHelp =
     "Enter sends, Alt-Enter starts a new line, and Ctrl-C stops an answer.\n"
     "/clear forgets the conversation. /exit or Ctrl-D leaves.\n";
@@ -31,7 +30,7 @@ struct ChatFlags {
 
 ContextLimit context_limit(const Engine& engine) {
   const Setup& setup = engine.setup();
-  return {engine.context(), setup.model.context(), setup.options.context ? "--context" : "--ram"};
+  return {engine.context(), setup.model->context(), setup.options.context ? "--context" : "--ram"};
 }
 
 class Chat {
@@ -136,7 +135,7 @@ int run(const ChatFlags& flags) {
   const Checkpoint checkpoint(flags.model.locate());
   const ChatModel model(checkpoint);
   model.check_template();
-  const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
+  const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
   Chat chat(model, *engine, flags.answer);
 
   std::FILE* screen = is_terminal(stdout) ? stdout : stderr;

@@ -49,11 +49,16 @@ int dispatch(const CLI::App& app, const Command& command) {
 }
 
 int parse_and_run(std::span<char*> arguments) {
+  const Command bench{
+      .name = "bench",
+      .summary = "Measure this machine",
+      .subcommands = {bench_speed_command(), bench_machine_command(), bench_synth_command()},
+  };
   const Command program{
       .name = "spillway",
       .summary = "Runs Mixture-of-Experts models that are larger than the machine's memory",
       .subcommands = {chat_command(), run_command(), plan_command(), pull_command(),
-                      score_command(), bench_command()},
+                      score_command(), bench},
   };
   CLI::App app(program.summary, program.name);
   app.set_version_flag("--version", kVersion);

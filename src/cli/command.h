@@ -49,7 +49,8 @@ Command run_command();
 Command plan_command();
 Command pull_command();
 Command score_command();
-Command bench_command();
+Command bench_speed_command();
+Command bench_machine_command();
 Command bench_synth_command();
 
 // The whole program. Reports every failure itself, and returns the exit status.

@@ -7,7 +7,9 @@
 #include "checkpoint/hub/hub.h"
 #include "cli/progress_bar.h"
 #include "cli/setters.h"
+#include "cli/terminal.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cuda/open.h"
 #include "models/model.h"
 
 namespace spillway::cli {
@@ -24,6 +26,8 @@ std::vector<Flag> ModelFlags::flags() {
        set_text(model), model.empty() ? Flag::Use::kRequired : Flag::Use::kOptional},
       {"--ram", "SIZE", "Most memory to use, such as 8G (default: what is free, less a reserve)",
        [this](const std::string& size) { engine.ram = parse_bytes(size); }},
+      {"--vram", "SIZE", "Most GPU memory to use (default: what is free, less a reserve)",
+       [this](const std::string& size) { engine.vram = parse_bytes(size); }},
       {"--threads", "N", "Threads that compute (default: one per usable core)",
        set_count(engine.threads, 1, kMaxThreads)},
       {"--context", "N", "Most tokens in a sequence", set_count(engine.context, 1)},
@@ -37,25 +41,44 @@ std::vector<Flag> ModelFlags::flags() {
                                            {"direct", ReadMode::kDirect},
                                            {"buffered", ReadMode::kBuffered}})},
       {"--device", "auto|cpu|cuda", "Where to compute",
-       set_choice<bool>(cuda, {{"auto", false}, {"cpu", false}, {"cuda", true}})},
+       set_choice<DeviceChoice>(engine.device, {{"auto", DeviceChoice::kAuto},
+                                                {"cpu", DeviceChoice::kCpu},
+                                                {"cuda", DeviceChoice::kGpu}})},
+      {"--experts", "auto|copy|cpu",
+       "Copy experts that miss VRAM, compute them on the CPU, or both",
+       set_choice<MissMode>(
+           engine.misses,
+           {{"auto", MissMode::kAuto}, {"copy", MissMode::kCopy}, {"cpu", MissMode::kCpu}})},
   };
 }
 
 std::filesystem::path ModelFlags::locate() const {
-  if (cuda) throw Error("--device cuda: this build has no CUDA support; use --device cpu");
+  // A card that was insisted on and is missing is reported before a download of hours.
+  if (engine.device == DeviceChoice::kGpu) open_gpu(options());
   ProgressBar bar("Downloading", ProgressBar::Unit::kBytes);
   return resolve_model(model, HubSettings::from_environment(), bar.download_callback());
 }
 
 ContextLimit ModelFlags::context_limit(const Checkpoint& checkpoint) const {
   cpu::CpuDevice device(1, engine.reference);
-  const size_t of_model = Model(checkpoint, device).context();
+  const size_t of_model = Model(checkpoint, device, device, 0).context();
   return {std::min(engine.context.value_or(of_model), of_model), of_model, "--context"};
 }
 
-std::unique_ptr<Engine> ModelFlags::load(const Checkpoint& checkpoint) const {
+EngineOptions ModelFlags::options() const {
+  EngineOptions options = engine;
+  options.open_gpu = cuda::open;
+  return options;
+}
+
+Setup ModelFlags::set_up(const Checkpoint& checkpoint) const {
+  return {checkpoint, options(), Hardware(options())};
+}
+
+std::unique_ptr<Engine> load(Setup setup) {
+  if (is_terminal(stderr)) print_aside(fmt::format("Using {}\n", setup.describe_devices()));
   ProgressBar bar("Loading", ProgressBar::Unit::kBytes);
-  return std::make_unique<Engine>(checkpoint, engine, bar.callback());
+  return std::make_unique<Engine>(std::move(setup), bar.callback());
 }
 
 Json describe(const ExpertStats& stats) {
@@ -64,7 +87,11 @@ Json describe(const ExpertStats& stats) {
           {"misses", stats.misses},
           {"hit_rate", dense ? Json() : Json(stats.hit_rate())},
           {"bytes_read", stats.bytes_read},
-          {"wait_s", stats.wait_seconds}};
+          {"wait_s", stats.wait_seconds},
+          {"vram_hits", stats.vram_hits},
+          {"copied", stats.copied},
+          {"computed_on_cpu", stats.computed_on_cpu},
+          {"bytes_copied", stats.bytes_copied}};
 }
 
 }  // namespace spillway::cli

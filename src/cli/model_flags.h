@@ -15,11 +15,12 @@
 
 namespace spillway::cli {
 
+inline constexpr const char* kDefaultModel = "ibm-granite/granite-3.1-1b-a400m-instruct";
+
 // What every command that loads a model takes.
 struct ModelFlags {
   std::string model;  // required, unless it has a value when flags() is called
   EngineOptions engine;
-  bool cuda = false;
 
   std::vector<Flag> flags();
 
@@ -27,8 +28,12 @@ struct ModelFlags {
   std::filesystem::path locate() const;
   // From the headers alone. The budget may turn out to allow less.
   ContextLimit context_limit(const Checkpoint& checkpoint) const;
-  std::unique_ptr<Engine> load(const Checkpoint& checkpoint) const;
+  // `engine`, with this build's GPU support.
+  EngineOptions options() const;
+  Setup set_up(const Checkpoint& checkpoint) const;
 };
+
+std::unique_ptr<Engine> load(Setup setup);
 
 Json describe(const ExpertStats& stats);
 

@@ -62,6 +62,9 @@ std::string summarize(const Reply& reply, const ExpertStats& experts) {
   if (experts.hits + experts.misses > 0) {
     parts.push_back(fmt::format("expert hits {:.0f}%", 100 * experts.hit_rate()));
   }
+  if (experts.gpu_uses() > 0) {
+    parts.push_back(fmt::format("in VRAM {:.0f}%", 100 * experts.vram_hit_rate()));
+  }
   return fmt::format("[{}]\n", fmt::join(parts, " | "));
 }
 

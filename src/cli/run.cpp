@@ -54,7 +54,7 @@ std::string gather_text(const RunFlags& flags) {
   return text;
 }
 
-Json describe_reply(const Reply& reply, const ExpertStats& experts) {
+Json describe_reply(const Reply& reply, const Engine& engine) {
   const auto or_null = [](std::optional<double> rate) { return rate ? Json(*rate) : Json(); };
   return {{"text", reply.text},
           {"reasoning", reply.reasoning},
@@ -67,7 +67,8 @@ Json describe_reply(const Reply& reply, const ExpertStats& experts) {
             {"decode_s", reply.decode_seconds},
             {"prefill_tps", or_null(reply.prefill_rate())},
             {"decode_tps", or_null(reply.decode_rate())}}},
-          {"experts", describe(experts)}};
+          {"experts", describe(engine.expert_stats())},
+          {"device", engine.setup().describe_devices()}};
 }
 
 int run(const RunFlags& flags) {
@@ -86,7 +87,7 @@ int run(const RunFlags& flags) {
                             : Conversation(model, conversation).prompt_for(text, limit.of_model);
   check_fits(prompt, limit.tokens);
 
-  const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
+  const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
   engine->check_length(prompt.tokens.size());
   Session session(*engine);
   ReplyPrinter printer;
@@ -97,7 +98,7 @@ int run(const RunFlags& flags) {
   printer.finish();
 
   if (flags.json) {
-    print_json(describe_reply(reply, engine->expert_stats()));
+    print_json(describe_reply(reply, *engine));
   } else if (is_terminal(stderr)) {
     print_aside(summarize(reply, engine->expert_stats()));
   } else if (reply.finish_reason == FinishReason::kContextFull) {

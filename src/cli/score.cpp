@@ -136,7 +136,7 @@ int run(const ScoreFlags& flags) {
   const std::vector<Token> tokens = to_tokens(std::move(input), path, flags, checkpoint);
   if (tokens.empty()) throw Error("{}: there are no tokens in it; check the path", path);
 
-  const std::unique_ptr<Engine> engine = flags.model.load(checkpoint);
+  const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
   check_tokens(tokens, *engine, path);
   ProgressBar bar("Scoring", ProgressBar::Unit::kTokens);
   const double perplexity = flags.logits
@@ -147,7 +147,8 @@ int run(const ScoreFlags& flags) {
   if (flags.json) {
     print_json({{"tokens", tokens.size()},
                 {"perplexity", perplexity},
-                {"experts", describe(engine->expert_stats())}});
+                {"experts", describe(engine->expert_stats())},
+                {"device", engine->setup().describe_devices()}});
   } else if (std::isnan(perplexity)) {
     print("1 token, which is too few for a perplexity\n");
   } else {

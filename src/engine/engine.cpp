@@ -4,35 +4,87 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/machine.h"
+#include "engine/calibration.h"
 
 namespace spillway {
 namespace {
 
-std::unique_ptr<EvictionPolicy> default_policy(const ExpertCatalog& catalog) {
-  return std::make_unique<DecayedUsePolicy>(catalog.layers(), catalog.experts_per_layer());
+std::unique_ptr<ExpertPool> make_pool(const Setup& setup) {
+  const ExpertCatalog& catalog = setup.model->experts();
+  const size_t first_layer = setup.model->main_stage().first_routed_layer;
+  std::optional<GpuTier> gpu;
+  if (setup.hardware.gpu && first_layer < catalog.layers()) {
+    gpu.emplace(*setup.hardware.gpu, first_layer, setup.options.misses, recall_lane_times(setup));
+  }
+  return std::make_unique<ExpertPool>(
+      *setup.hardware.cpu, catalog,
+      std::make_unique<DecayedUsePolicy>(catalog.layers(), catalog.experts_per_layer()),
+      setup.read_method, std::min(setup.plan.ram.shared, setup.plan.ram.max_expert_cache),
+      gpu ? &*gpu : nullptr);
+}
+
+SharedMemory::Terms terms(std::string_view flag, const Spending& plan, uint64_t reserve) {
+  return {flag, plan.shared, reserve, plan.min_expert_cache, plan.max_expert_cache};
 }
 
 }  // namespace
 
-Engine::Engine(const Checkpoint& checkpoint, const EngineOptions& options, const Progress& progress)
-    : setup_(checkpoint, options),
-      workspace_(*setup_.device, setup_.model.shape(), setup_.plan.prefill_chunk),
-      experts_(*setup_.device, setup_.model.experts(), default_policy(setup_.model.experts()),
-               setup_.read_method, setup_.expert_cache_bytes(0)),
-      state_(*setup_.device, setup_.model.state(),
-             [this](uint64_t bytes) { experts_.resize_cache(setup_.expert_cache_bytes(bytes)); }) {
-  setup_.model.load(setup_.read_method, progress);
-  experts_.fill_cache();
+Engine::Engine(Setup setup, const Progress& progress)
+    : setup_(std::move(setup)), experts_(make_pool(setup_)) {
+  share_memories();
+  for (const Stage& stage : setup_.model->stages()) {
+    workspaces_.emplace_back(stage.device, stage.shape, setup_.plan.prefill_chunk);
+    const bool in_ram = &stage.device == setup_.hardware.cpu.get();
+    state_.emplace_back(stage.device, stage.state, in_ram ? memories_.front() : memories_.back());
+  }
+  setup_.model->load(setup_.read_method, progress);
+  watch_ = std::make_unique<MemoryWatch>(memories_, experts_lock_);
+
+  const std::scoped_lock lock(experts_lock_);
+  rebalance();
+  experts_->fill_ram();
+}
+
+void Engine::share_memories() {
+  ExpertPool& experts = *experts_;
+  memories_.emplace_back(
+      terms("--ram", setup_.plan.ram, setup_.ram_reserve),
+      SharedMemory::Parties{[] { return available_memory(); }, [&] { return experts.ram_bytes(); },
+                            [&](uint64_t bytes) { experts.resize_ram(bytes); }},
+      experts_lock_);
+  const Hardware& hardware = setup_.hardware;
+  if (!setup_.plan.vram || !hardware.card) return;
+  SharedMemory::Terms vram = terms("--vram", *setup_.plan.vram, hardware.card->reserve);
+  // The plan left out what other programs had then, which they may give up.
+  vram.budget += setup_.options.vram.value_or(hardware.card->total) - setup_.plan.vram->budget;
+  memories_.emplace_back(vram,
+                         SharedMemory::Parties{[&] { return hardware.gpu->free_memory(); },
+                                               [&] { return experts.vram_bytes(); },
+                                               [&](uint64_t bytes) { experts.resize_vram(bytes); }},
+                         experts_lock_);
+}
+
+void Engine::warm_up() {
+  const std::scoped_lock lock(experts_lock_);
+  experts_->warm_up();
+}
+
+void Engine::rebalance() {
+  watch_->look_around();
+  for (SharedMemory& memory : memories_) memory.fit_cache();
 }
 
 void Engine::check_length(size_t tokens) const {
   if (tokens <= context()) return;
   std::string remedy = "shorten it";
-  if (tokens <= setup_.model.context()) {
-    remedy += setup_.options.context
-                  ? " or raise --context"
-                  : fmt::format(" or use --context {} --ram {}M", tokens,
-                                needed_mib(setup_.footprint, setup_.options, tokens));
+  if (tokens <= setup_.model->context()) {
+    remedy += setup_.options.context ? " or raise --context"
+                                     : fmt::format(" or use --context {}", tokens);
+    // With a GPU, that moves layers to the CPU, and so changes how much RAM is needed.
+    if (!setup_.options.context && !setup_.vram) {
+      remedy += fmt::format(" --ram {}M", needed_mib(setup_.ram.footprint, setup_.options, tokens));
+    }
   }
   throw Error("prompt is too long: {} tokens > {} maximum; {}", tokens, context(), remedy);
 }
@@ -47,14 +99,16 @@ void Engine::check_tokens(std::span<const Token> tokens) const {
 }
 
 bool Engine::run(const Step& step) {
+  const std::scoped_lock lock(experts_lock_);
   for (const StepItem& item : step.items) {
     check_length(item.sequence->length() + item.tokens.size());
     check_tokens(item.tokens);
     item.sequence->reserve(item.tokens.size());
   }
-  // The cache takes back what sequences have freed.
-  experts_.resize_cache(setup_.expert_cache_bytes(state_.bytes()));
-  return setup_.model.run(step, workspace_, experts_);
+  watch_->attend();
+  // The caches take back what sequences and other programs have freed.
+  for (SharedMemory& memory : memories_) memory.fit_cache();
+  return setup_.model->run(step, workspaces_, *experts_, [this] { watch_->attend(); });
 }
 
 bool Engine::run_in_chunks(const Step& step) {
@@ -81,7 +135,7 @@ bool Engine::run_in_chunks(const Step& step) {
       const double done = static_cast<double>(first) + share * static_cast<double>(end - first);
       return !step.keep_going || step.keep_going(done / static_cast<double>(total));
     };
-    if (!run({{&item, 1}, on_logits, keep_going})) return false;
+    if (!run({{&item, 1}, on_logits, keep_going, step.on_routes})) return false;
   }
   return true;
 }

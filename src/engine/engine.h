@@ -1,9 +1,14 @@
 #pragma once
 
 #include <cstddef>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
 
 #include "base/progress.h"
 #include "checkpoint/checkpoint.h"
+#include "engine/memory_watch.h"
 #include "engine/setup.h"
 #include "experts/expert_pool.h"
 #include "models/step.h"
@@ -11,19 +16,24 @@
 
 namespace spillway {
 
-// A loaded model within a memory budget. One thread uses it at a time.
+// A loaded model within its memory budgets. One thread uses it at a time.
 class Engine {
  public:
   // `checkpoint` must outlive the engine. Load the tokenizer first: the budget counts what the
   // process already holds. `progress` counts bytes.
-  Engine(const Checkpoint& checkpoint, const EngineOptions& options, const Progress& progress);
+  Engine(const Checkpoint& checkpoint, const EngineOptions& options, const Progress& progress)
+      : Engine(Setup(checkpoint, options, Hardware(options)), progress) {}
+  Engine(Setup setup, const Progress& progress);
 
   const Setup& setup() const { return setup_; }
   size_t context() const { return setup_.plan.context; }
-  size_t vocabulary() const { return setup_.model.shape().vocabulary; }
-  ExpertStats expert_stats() const { return experts_.stats(); }
-  // Returns once the experts that are being loaded in the background are in RAM.
-  void wait_until_warm() { experts_.wait_for_prefetches(); }
+  size_t vocabulary() const { return setup_.model->vocabulary(); }
+  ExpertStats expert_stats() const { return experts_->stats(); }
+  // Returns once the experts that are being loaded in the background are in RAM, and as many of
+  // them as there is room for in VRAM.
+  void warm_up();
+  // Fits the caches to what other programs leave. That also happens by itself, a moment later.
+  void rebalance();
 
   // It must not outlive the engine.
   Sequence new_sequence() { return Sequence(state_); }
@@ -37,12 +47,17 @@ class Engine {
   bool run_in_chunks(const Step& step);
 
  private:
+  void share_memories();
   void check_tokens(std::span<const Token> tokens) const;
 
   Setup setup_;
-  Workspace workspace_;
-  ExpertPool experts_;
-  StatePool state_;
+  std::unique_ptr<ExpertPool> experts_;
+  std::recursive_mutex experts_lock_;
+  std::deque<SharedMemory> memories_;  // RAM, then any VRAM
+  // One of each for every stage.
+  std::vector<Workspace> workspaces_;
+  std::vector<StatePool> state_;
+  std::unique_ptr<MemoryWatch> watch_;
 };
 
 }  // namespace spillway

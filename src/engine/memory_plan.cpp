@@ -5,18 +5,20 @@
 #include "base/arithmetic.h"
 #include "base/byte_size.h"
 #include "base/error.h"
-#include "device/operands.h"
 
 namespace spillway {
 namespace {
 
-// The sequence, its snapshot, and the next snapshot while that is being taken.
-constexpr size_t kStateCopies = 3;
 constexpr size_t kLeastContext = 1024;
 constexpr size_t kLeastChunk = 64;
-// Each chunk is a pass over the experts. From RAM that soon stops mattering; from disk it does not.
-constexpr size_t kChunkFromRam = 2048;
-constexpr size_t kChunkFromDisk = 16384;
+// Each chunk is a pass over the experts. Where they are at hand that soon stops mattering; where
+// they come from disk or over PCIe it does not.
+constexpr size_t kChunkInPlace = 2048;
+constexpr size_t kChunkStreamed = 16384;
+// A layer is left on the CPU rather than leave a GPU less room than for these.
+constexpr size_t kAssuredContext = 16384;
+constexpr size_t kAssuredChunk = 4096;
+constexpr size_t kAssuredDenseChunk = 1024;
 // The part of the spare memory that a longer chunk may take from the expert cache.
 constexpr uint64_t kChunkShare = 8;
 
@@ -24,9 +26,64 @@ size_t wanted_context(const Footprint& footprint, const EngineOptions& options) 
   return options.context.value_or(footprint.model_context);
 }
 
+size_t least_context(const Footprint& footprint, const EngineOptions& options) {
+  return options.context.value_or(std::min(footprint.model_context, kLeastContext));
+}
+
 size_t least_chunk(const Footprint& footprint, const EngineOptions& options) {
   return std::min(options.prefill_chunk.value_or(kLeastChunk), wanted_context(footprint, options));
 }
+
+uint64_t spare_bytes(const Demand& memory, const EngineOptions& options) {
+  const Footprint& footprint = memory.footprint;
+  return memory.budget - least_budget(footprint, options, least_context(footprint, options));
+}
+
+bool holds_all_experts(const Demand& memory, const EngineOptions& options) {
+  const Footprint& footprint = memory.footprint;
+  return spare_bytes(memory, options) >=
+         footprint.max_expert_cache + footprint.workspace(kChunkInPlace);
+}
+
+size_t affordable_chunk(const Demand& memory, const EngineOptions& options, size_t chunk) {
+  const Footprint& footprint = memory.footprint;
+  const size_t least = least_chunk(footprint, options);
+  const uint64_t allowed = footprint.workspace(least) + spare_bytes(memory, options) / kChunkShare;
+  while (chunk > least && footprint.workspace(chunk) > allowed) chunk = std::max(chunk / 2, least);
+  return chunk;
+}
+
+size_t choose_chunk(const EngineOptions& options, const Demand& ram,
+                    const std::optional<Demand>& vram) {
+  if (options.prefill_chunk) return least_chunk(ram.footprint, options);
+  const bool in_place = holds_all_experts(vram.value_or(ram), options);
+  const size_t wanted =
+      std::min(in_place ? kChunkInPlace : kChunkStreamed, wanted_context(ram.footprint, options));
+  const size_t chunk = affordable_chunk(ram, options, wanted);
+  if (!vram) return chunk;
+  const Footprint& model = ram.footprint;
+  return affordable_chunk(
+      *vram, assured_on_gpu(options, model.model_context, model.max_expert_cache > 0), chunk);
+}
+
+// Shortens the plan's context to what this memory allows.
+Spending spend(const Demand& memory, MemoryPlan& plan) {
+  const Footprint& footprint = memory.footprint;
+  const uint64_t workspace = footprint.workspace(plan.prefill_chunk);
+  const uint64_t shared = memory.budget - footprint.process - footprint.weights - workspace;
+  plan.context =
+      std::min(plan.context, footprint.tokens_within(shared - footprint.min_expert_cache));
+  return {memory.budget,
+          footprint.process,
+          footprint.weights,
+          workspace,
+          shared,
+          footprint.min_expert_cache,
+          footprint.max_expert_cache,
+          std::min(shared - footprint.state(1), footprint.max_expert_cache)};
+}
+
+}  // namespace
 
 uint64_t least_budget(const Footprint& footprint, const EngineOptions& options, size_t context) {
   return footprint.process + footprint.weights +
@@ -34,53 +91,31 @@ uint64_t least_budget(const Footprint& footprint, const EngineOptions& options, 
          footprint.state(context);
 }
 
-size_t choose_chunk(const Footprint& footprint, const EngineOptions& options, uint64_t spare) {
-  const size_t least = least_chunk(footprint, options);
-  if (options.prefill_chunk) return least;
-  const bool fits = spare >= footprint.max_expert_cache + footprint.workspace(kChunkFromRam);
-  size_t chunk =
-      std::min(fits ? kChunkFromRam : kChunkFromDisk, wanted_context(footprint, options));
-  const uint64_t allowed = footprint.workspace(least) + spare / kChunkShare;
-  while (chunk > least && footprint.workspace(chunk) > allowed) chunk = std::max(chunk / 2, least);
-  return chunk;
-}
-
-}  // namespace
-
-uint64_t Footprint::state(size_t tokens) const {
-  // A snapshot keeps its own copy of the page in which it ends.
-  const size_t pages = ceil_div(tokens, kPageTokens) + kStateCopies - 1;
-  return kStateCopies * fixed_state + pages * state_page;
-}
-
 uint64_t needed_mib(const Footprint& footprint, const EngineOptions& options, size_t context) {
   const uint64_t least = least_budget(footprint, options, context);
   return ceil_div(std::max(least, footprint.process_peak), kMiB) + 2;
 }
 
-MemoryPlan plan_memory(const Footprint& footprint, const EngineOptions& options, uint64_t budget) {
-  const size_t wanted = wanted_context(footprint, options);
-  if (wanted > footprint.model_context) {
-    throw Error("--context {} is more than the model's {} tokens; lower it", wanted,
-                footprint.model_context);
-  }
-  const size_t least_context = options.context.value_or(std::min(wanted, kLeastContext));
-  const uint64_t least = least_budget(footprint, options, least_context);
-  if (budget < std::max(least, footprint.process_peak)) {
+EngineOptions assured_on_gpu(EngineOptions options, size_t model_context, bool has_experts) {
+  options.context = options.context.value_or(std::min(model_context, kAssuredContext));
+  options.prefill_chunk =
+      options.prefill_chunk.value_or(has_experts ? kAssuredChunk : kAssuredDenseChunk);
+  return options;
+}
+
+MemoryPlan plan_memory(const EngineOptions& options, const Demand& ram,
+                       const std::optional<Demand>& vram) {
+  const Footprint& footprint = ram.footprint;
+  const size_t least = least_context(footprint, options);
+  if (ram.budget < std::max(least_budget(footprint, options, least), footprint.process_peak)) {
     throw Error("{} of RAM is too little for it with {} tokens of context; it needs --ram {}M{}",
-                format_bytes(budget), least_context, needed_mib(footprint, options, least_context),
+                format_bytes(ram.budget), least, needed_mib(footprint, options, least),
                 options.ram ? "" : ", so close other programs");
   }
-
-  MemoryPlan plan{.budget = budget, .process = footprint.process, .weights = footprint.weights};
-  plan.prefill_chunk = choose_chunk(footprint, options, budget - least);
-  plan.workspace = footprint.workspace(plan.prefill_chunk);
-  plan.shared = budget - plan.process - plan.weights - plan.workspace;
-  plan.context = wanted;
-  if (footprint.state_page > 0) {
-    const uint64_t room = plan.shared - footprint.min_expert_cache - footprint.state(0);
-    plan.context = std::min<uint64_t>(wanted, room / footprint.state_page * kPageTokens);
-  }
+  MemoryPlan plan{.prefill_chunk = choose_chunk(options, ram, vram),
+                  .context = wanted_context(footprint, options)};
+  plan.ram = spend(ram, plan);
+  if (vram) plan.vram = spend(*vram, plan);
   return plan;
 }
 

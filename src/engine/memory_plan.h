@@ -2,46 +2,51 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 
+#include "engine/footprint.h"
 #include "engine/options.h"
 
 namespace spillway {
 
-// What a model costs, in bytes.
-struct Footprint {
-  uint64_t process = 0;       // code, tokenizer and the like, with a margin
-  uint64_t process_peak = 0;  // the most that the process has held so far
-  uint64_t weights = 0;       // resident ones
-  std::function<uint64_t(size_t chunk)> workspace;
-  uint64_t min_expert_cache = 0;
-  uint64_t max_expert_cache = 0;
-  uint64_t fixed_state = 0;  // of one sequence
-  uint64_t state_page = 0;
-  size_t model_context = 0;
-
-  // One conversation of this many tokens, with its snapshots.
-  uint64_t state(size_t tokens) const;
+// One memory: what the model needs of it, and how much there is.
+struct Demand {
+  Footprint footprint;
+  uint64_t budget = 0;
 };
 
-// How a budget is spent.
-struct MemoryPlan {
+// How one budget is spent.
+struct Spending {
   uint64_t budget = 0;
   uint64_t process = 0;
   uint64_t weights = 0;
   uint64_t workspace = 0;
   // The rest. The expert cache has whatever of it that sequences are not using.
   uint64_t shared = 0;
+  uint64_t min_expert_cache = 0;
+  uint64_t max_expert_cache = 0;
+  uint64_t first_expert_cache = 0;  // when a conversation starts
+};
+
+struct MemoryPlan {
+  Spending ram;
+  std::optional<Spending> vram;
   size_t prefill_chunk = 0;
   size_t context = 0;
 };
 
-// The smallest budget, in whole MiB, that holds a context. It allows for the few pages by which
-// the process's own size differs from run to run.
+// The smallest budget that holds a context.
+uint64_t least_budget(const Footprint& footprint, const EngineOptions& options, size_t context);
+// The same in whole MiB, allowing for the few pages by which the process's own size differs from
+// run to run.
 uint64_t needed_mib(const Footprint& footprint, const EngineOptions& options, size_t context);
 
-// Throws, saying how much is needed, if the budget is too small.
-MemoryPlan plan_memory(const Footprint& footprint, const EngineOptions& options, uint64_t budget);
+// The options, with the context and chunk for which a GPU must have room before it takes a layer.
+EngineOptions assured_on_gpu(EngineOptions options, size_t model_context, bool has_experts);
+
+// Throws, saying how much is needed, if there is too little RAM. The VRAM must hold what is
+// assured.
+MemoryPlan plan_memory(const EngineOptions& options, const Demand& ram,
+                       const std::optional<Demand>& vram = {});
 
 }  // namespace spillway

@@ -1,45 +1,85 @@
 #include "engine/plan.h"
 
 #include <algorithm>
-
-#include "base/ram_rate.h"
-#include "engine/setup.h"
-#include "experts/io/probe.h"
+#include <utility>
 
 namespace spillway {
+namespace {
 
-Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options) {
-  const Setup setup(checkpoint, options);
-  const Model& model = setup.model;
+// A mid-range card on 16 lanes of PCIe 4.0.
+constexpr double kImaginedVramRate = 450e9;
+constexpr double kImaginedLinkRate = 25e9;
+constexpr double kImaginedFlops = 50e12;
+
+Hardware hardware_for(const EngineOptions& options) {
+  Hardware hardware(options);
+  const uint64_t present = hardware.card ? hardware.card->total : 0;
+  if (options.device == DeviceChoice::kAuto && options.vram && *options.vram > present) {
+    hardware.imagine_card(*options.vram);
+  }
+  return hardware;
+}
+
+MachineRates rates_for(const Setup& setup, const WhatIf& what_if) {
+  MachineRates rates = measure_machine(setup);
+  if (setup.vram && !setup.hardware.gpu) {
+    rates.vram = kImaginedVramRate;
+    rates.link = kImaginedLinkRate;
+    rates.gpu_flops = kImaginedFlops;
+  }
+  const auto suppose = [](double& rate, std::optional<uint64_t> given) {
+    if (given) rate = static_cast<double>(*given);
+  };
+  suppose(rates.ram, what_if.ram_rate);
+  suppose(rates.disk, what_if.disk_rate);
+  suppose(rates.vram, what_if.vram_rate);
+  suppose(rates.link, what_if.link_rate);
+  if (what_if.ram_rate || what_if.link_rate) rates.ram_beside_link = rates.link_beside_ram = 0;
+  return rates;
+}
+
+double cached_share(const Spending& memory) {
+  if (memory.max_expert_cache == 0) return 1;
+  return static_cast<double>(memory.first_expert_cache) /
+         static_cast<double>(memory.max_expert_cache);
+}
+
+}  // namespace
+
+Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options, const WhatIf& what_if) {
+  const Setup setup(checkpoint, options, hardware_for(options));
+  const Model& model = *setup.model;
   const ExpertCatalog& experts = model.experts();
   Plan plan{
       .family = model.family(),
-      .threads = setup.threads,
+      .devices = setup.describe_devices(),
+      .imagined_gpu = setup.vram && !setup.hardware.gpu,
+      .cpu_layers = setup.vram ? setup.cpu_layers : model.layers(),
+      .threads = setup.hardware.threads,
       .reads = describe(setup.read_method),
       .memory = setup.plan,
       .model_context = model.context(),
-      .state_bytes_per_token = setup.footprint.state_page / kPageTokens,
       .experts = experts.size(),
       .expert_bytes = experts.stored_bytes(),
-      .expert_cache_bytes = setup.expert_cache_bytes(setup.footprint.state(1)),
-      // The recurrent state is read and written.
-      .ram_bytes_per_token = model.resident_bytes() + 2 * model.state().fixed_bytes(),
-      .ram_rate = measure_ram_rate(setup.threads, setup.plan.budget - setup.plan.process),
-      .disk_rate = measure_read_rate(setup.largest_file, setup.read_method),
+      .ram_share = cached_share(setup.plan.ram),
+      .rates = rates_for(setup, what_if),
   };
-  if (plan.experts > 0) {
-    const uint64_t routed = plan.expert_bytes / experts.experts_per_layer() * model.shape().routes;
-    plan.cached_share = static_cast<double>(plan.expert_cache_bytes) /
-                        static_cast<double>(setup.footprint.max_expert_cache);
-    plan.ram_bytes_per_token += routed;
-    plan.disk_bytes_per_token =
-        static_cast<uint64_t>(static_cast<double>(routed) * (1 - plan.cached_share));
+  for (const Stage& stage : model.stages()) {
+    plan.state_bytes_per_token += stage.state.page_bytes() / kPageTokens;
   }
-  const double ram_seconds = static_cast<double>(plan.ram_bytes_per_token) / plan.ram_rate;
-  const double disk_seconds =
-      static_cast<double>(plan.disk_bytes_per_token) / std::max(plan.disk_rate, 1.0);
-  plan.decode_tps = 1 / (ram_seconds + disk_seconds);
-  plan.limited_by = disk_seconds > ram_seconds ? "disk" : "RAM";
+
+  MissRates misses;
+  if (setup.plan.vram && experts.size() > 0) {
+    misses.vram = 1 - cached_share(*setup.plan.vram);
+    const uint64_t its_own = experts.stored_bytes(model.main_stage().first_routed_layer);
+    plan.vram_share =
+        (1 - misses.vram) * static_cast<double>(its_own) / static_cast<double>(plan.expert_bytes);
+  }
+  // Where RAM is short, it keeps none of what VRAM does.
+  misses.ram = std::max(1 - plan.ram_share - plan.vram_share, 0.0);
+  plan.traffic = decode_traffic(setup, misses, 0);
+  plan.decode = decode_estimate(plan.traffic, plan.rates);
+  plan.prefill = prefill_limit(setup, plan.rates, setup.plan.prefill_chunk, 1, misses);
   return plan;
 }
 

@@ -2,17 +2,31 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "engine/limits.h"
 #include "engine/memory_plan.h"
 
 namespace spillway {
 
-// What running a model here would be like, from its headers and two quick measurements.
+// Another machine's rates, in bytes a second. Its memories are the options' budgets.
+struct WhatIf {
+  std::optional<uint64_t> ram_rate;
+  std::optional<uint64_t> disk_rate;
+  std::optional<uint64_t> vram_rate;
+  std::optional<uint64_t> link_rate;
+};
+
+// What running a model would be like, from its headers and a few quick measurements.
 struct Plan {
   std::string family;
+  std::string devices;
+  bool imagined_gpu = false;
+  size_t cpu_layers = 0;
   size_t threads = 0;
   std::string_view reads;  // how the disk is read
   MemoryPlan memory;
@@ -21,20 +35,20 @@ struct Plan {
 
   size_t experts = 0;  // routed ones, in all layers
   uint64_t expert_bytes = 0;
-  uint64_t expert_cache_bytes = 0;  // when a conversation starts
-  double cached_share = 1;
+  // The shares of them that each cache can hold when a conversation starts.
+  double ram_share = 1;
+  double vram_share = 0;
 
   // For a generated token at a short context. Routing is taken to be uniform, which is the worst
   // case: real text reuses experts more, and so reads less from disk.
-  uint64_t ram_bytes_per_token = 0;
-  uint64_t disk_bytes_per_token = 0;
-  double ram_rate = 0;  // bytes a second
-  double disk_rate = 0;
-  double decode_tps = 0;        // if each is busy in turn, at those rates
-  std::string_view limited_by;  // "RAM" or "disk"
+  Traffic traffic;
+  MachineRates rates;
+  Limit decode;
+  std::optional<Limit> prefill;  // of a whole chunk
 };
 
-// Throws as Engine would if the model cannot run.
-Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options);
+// Under --device auto, a --vram that this machine does not have is an imagined GPU. Throws as
+// Engine would if the model cannot run.
+Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options, const WhatIf& what_if);
 
 }  // namespace spillway

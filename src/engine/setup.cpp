@@ -1,90 +1,105 @@
 #include "engine/setup.h"
 
-#include <malloc.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "base/byte_size.h"
 #include "base/error.h"
 #include "base/machine.h"
-#include "device/cpu/cpu_device.h"
 #include "experts/io/probe.h"
 
 namespace spillway {
 namespace {
-
-// For what is not planned item by item: code not yet paged in, stacks, prompts and the sampler.
-constexpr uint64_t kProcessMargin = 24 * kMiB;
 
 const File& largest(const Checkpoint& checkpoint) {
   return **std::ranges::max_element(checkpoint.files(), {},
                                     [](const auto& file) { return file->size(); });
 }
 
-Footprint measure(const Model& model, const Device& device) {
-  malloc_trim(0);  // parsing leaves much that is free but still resident
-  const ProcessMemory process = process_memory();
-  const uint64_t working = device.overhead_bytes() + ExpertPool::overhead_bytes(model.experts()) +
-                           Weights::kStagingBytes;
-  return {
-      .process = process.resident + kProcessMargin,
-      .process_peak = process.peak,
-      .weights = model.resident_bytes(),
-      .workspace = [working, shape = model.shape()](
-                       size_t chunk) { return working + Workspace::bytes(shape, chunk); },
-      .min_expert_cache = RamCache::min_bytes(model.experts()),
-      .max_expert_cache = RamCache::max_bytes(model.experts()),
-      .fixed_state = model.state().fixed_bytes(),
-      .state_page = model.state().page_bytes(),
-      .model_context = model.context(),
-  };
-}
-
-// Leaves a reserve for the page cache and for other programs to grow into.
-uint64_t default_budget(uint64_t within_reach) {
-  const uint64_t reserve = std::clamp(within_reach / 10, 256 * kMiB, 4 * kGiB);
-  return within_reach - std::min(reserve, within_reach);
-}
-
-MemoryPlan plan_for(const Checkpoint& checkpoint, const Footprint& footprint,
-                    const EngineOptions& options) {
-  const uint64_t within_reach = available_memory() + process_memory().resident;
-  MemoryPlan plan;
-  try {
-    plan = plan_memory(footprint, options, options.ram.value_or(default_budget(within_reach)));
-  } catch (const Error& error) {
-    throw Error("{}: {}", checkpoint.path().string(), error.what());
-  }
-  const uint64_t soon_used =
-      plan.budget - plan.shared + std::min(plan.shared, footprint.max_expert_cache);
-  if (soon_used > within_reach) {
-    spdlog::warn("only {} of RAM is available, so --ram {} may make the machine swap",
-                 format_bytes(within_reach), format_bytes(plan.budget));
-  }
-  return plan;
-}
-
 }  // namespace
 
-Setup::Setup(const Checkpoint& checkpoint, const EngineOptions& given)
-    : options(given),
-      largest_file(largest(checkpoint)),
-      threads(options.threads.value_or(usable_cores())),
-      device(std::make_unique<cpu::CpuDevice>(threads, options.reference)),
-      model(checkpoint, *device),
-      footprint(measure(model, *device)),
-      plan(plan_for(checkpoint, footprint, options)),
-      read_method(choose_read_method(largest_file, options.reads)) {
+Setup::Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found)
+    : options(std::move(given)), largest_file(largest(checkpoint)), hardware(std::move(found)) {
+  build_model(checkpoint, 0);
+  if (options.context > model->context()) {
+    throw Error("{}: --context {} is more than the model's {} tokens; lower it",
+                checkpoint.path().string(), options.context.value_or(0), model->context());
+  }
+  if (const std::optional<Card> card = hardware.card) fit_on_card(checkpoint, *card);
+  plan_memories(checkpoint);
+  read_method = choose_read_method(largest_file, options.reads);
   if (const auto warning = storage_warning(largest_file.path())) spdlog::warn("{}", *warning);
 }
 
-uint64_t Setup::expert_cache_bytes(uint64_t state_bytes) const {
-  if (state_bytes + footprint.min_expert_cache > plan.shared) {
-    throw Error("sequences need {}, more than the RAM budget has left; raise --ram",
-                format_bytes(state_bytes));
+void Setup::build_model(const Checkpoint& checkpoint, size_t layers_on_cpu) {
+  cpu_layers = layers_on_cpu;
+  model.reset();
+  // An imagined card borrows the CPU's sizes for state.
+  Device& main = hardware.gpu ? *hardware.gpu : *hardware.cpu;
+  model = std::make_unique<Model>(checkpoint, main, *hardware.cpu, cpu_layers);
+}
+
+// Leaves as few layers on the CPU as it can.
+void Setup::fit_on_card(const Checkpoint& checkpoint, const Card& card) {
+  const uint64_t budget = std::min(options.vram.value_or(card.usable), card.usable);
+  const EngineOptions assured =
+      assured_on_gpu(options, model->context(), model->experts().size() > 0);
+  const size_t context = assured.context.value_or(0);
+  const auto overflows = [&](size_t layers_on_cpu) {
+    if (layers_on_cpu != cpu_layers) build_model(checkpoint, layers_on_cpu);
+    vram = {vram_footprint(*model, card), budget};
+    return least_budget(vram->footprint, assured, context) > budget;
+  };
+  const size_t layers = model->layers();
+  if (!overflows(0)) return;
+  if (!overflows(layers)) {
+    overflows(*std::ranges::partition_point(std::views::iota(size_t{0}, layers + 1), overflows));
+    return;
   }
-  return std::min(plan.shared - state_bytes, footprint.max_expert_cache);
+
+  const std::string reason =
+      fmt::format("{} of VRAM is too little for it; it needs --vram {}M", format_bytes(budget),
+                  needed_mib(vram_footprint(*model, card), assured, context));
+  if (options.device == DeviceChoice::kGpu) {
+    throw Error("{}: {}, or --device cpu", checkpoint.path().string(), reason);
+  }
+  spdlog::warn("{}: {}, so the CPU is used", checkpoint.path().string(), reason);
+  model.reset();
+  vram.reset();
+  hardware.do_without_gpu(reason);
+  build_model(checkpoint, 0);
+}
+
+void Setup::plan_memories(const Checkpoint& checkpoint) {
+  ram.footprint = ram_footprint(*model, hardware);
+  const uint64_t within_reach = available_memory() + process_memory().resident;
+  ram_reserve = std::clamp(within_reach / 10, 256 * kMiB, 4 * kGiB);
+  ram.budget = options.ram.value_or(minus(within_reach, ram_reserve));
+  try {
+    plan = plan_memory(options, ram, vram);
+  } catch (const Error& error) {
+    throw Error("{}: {}", checkpoint.path().string(), error.what());
+  }
+  // The expert cache keeps to what is available, but nothing else can.
+  if (const uint64_t fixed = plan.ram.budget - plan.ram.shared; fixed > within_reach) {
+    spdlog::warn("only {} of RAM is available and {} is needed, so the machine may swap",
+                 format_bytes(within_reach), format_bytes(fixed));
+  }
+  // Whoever sets a budget close to all there is has chosen a smaller reserve.
+  const uint64_t least_reserve = std::min(within_reach / 16, 256 * kMiB);
+  ram_reserve = std::clamp(minus(within_reach, ram.budget), least_reserve, ram_reserve);
+}
+
+std::string Setup::describe_devices() const {
+  if (!hardware.card) {
+    return hardware.why_no_gpu.empty() ? "the CPU" : "the CPU: " + hardware.why_no_gpu;
+  }
+  if (cpu_layers == 0) return hardware.card->name;
+  return fmt::format("{}, with {} of {} layers on the CPU", hardware.card->name, cpu_layers,
+                     model->layers());
 }
 
 }  // namespace spillway

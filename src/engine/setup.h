@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "checkpoint/checkpoint.h"
+#include "engine/hardware.h"
 #include "engine/memory_plan.h"
 #include "models/model.h"
 
@@ -11,19 +14,26 @@ namespace spillway {
 
 // Everything that is decided before any weight is read, from the headers and the machine.
 struct Setup {
-  Setup(const Checkpoint& checkpoint, const EngineOptions& given);
+  Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found);
 
-  // What the expert cache may hold while sequences hold `state_bytes`.
-  uint64_t expert_cache_bytes(uint64_t state_bytes) const;
+  // Where it computes, and why if that is only the CPU.
+  std::string describe_devices() const;
 
   EngineOptions options;
   const File& largest_file;
-  size_t threads;
-  std::unique_ptr<Device> device;
-  Model model;
-  Footprint footprint;
+  Hardware hardware;
+  size_t cpu_layers = 0;  // where there is a card, those that did not fit on it
+  std::unique_ptr<Model> model;
+  Demand ram;
+  std::optional<Demand> vram;
+  uint64_t ram_reserve = 0;  // left for the page cache and for other programs to grow into
   MemoryPlan plan;
-  ReadMethod read_method;
+  ReadMethod read_method = ReadMethod::kBuffered;
+
+ private:
+  void build_model(const Checkpoint& checkpoint, size_t layers_on_cpu);
+  void fit_on_card(const Checkpoint& checkpoint, const Card& card);
+  void plan_memories(const Checkpoint& checkpoint);
 };
 
 }  // namespace spillway

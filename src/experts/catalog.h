@@ -21,8 +21,8 @@ struct StoredExpert {
 
   uint64_t bytes() const { return gate.bytes() + up.bytes() + down.bytes(); }
   ReadLayout layout() const;
-  // The expert as a finished read of its layout() left it.
-  ExpertWeights in(const Read& read) const;
+  // The expert, where `memory` holds what a read of its `layout` gives.
+  ExpertWeights in(const ReadLayout& layout, const uint8_t* memory) const;
 };
 
 // Where every routed expert of a model lies on disk.
@@ -31,7 +31,7 @@ class ExpertCatalog {
   // Layers whose experts take slots of about one size.
   struct SizeClass {
     size_t slot_bytes = 0;
-    size_t experts = 0;
+    ExpertId example = 0;
   };
 
   // Returns the layer's index among the routed ones. All have the same number of experts.
@@ -44,10 +44,14 @@ class ExpertCatalog {
     return static_cast<ExpertId>(layer * experts_per_layer() + expert);
   }
   const StoredExpert& operator[](ExpertId id) const { return experts_[id]; }
-  uint64_t stored_bytes() const;
+  size_t layer_of(ExpertId id) const { return id / experts_per_layer(); }
+  // The width of every expert's input and output.
+  size_t hidden() const { return size() == 0 ? 0 : experts_.front().down.format.rows; }
+  uint64_t stored_bytes(size_t first_layer = 0) const;
 
   std::span<const SizeClass> size_classes() const { return classes_; }
-  size_t size_class_of(ExpertId id) const { return layer_classes_[id / experts_per_layer()]; }
+  size_t size_class_of(ExpertId id) const { return layer_classes_[layer_of(id)]; }
+  size_t count_in_class(size_t size_class, size_t first_layer) const;
 
  private:
   std::vector<StoredExpert> experts_;

@@ -6,11 +6,15 @@
 #include <span>
 #include <vector>
 
+#include "base/stopwatch.h"
 #include "device/device.h"
 #include "experts/catalog.h"
 #include "experts/eviction.h"
 #include "experts/expert_stats.h"
+#include "experts/gpu_lanes.h"
 #include "experts/ram_cache.h"
+#include "experts/route_sorter.h"
+#include "experts/supply.h"
 
 namespace spillway {
 
@@ -21,72 +25,67 @@ namespace spillway {
 // To bound what must be kept until then, the routes are sorted by expert and taken in waves.
 class ExpertPool {
  public:
-  // What it takes besides the cache's slots.
-  static uint64_t overhead_bytes(const ExpertCatalog& catalog);
+  // What it takes on each device, besides the caches.
+  static uint64_t results_bytes(const ExpertCatalog& catalog, const DeviceTraits& device);
 
-  ExpertPool(Device& device, const ExpertCatalog& catalog, std::unique_ptr<EvictionPolicy> policy,
-             ReadMethod method, uint64_t cache_bytes);
+  // `gpu` may be null. Its cache starts as small as it can be.
+  ExpertPool(Device& cpu, const ExpertCatalog& catalog, std::unique_ptr<EvictionPolicy> policy,
+             ReadMethod method, uint64_t ram_bytes, const GpuTier* gpu = nullptr);
 
   // Reads an expert when the disk has nothing better to do.
   void prefetch(ExpertId expert);
-  // Starts the reads for a layer. `x` and `routes`, which it reorders, are used until finish().
+  // Starts the reads and copies for a layer. `x`, which is dense and on the layer's device, and
+  // `routes`, which it reorders, are used until finish().
   void submit(size_t layer, Rows x, std::span<Route> routes);
   // Adds the weighted results to `sums`. If a read fails it throws, and the pool stays usable.
   void finish(Rows sums);
 
-  // Never between submit() and finish(), and up to the first size.
-  void resize_cache(uint64_t bytes);
-  // If the cache can hold every expert, prefetches them all.
-  void fill_cache();
-  void wait_for_prefetches();
+  // Never between submit() and finish(). RAM grows up to its first size, and VRAM as far as the
+  // device has room.
+  void resize_ram(uint64_t bytes);
+  void resize_vram(uint64_t bytes);
+  // What each cache really holds.
+  uint64_t ram_bytes() const { return ram_.bytes(); }
+  uint64_t vram_bytes() const { return gpu_ ? gpu_->cache().bytes() : 0; }
+
+  // If RAM can hold every expert, prefetches them all.
+  void fill_ram();
+  // Waits for the prefetches, and fills the empty part of VRAM from RAM.
+  void warm_up();
 
   ExpertStats stats() const;
 
  private:
-  // An expert that the layer needs, for routes [first, end).
-  struct Need {
-    ExpertId expert;
-    size_t first;
-    size_t end;
-    size_t done;                     // the first route without a result
-    RamCache::Slot* slot = nullptr;  // pinned
-    bool in_ring = false;            // read for this prompt
-  };
-
-  void list_needs(size_t layer);
-  void claim_hits();
-  void start_reads();
-  void read_next_layer();
+  bool is_on_gpu() const { return layer_ >= first_gpu_layer_; }
+  Device& device() const { return is_on_gpu() ? gpu_->device() : cpu_; }
+  void record_use();
   void run_wave(size_t first, size_t end, Rows sums);
-  bool run_arrivals(std::span<Need> wave, size_t first, size_t end);
-  bool unblock(std::span<Need> wave);
-  RamCache::Slot* load_pinned(ExpertId expert, ReadQueue::Priority priority);
-  void release(Need& need);
-  void release_lookahead();
-  size_t ring_size(ExpertId expert) const;
+  bool run_ready(std::span<Need> wave, size_t first, Rows results);
+  void count(const Need& need);
 
-  Device& device_;
+  Device& cpu_;
   const ExpertCatalog& catalog_;
+  size_t first_gpu_layer_;
   std::unique_ptr<EvictionPolicy> policy_;
-  RamCache cache_;
-  std::unique_ptr<Buffer> results_;  // one wave's
+  RamCache ram_;
+  std::unique_ptr<GpuLanes> gpu_;
+  Supply supply_;
+  // One wave's.
+  std::unique_ptr<Buffer> cpu_results_;
+  std::unique_ptr<Buffer> gpu_results_;
   ExpertStats stats_;
 
   // The layer that was submitted.
+  size_t layer_ = 0;
   Rows x_;
   std::span<Route> routes_;
-  std::vector<Need> needs_;
-  size_t first_unread_ = 0;  // among needs_
+  std::span<Need> needs_;
+  Stopwatch since_submit_;
+  double last_wait_ended_ = 0;
+  RouteSorter sorter_;
   std::vector<float> shares_;
-  std::vector<ExpertJob> jobs_;
-
-  // A prompt's experts pass through a ring of slots, so that they do not flush the cache.
-  bool streaming_ = false;
-  size_t ring_used_ = 0;
-  // The next layer's experts, read into the ring before its routing is known.
-  std::vector<RamCache::Slot*> lookahead_;
-  ExpertId lookahead_next_ = 0;
-  ExpertId lookahead_end_ = 0;
+  std::vector<Need*> ready_;
+  std::vector<ExpertJob> jobs_;  // for each of those
 };
 
 }  // namespace spillway

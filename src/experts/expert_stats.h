@@ -1,30 +1,47 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace spillway {
 
 // Running totals. An expert counts once per step, however many tokens chose it.
 struct ExpertStats {
-  uint64_t hits = 0;  // found in RAM
+  uint64_t hits = 0;  // found in RAM or VRAM
   uint64_t misses = 0;
   uint64_t bytes_read = 0;
   double wait_seconds = 0;  // spent with nothing to compute
 
+  // What became of those in a GPU's layers.
+  uint64_t vram_hits = 0;
+  uint64_t copied = 0;
+  uint64_t computed_on_cpu = 0;
+  uint64_t bytes_copied = 0;  // also for later tokens
+
   double hit_rate() const {
     return misses == 0 ? 1 : static_cast<double>(hits) / static_cast<double>(hits + misses);
   }
+  uint64_t gpu_uses() const { return vram_hits + copied + computed_on_cpu; }
+  double vram_hit_rate() const {
+    return static_cast<double>(vram_hits) / static_cast<double>(gpu_uses());
+  }
+
   ExpertStats& operator+=(const ExpertStats& more) {
-    hits += more.hits;
-    misses += more.misses;
-    bytes_read += more.bytes_read;
+    for (const auto count : kCounts) this->*count += more.*count;
     wait_seconds += more.wait_seconds;
     return *this;
   }
   ExpertStats operator-(const ExpertStats& earlier) const {
-    return {hits - earlier.hits, misses - earlier.misses, bytes_read - earlier.bytes_read,
-            wait_seconds - earlier.wait_seconds};
+    ExpertStats since = *this;
+    for (const auto count : kCounts) since.*count -= earlier.*count;
+    since.wait_seconds -= earlier.wait_seconds;
+    return since;
   }
+
+  static constexpr std::array kCounts = {
+      &ExpertStats::hits,     &ExpertStats::misses,          &ExpertStats::bytes_read,
+      &ExpertStats::copied,   &ExpertStats::computed_on_cpu, &ExpertStats::bytes_copied,
+      &ExpertStats::vram_hits};
 };
 
 }  // namespace spillway

@@ -2,128 +2,118 @@
 
 #include <algorithm>
 #include <span>
-#include <utility>
-
-#include "base/error.h"
 
 namespace spillway {
 namespace {
 
-using SizeClass = ExpertCatalog::SizeClass;
-
-// One expert is computed while the next is read.
-size_t min_slots(const SizeClass& size) { return std::min<size_t>(size.experts, 2); }
-
-size_t slots_within(const ExpertCatalog& catalog, const SizeClass& size, uint64_t bytes) {
-  const uint64_t least = RamCache::min_bytes(catalog);
-  const uint64_t most = RamCache::max_bytes(catalog);
-  require(bytes >= least, "the expert cache is too small");
-  if (bytes >= most) return size.experts;
-  return min_slots(size) + (size.experts - min_slots(size)) * (bytes - least) / (most - least);
-}
-
-bool is_usable(const RamCache::Slot& slot) {
-  const Read::Status status = slot.read.status();
-  return slot.expert && (status == Read::Status::kPending || status == Read::Status::kDone);
-}
+// Locking this much takes a few milliseconds.
+constexpr size_t kPinBytes = 64 * kMiB;
 
 }  // namespace
 
-uint64_t RamCache::min_bytes(const ExpertCatalog& catalog) {
-  uint64_t bytes = 0;
-  for (const SizeClass& size : catalog.size_classes()) bytes += min_slots(size) * size.slot_bytes;
-  return bytes;
-}
-
-uint64_t RamCache::max_bytes(const ExpertCatalog& catalog) {
-  uint64_t bytes = 0;
-  for (const SizeClass& size : catalog.size_classes()) bytes += size.experts * size.slot_bytes;
-  return bytes;
+CacheShape RamCache::shape(const ExpertCatalog& catalog) {
+  CacheShape shape;
+  for (const ExpertCatalog::SizeClass& size : catalog.size_classes()) {
+    const size_t experts = catalog.count_in_class(shape.classes.size(), 0);
+    shape.classes.push_back({experts, size.slot_bytes, 1, size.slot_bytes});
+  }
+  return shape;
 }
 
 uint64_t RamCache::overhead_bytes(const ExpertCatalog& catalog) {
   // The last slot in use makes the whole of its huge page resident.
   return catalog.size_classes().size() * Mapping::kHugePage +
-         catalog.size() * (sizeof(Slot) + sizeof(void*));
+         catalog.size() * (SlotTable::kBytesPerExpert + sizeof(Read));
 }
 
-RamCache::Arena::Arena(size_t bytes_per_slot, size_t count)
-    : slot_bytes(bytes_per_slot), memory(slot_bytes * count), slots(count), capacity(count) {
-  for (size_t i = 0; i < count; ++i) slots[i].read.destination = memory.data() + i * slot_bytes;
-}
+RamCache::Arena::Arena(size_t bytes_per_slot, size_t slots)
+    : slot_bytes(bytes_per_slot),
+      slots_per_pin(std::max<size_t>(std::min(kPinBytes / slot_bytes, slots / 16), 1)),
+      memory(slot_bytes * slots),
+      pins(ceil_div(slots, slots_per_pin)) {}
 
 RamCache::RamCache(const ExpertCatalog& catalog, const EvictionPolicy& policy, ReadMethod method,
                    uint64_t bytes)
-    : catalog_(catalog), policy_(policy), slot_of_(catalog.size()), reader_(method) {
-  for (const SizeClass& size : catalog.size_classes()) {
-    arenas_.emplace_back(size.slot_bytes, slots_within(catalog, size, bytes));
+    : catalog_(catalog),
+      shape_(shape(catalog)),
+      table_(catalog, policy, shape_, bytes),
+      reads_(table_.slots().size()),
+      reader_(method) {
+  for (size_t i = 0; i < shape_.classes.size(); ++i) {
+    const Arena& arena = arenas_.emplace_back(shape_.classes[i].slot_bytes, table_.slots(i).size());
+    for (const Slot& slot : table_.slots(i)) {
+      read_of(slot).destination = arena.memory.data() + slot.index * arena.slot_bytes;
+    }
   }
+  resize(bytes);
 }
 
 void RamCache::resize(uint64_t bytes) {
   for (size_t i = 0; i < arenas_.size(); ++i) {
     Arena& arena = arenas_[i];
-    arena.capacity =
-        std::min(arena.slots.size(), slots_within(catalog_, catalog_.size_classes()[i], bytes));
-    if (arena.filled <= arena.capacity) continue;
-    while (arena.filled > arena.capacity) {
-      Slot& slot = arena.slots[--arena.filled];
-      require(!slot.pinned, "the expert cache shrank while in use");
-      if (!reads().cancel(slot.read)) reads().wait(slot.read);
-      evict(slot);
+    const size_t capacity = std::min(table_.slots(i).size(), shape_.slots_within(i, bytes));
+    const size_t filled = table_.filled(i);
+    table_.set_capacity(i, capacity);
+    if (filled <= capacity) continue;
+    const auto lost = table_.slots(i).subspan(capacity, filled - capacity);
+    for (const Slot& slot : lost) reads().cancel(read_of(slot));
+    for (const Slot& slot : lost) {
+      reads().wait(read_of(slot));
+      arena.pins[slot.index / arena.slots_per_pin].reset();
     }
-    arena.memory.release_from(arena.capacity * arena.slot_bytes);
+    pinning_refused_ = false;
+    arena.memory.release_from(capacity * arena.slot_bytes);
   }
 }
 
-bool RamCache::holds_everything() const {
+uint64_t RamCache::bytes() const {
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < arenas_.size(); ++i) bytes += table_.filled(i) * arenas_[i].slot_bytes;
+  return bytes;
+}
+
+bool RamCache::can_hold_everything() const {
   size_t slots = 0;
-  for (const Arena& arena : arenas_) slots += arena.capacity;
+  for (size_t i = 0; i < arenas_.size(); ++i) slots += table_.capacity(i);
   return slots == catalog_.size();
 }
 
-RamCache::Slot* RamCache::find(ExpertId expert) {
-  Slot* slot = slot_of_[expert];
-  if (slot && !is_usable(*slot)) evict(*slot);
-  return slot_of_[expert];
-}
-
-RamCache::Slot* RamCache::load(ExpertId expert, ReadQueue::Priority priority) {
-  Arena& arena = arenas_[catalog_.size_class_of(expert)];
-  Slot* slot = arena.filled < arena.capacity ? &arena.slots[arena.filled++] : choose_victim(arena);
-  if (!slot) return nullptr;
-  evict(*slot);
-  slot->expert = expert;
-  slot_of_[expert] = slot;
-  slot->read.layout = catalog_[expert].layout();
-  reads().submit(slot->read, priority);
-  return slot;
-}
-
-bool RamCache::has_pending_victim(ExpertId expert) const {
-  const Arena& arena = arena_of(expert);
-  return !std::ranges::all_of(std::span(arena.slots).first(arena.filled), &Slot::pinned);
-}
-
-RamCache::Slot* RamCache::choose_victim(Arena& arena) const {
-  Slot* victim = nullptr;
-  std::pair<bool, float> worst;
-  for (Slot& slot : std::span(arena.slots).first(arena.filled)) {
-    if (slot.pinned || slot.read.status() == Read::Status::kPending) continue;
-    if (!slot.expert || !is_usable(slot)) return &slot;
-    const std::pair rank(slot.streamed, policy_.expected_wait(*slot.expert));
-    if (!victim || rank > worst) {
-      victim = &slot;
-      worst = rank;
-    }
+RamCache::Lease RamCache::find(ExpertId expert) {
+  if (const Slot* slot = table_.find(expert)) {
+    // Its read may have failed, or been cancelled.
+    const Read::Status status = read_of(*slot).status();
+    if (status != Read::Status::kPending && status != Read::Status::kDone) table_.forget(expert);
   }
-  return victim;
+  return table_.lease(expert);
 }
 
-void RamCache::evict(Slot& slot) {
-  if (slot.expert) slot_of_[*slot.expert] = nullptr;
-  slot.expert.reset();
-  slot.streamed = false;
+RamCache::Lease RamCache::load(ExpertId expert, bool streaming, ReadQueue::Priority priority) {
+  Lease lease = table_.admit(expert, streaming, [this](const Slot& slot) {
+    return read_of(slot).status() == Read::Status::kPending;
+  });
+  if (lease) {
+    read_of(*lease).layout = catalog_[expert].layout();
+    reads().submit(read_of(*lease), priority);
+  }
+  return lease;
+}
+
+ExpertWeights RamCache::weights(const Slot& slot) {
+  const Read& read = read_of(slot);
+  return catalog_[slot.expert.value_or(0)].in(read.layout, read.destination);
+}
+
+void RamCache::pin(const Slot& slot, Accelerator& device) {
+  Arena& arena = arenas_[slot.size_class];
+  std::unique_ptr<Pin>& pin = arena.pins[slot.index / arena.slots_per_pin];
+  const size_t first = round_down(slot.index, arena.slots_per_pin);
+  const size_t end = std::min(first + arena.slots_per_pin, table_.slots(slot.size_class).size());
+  // Locking makes memory resident, so it waits until the budget has paid for all of it.
+  if (pin || pinning_refused_ || end > table_.filled(slot.size_class)) return;
+  const std::span memory(arena.memory.data() + first * arena.slot_bytes,
+                         (end - first) * arena.slot_bytes);
+  pin = device.pin(std::as_writable_bytes(memory));
+  pinning_refused_ = !pin;
 }
 
 }  // namespace spillway

@@ -3,71 +3,68 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
-#include <optional>
+#include <memory>
 #include <vector>
 
 #include "base/mapping.h"
-#include "experts/catalog.h"
-#include "experts/eviction.h"
+#include "device/accelerator.h"
 #include "experts/io/reader.h"
+#include "experts/slot_table.h"
 
 namespace spillway {
 
-// Experts in RAM, each in a slot into which it is read straight from disk. All layers of one size
-// class share its slots, and each class gets the same share of its experts.
+// Experts in RAM, each in a slot into which it is read straight from disk.
 class RamCache {
  public:
-  struct Slot {
-    std::optional<ExpertId> expert;
-    bool pinned = false;    // in use: it cannot be evicted
-    bool streamed = false;  // only a prompt has used it: it is evicted before any other
-    Read read;
-  };
+  using Slot = SlotTable::Slot;
+  using Lease = SlotTable::Lease;
 
-  // The least that runs, the most that helps, and what the cache takes besides.
-  static uint64_t min_bytes(const ExpertCatalog& catalog);
-  static uint64_t max_bytes(const ExpertCatalog& catalog);
+  static CacheShape shape(const ExpertCatalog& catalog);
+  // What it takes besides its slots.
   static uint64_t overhead_bytes(const ExpertCatalog& catalog);
 
   // It can shrink later, and grow back to `bytes`.
   RamCache(const ExpertCatalog& catalog, const EvictionPolicy& policy, ReadMethod method,
            uint64_t bytes);
 
-  // Evicts what no longer fits and gives its memory back. No slot may be pinned.
+  // Evicts what no longer fits and gives its memory back. No slot may be leased.
   void resize(uint64_t bytes);
-  // The slots of an expert's size class.
-  size_t slots_for(ExpertId expert) const { return arena_of(expert).capacity; }
-  bool holds_everything() const;
+  // Of the slots that have been used.
+  uint64_t bytes() const;
+  bool can_hold_everything() const;
+  const SlotTable& table() const { return table_; }
+  void yield_to(const SlotTable& faster) { table_.yield_to(faster); }
 
   // The slot that holds the expert or is being filled with it, or null.
-  Slot* find(ExpertId expert);
-  // Starts reading an expert that find() does not know. Null if every slot is pinned or pending.
-  Slot* load(ExpertId expert, ReadQueue::Priority priority);
-  // Whether a slot that load() passed over will be free for the expert once its read ends.
-  bool has_pending_victim(ExpertId expert) const;
+  Lease find(ExpertId expert);
+  // Starts reading an expert that find() does not know. Null if every slot is leased or pending.
+  Lease load(ExpertId expert, bool streaming, ReadQueue::Priority priority);
+  Read& read_of(const Slot& slot) { return reads_[slot.id]; }
+  // Once its read is done.
+  ExpertWeights weights(const Slot& slot);
+
+  // Locks the slot and its neighbours for `device`, if all are in use and the system allows it.
+  void pin(const Slot& slot, Accelerator& device);
 
   ReadQueue& reads() { return reader_.queue(); }
   const ReadQueue& reads() const { return reader_.queue(); }
 
  private:
   struct Arena {
-    Arena(size_t bytes_per_slot, size_t count);
+    Arena(size_t bytes_per_slot, size_t slots);
 
     size_t slot_bytes;
+    size_t slots_per_pin;
     Mapping memory;
-    std::vector<Slot> slots;
-    size_t capacity;    // the slots that the budget allows now
-    size_t filled = 0;  // those of them that have ever been used
+    std::vector<std::unique_ptr<Pin>> pins;
   };
 
-  const Arena& arena_of(ExpertId expert) const { return arenas_[catalog_.size_class_of(expert)]; }
-  Slot* choose_victim(Arena& arena) const;
-  void evict(Slot& slot);
-
   const ExpertCatalog& catalog_;
-  const EvictionPolicy& policy_;
+  CacheShape shape_;
+  SlotTable table_;
   std::deque<Arena> arenas_;
-  std::vector<Slot*> slot_of_;
+  std::vector<Read> reads_;
+  bool pinning_refused_ = false;
   Reader reader_;  // last, so that it stops before the slots go
 };
 

@@ -25,7 +25,7 @@ const Json* follow(const Json* value, std::string_view path) {
 Config::Config(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {
   const char* key = is_gguf() ? "general.architecture" : "model_type";
   const Json* family = follow(&checkpoint.config(), key);
-  check(family && family->is_string(), fmt::format("{} is missing", key));
+  check(family != nullptr && family->is_string(), fmt::format("{} is missing", key));
   family_ = family->get<std::string>();
 }
 

@@ -3,48 +3,23 @@
 #include <algorithm>
 
 namespace spillway {
+namespace {
 
-Model::Model(const Checkpoint& checkpoint, Device& device)
-    : device_(device), config_(checkpoint), weights_(checkpoint), network_(build()) {}
-
-Network Model::build() {
-  Blueprint plan{config_, device_, weights_, state_, experts_, shape_};
-  return build_network(plan);
-}
-
-bool Model::run(const Step& step, Workspace& workspace, ExpertPool& experts) const {
-  const Pass pass = workspace.begin(step, experts);
-  network_.embedding.look_up(pass, workspace);
-  const auto& blocks = network_.blocks;
-  for (size_t i = 0; i < blocks.size(); ++i) {
-    const double done = static_cast<double>(i) / static_cast<double>(blocks.size());
-    if (step.keep_going && !step.keep_going(done)) return false;
-    blocks[i]->forward(pass);
-  }
-  produce_outputs(step, pass, workspace);
-
-  for (const StepItem& item : step.items) {
-    for (const auto& [tokens, snapshot] : item.snapshots) {
-      snapshot->share_pages(*item.sequence, item.sequence->length() + tokens);
-    }
-    item.sequence->commit(item.tokens.size());
-  }
-  return true;
-}
-
-void Model::produce_outputs(const Step& step, const Pass& pass, Workspace& workspace) const {
-  network_.final_norm.apply(device_, pass.residual, pass.input);
+void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace,
+                     const Network::Head& head) {
+  Device& device = pass.device;
+  head.norm.apply(device, pass.residual, pass.input);
 
   // The wanted rows of all items are gathered, so that they share the passes over the head.
   size_t wanted = 0;
   size_t end_row = 0;
   for (const StepItem& item : step.items) {
     if (!item.hidden.empty()) {
-      device_.download(pass.input.row(end_row), std::as_writable_bytes(item.hidden));
+      device.download(pass.input.row(end_row), std::as_writable_bytes(item.hidden));
     }
     end_row += item.tokens.size();
-    device_.copy(pass.input.row(end_row - item.outputs), pass.output.row(wanted),
-                 item.outputs * shape_.hidden * sizeof(float));
+    device.copy(pass.input.row(end_row - item.outputs), pass.output.row(wanted),
+                item.outputs * pass.input.width * sizeof(float));
     wanted += item.outputs;
   }
 
@@ -55,13 +30,72 @@ void Model::produce_outputs(const Step& step, const Pass& pass, Workspace& works
     const size_t tokens = step.items[index].tokens.size();
     for (size_t token = tokens - step.items[index].outputs; token < tokens; ++token, ++row) {
       if (row % logits.count == 0) {
-        const size_t count = std::min(logits.count, wanted - row);
-        network_.head.apply(device_, pass.output.slice(row, count), logits.slice(0, count));
+        const size_t rows = std::min(logits.count, wanted - row);
+        head.linear.apply(device, pass.output.slice(row, rows), logits.slice(0, rows));
       }
-      device_.download(logits.row(row % logits.count), std::as_writable_bytes(host_logits));
+      device.download(logits.row(row % logits.count), std::as_writable_bytes(host_logits));
       step.on_logits(index, token, host_logits);
     }
   }
+}
+
+}  // namespace
+
+Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers)
+    : config_(checkpoint) {
+  const auto add_stage = [&](LayerRange layers, Device& device) {
+    stages_.emplace_back(checkpoint, config_, stages_.size(), layers, device, experts_);
+  };
+  if (cpu_layers > 0) add_stage({0, cpu_layers}, cpu);
+  add_stage({cpu_layers}, main);
+}
+
+size_t Model::routes_per_token() const {
+  return std::max(stages_.front().shape.routes, stages_.back().shape.routes);
+}
+
+void Model::load(ReadMethod method, const Progress& progress) {
+  uint64_t total = 0;
+  for (const Stage& stage : stages_) total += stage.weights.bytes();
+  uint64_t before = 0;
+  for (Stage& stage : stages_) {
+    stage.weights.load(stage.device, method, [&](uint64_t done, uint64_t /*of_stage*/) {
+      if (progress) progress(before + done, total);
+    });
+    before += stage.weights.bytes();
+  }
+}
+
+bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& experts,
+                FunctionRef<void()> between_blocks) const {
+  double blocks = 0;
+  for (const Stage& stage : stages_) blocks += static_cast<double>(stage.network.blocks.size());
+  double done = 0;
+  std::span<const float> residual;  // as the CPU's stage leaves it
+  for (size_t i = 0; i < stages_.size(); ++i) {
+    const Network& network = stages_[i].network;
+    const Pass pass = workspaces[i].begin(step, experts);
+    if (i == 0) {
+      network.embedding.look_up(pass, workspaces[i]);
+    } else {
+      pass.device.upload(std::as_bytes(residual), pass.residual.data);
+    }
+    for (const auto& block : network.blocks) {
+      if (step.keep_going && !step.keep_going(done++ / blocks)) return false;
+      block->forward(pass);
+      between_blocks();
+    }
+    residual = {pass.residual.data, pass.residual.count * pass.residual.width};
+    if (network.head) produce_outputs(step, pass, workspaces[i], *network.head);
+  }
+
+  for (const StepItem& item : step.items) {
+    for (const auto& [tokens, snapshot] : item.snapshots) {
+      snapshot->share_pages(*item.sequence, item.sequence->length() + tokens);
+    }
+    item.sequence->commit(item.tokens.size());
+  }
+  return true;
 }
 
 }  // namespace spillway

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <deque>
+#include <span>
 #include <string>
 
+#include "base/function_ref.h"
 #include "base/progress.h"
 #include "checkpoint/checkpoint.h"
-#include "models/network.h"
+#include "models/stage.h"
 #include "models/step.h"
 
 namespace spillway {
@@ -13,34 +16,30 @@ namespace spillway {
 // plan needs.
 class Model {
  public:
-  Model(const Checkpoint& checkpoint, Device& device);
+  // The first `cpu_layers` are a stage on `cpu`. The others and the head are one on `main`.
+  Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers);
 
   const std::string& family() const { return config_.family(); }
-  size_t context() const { return network_.context; }
-  const StepShape& shape() const { return shape_; }
-  const StateLayout& state() const { return state_; }
+  size_t layers() const { return main_stage().network.layers; }
+  size_t context() const { return main_stage().network.context; }
+  size_t vocabulary() const { return main_stage().shape.vocabulary; }
+  size_t routes_per_token() const;  // in each routed layer
   const ExpertCatalog& experts() const { return experts_; }
-  uint64_t resident_bytes() const { return weights_.bytes(); }
+  const std::deque<Stage>& stages() const { return stages_; }
+  const Stage& main_stage() const { return stages_.back(); }
 
   // Reads the resident weights: all but the routed experts and the embedding table.
-  void load(ReadMethod method, const Progress& progress) {
-    weights_.load(device_, method, progress);
-  }
+  void load(ReadMethod method, const Progress& progress);
 
-  // Each sequence must have reserved room for its tokens. Returns false if cancelled.
-  bool run(const Step& step, Workspace& workspace, ExpertPool& experts) const;
+  // There is a workspace for each stage, and each sequence must have reserved room for its tokens.
+  // `between_blocks` is called where the pool is at rest. Returns false if cancelled.
+  bool run(const Step& step, std::span<Workspace> workspaces, ExpertPool& experts,
+           FunctionRef<void()> between_blocks) const;
 
  private:
-  Network build();
-  void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace) const;
-
-  Device& device_;
   Config config_;
-  Weights weights_;
-  StateLayout state_;
   ExpertCatalog experts_;
-  StepShape shape_;
-  Network network_;
+  std::deque<Stage> stages_;
 };
 
 }  // namespace spillway

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "models/layers/embedding.h"
@@ -12,10 +13,15 @@ namespace spillway {
 
 // What a family builds: tokens go through these from top to bottom.
 struct Network {
+  struct Head {
+    RmsNorm norm;
+    Linear linear;
+  };
+
   Embedding embedding;
-  std::vector<std::unique_ptr<Block>> blocks;
-  RmsNorm final_norm;
-  Linear head;
+  std::vector<std::unique_ptr<Block>> blocks;  // of the layers that were asked for
+  std::optional<Head> head;
+  size_t layers;  // of the whole model
   size_t context;
 };
 

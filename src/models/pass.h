@@ -6,6 +6,7 @@
 #include "base/token.h"
 #include "device/device.h"
 #include "experts/expert_pool.h"
+#include "models/step.h"
 #include "state/sequence.h"
 
 // A Step as layers see it. All its tokens go through one layer before the next, so the experts
@@ -42,6 +43,7 @@ struct Tile {
 struct Pass {
   Device& device;
   ExpertPool& experts;
+  const Step::OnRoutes& on_routes;
   std::span<const Token> tokens;
   std::span<const Tile> tiles;
   // One row for each token. Only the residual lasts from one block to the next.

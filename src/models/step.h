@@ -28,12 +28,16 @@ struct StepItem {
 // If it throws or is cancelled, no sequence has grown, but their fixed state is undefined, and so
 // is that of the snapshots.
 struct Step {
+  using OnRoutes = std::function<void(size_t routed_layer, std::span<Route> routes)>;
+
   std::span<const StepItem> items;  // of different sequences
   // Called in order. `token` counts within the item, and `logits` last only for the call.
   std::function<void(size_t item, size_t token, std::span<const float> logits)> on_logits;
   // Called between blocks with the share that is done; false cancels. It may run other steps, on
   // other sequences and with another Workspace.
   std::function<bool(double done)> keep_going;
+  // Sees each layer's routes, row by row, before they are followed. It may change them.
+  OnRoutes on_routes;
 };
 
 }  // namespace spillway

@@ -134,6 +134,12 @@ const Vector& Weights::constant(size_t size, Adjust fill) {
   return vectors_.back().vector;
 }
 
+uint64_t Weights::values() const {
+  uint64_t values = 0;
+  for (const Matrix& matrix : matrices_) values += matrix.format.rows * matrix.format.cols;
+  return values;
+}
+
 void Weights::load(Device& device, ReadMethod method, const Progress& progress) {
   memory_ = device.allocate(bytes_);
   load_parts(device, method, progress);

@@ -44,6 +44,8 @@ class Weights {
   const Vector& constant(size_t size, Adjust fill);
 
   uint64_t bytes() const { return bytes_; }
+  // In the matrices.
+  uint64_t values() const;
   void load(Device& device, ReadMethod method, const Progress& progress);
 
  private:

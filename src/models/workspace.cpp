@@ -7,14 +7,12 @@
 namespace spillway {
 namespace {
 
-constexpr size_t kTileRows = 256;
-
 size_t activation_bytes(const StepShape& shape, size_t rows) {
   return 3 * rows * shape.hidden * sizeof(float);
 }
 
-size_t scratch_bytes(const StepShape& shape, size_t rows) {
-  return std::min(rows, kTileRows) * shape.scratch * sizeof(float);
+size_t scratch_bytes(const StepShape& shape, size_t rows, size_t tile_rows) {
+  return std::min(rows, tile_rows) * shape.scratch * sizeof(float);
 }
 
 size_t logit_bytes(const StepShape& shape) {
@@ -23,27 +21,31 @@ size_t logit_bytes(const StepShape& shape) {
 
 }  // namespace
 
-uint64_t Workspace::bytes(const StepShape& shape, size_t rows) {
-  const size_t host_bytes =
-      rows * (shape.routes * sizeof(Route) + sizeof(Token) + sizeof(Segment)) +
-      (shape.vocabulary + 2 * shape.hidden) * sizeof(float);
-  return activation_bytes(shape, rows) + scratch_bytes(shape, rows) + logit_bytes(shape) +
-         host_bytes;
+uint64_t Workspace::device_bytes(const StepShape& shape, size_t rows, const DeviceTraits& device) {
+  return round_up(activation_bytes(shape, rows), device.allocation_unit) +
+         round_up(scratch_bytes(shape, rows, device.tile_rows), device.allocation_unit) +
+         round_up(logit_bytes(shape), device.allocation_unit);
+}
+
+uint64_t Workspace::host_bytes(const StepShape& shape, size_t rows) {
+  return rows * (shape.routes * sizeof(Route) + sizeof(Token) + sizeof(Segment)) +
+         (shape.vocabulary + 2 * shape.hidden) * sizeof(float);
 }
 
 Workspace::Workspace(Device& device, const StepShape& shape, size_t rows)
     : device_(device),
       shape_(shape),
       rows_(rows),
+      tile_rows_(device.tile_rows()),
       activations_(device.allocate(activation_bytes(shape, rows))),
-      scratch_(device.allocate(scratch_bytes(shape, rows))),
+      scratch_(device.allocate(scratch_bytes(shape, rows, tile_rows_))),
       logits_(device.allocate(logit_bytes(shape))),
       host_row_(std::max(shape.vocabulary, shape.hidden)),
       routes_(rows * shape.routes) {
   read_buffer_.reserve(shape.hidden * sizeof(float));
   tokens_.reserve(rows);
   segments_.reserve(rows);  // tiles point into it
-  tiles_.reserve(ceil_div(rows, kTileRows));
+  tiles_.reserve(ceil_div(rows, tile_rows_));
 }
 
 Pass Workspace::begin(const Step& step, ExpertPool& experts) {
@@ -57,6 +59,7 @@ Pass Workspace::begin(const Step& step, ExpertPool& experts) {
   return {
       .device = device_,
       .experts = experts,
+      .on_routes = step.on_routes,
       .tokens = tokens_,
       .tiles = tiles_,
       .residual = all.slice(0, rows),
@@ -72,12 +75,12 @@ void Workspace::add_segments(const StepItem& item) {
   require(item.outputs <= item.tokens.size(), "a step asks for more logits than it has tokens");
   std::span<const SnapshotRequest> snapshots = item.snapshots;
   for (size_t done = 0; done < item.tokens.size();) {
-    if (tokens_.size() % kTileRows == 0) {
+    if (tokens_.size() % tile_rows_ == 0) {
       const std::span none(segments_.data() + segments_.size(), 0);
       tiles_.push_back({device_, tokens_.size(), 0, none, scratch_->floats()});
     }
     Tile& tile = tiles_.back();
-    size_t end = std::min(item.tokens.size(), done + kTileRows - tile.rows);
+    size_t end = std::min(item.tokens.size(), done + tile_rows_ - tile.rows);
     Sequence* snapshot = nullptr;
     if (!snapshots.empty() && snapshots.front().tokens <= end) {
       end = snapshots.front().tokens;

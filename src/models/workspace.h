@@ -18,12 +18,13 @@ struct StepShape {
   size_t routes = 0;   // per token
 };
 
-// All the memory of one step of up to `rows` tokens.
+// All the memory of one stage of a step of up to `rows` tokens.
 class Workspace {
  public:
   static constexpr size_t kLogitRows = 16;
 
-  static uint64_t bytes(const StepShape& shape, size_t rows);
+  static uint64_t device_bytes(const StepShape& shape, size_t rows, const DeviceTraits& device);
+  static uint64_t host_bytes(const StepShape& shape, size_t rows);
 
   Workspace(Device& device, const StepShape& shape, size_t rows);
 
@@ -41,6 +42,7 @@ class Workspace {
   Device& device_;
   StepShape shape_;
   size_t rows_;
+  size_t tile_rows_;
   std::unique_ptr<Buffer> activations_;
   std::unique_ptr<Buffer> scratch_;
   std::unique_ptr<Buffer> logits_;

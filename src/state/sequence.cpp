@@ -1,43 +1,58 @@
 #include "state/sequence.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace spillway {
 
-Sequence::Sequence(StatePool& pool)
-    : pool_(&pool), fixed_(pool.allocate(pool.layout().fixed_bytes())) {}
+Sequence::Sequence(std::span<StatePool> pools) {
+  for (StatePool& pool : pools) parts_.push_back({&pool, pool.allocate_fixed()});
+}
+
+bool Sequence::rewindable() const {
+  return std::ranges::all_of(parts_, [](const Part& part) { return part.fixed_bytes() == 0; });
+}
 
 void Sequence::truncate(size_t length) {
   require(length == 0 || (length <= length_ && rewindable()), "fixed state cannot be rewound");
-  if (length == 0) pool_->device().zero(fixed_->data(), pool_->layout().fixed_bytes());
+  for (Part& part : parts_) {
+    if (length == 0) part.pool->device().zero(part.fixed.get(), part.fixed_bytes());
+    part.pages.resize(ceil_div(length, kPageTokens));
+  }
   length_ = length;
-  pages_.resize(ceil_div(length, kPageTokens));
 }
 
 void Sequence::assign(const Sequence& other) {
-  pool_->device().copy(other.fixed_->data(), fixed_->data(), pool_->layout().fixed_bytes());
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const Part& part = parts_[i];
+    part.pool->device().copy(other.parts_[i].fixed.get(), part.fixed.get(), part.fixed_bytes());
+  }
   share_pages(other, other.length_);
 }
 
 void Sequence::share_pages(const Sequence& source, size_t length) {
-  const auto pages = static_cast<ptrdiff_t>(ceil_div(length, kPageTokens));
-  pages_.assign(source.pages_.begin(), source.pages_.begin() + pages);
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    const auto pages = std::span(source.parts_[i].pages).first(ceil_div(length, kPageTokens));
+    parts_[i].pages.assign(pages.begin(), pages.end());
+  }
   length_ = length;
 }
 
 void Sequence::reserve(size_t tokens) {
-  const size_t page_bytes = pool_->layout().page_bytes();
-  const size_t open_page = length_ / kPageTokens;
-  if (open_page < pages_.size() && pages_[open_page].use_count() > 1) {
-    std::shared_ptr<Buffer> own = pool_->allocate(page_bytes);
-    pool_->device().copy(pages_[open_page]->data(), own->data(), page_bytes);
-    pages_[open_page] = std::move(own);
+  for (Part& part : parts_) part.reserve(length_, tokens);
+}
+
+void Sequence::Part::reserve(size_t length, size_t tokens) {
+  const size_t open_page = length / kPageTokens;
+  if (open_page < pages.size() && pages[open_page].use_count() > 1) {
+    StatePool::Memory own = pool->allocate_page();
+    pool->device().copy(pages[open_page].get(), own.get(), pool->layout().page_bytes());
+    pages[open_page] = std::move(own);
   }
-  while (pages_.size() * kPageTokens < length_ + tokens) {
-    pages_.push_back(pool_->allocate(page_bytes));
-  }
-  page_table_.clear();
-  for (const auto& page : pages_) page_table_.push_back(page->data());
+  while (pages.size() * kPageTokens < length + tokens) pages.push_back(pool->allocate_page());
+  page_table.clear();
+  for (const StatePool::Memory& page : pages) page_table.push_back(page.get());
 }
 
 }  // namespace spillway

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <span>
 #include <vector>
 
 #include "device/operands.h"
@@ -13,7 +13,8 @@ namespace spillway {
 // which are copied only when written to, and has its own fixed state.
 class Sequence {
  public:
-  explicit Sequence(StatePool& pool);
+  // With a pool for each stage of the model.
+  explicit Sequence(std::span<StatePool> pools);
   Sequence(Sequence&&) = default;
   Sequence& operator=(Sequence&&) = default;
   ~Sequence() = default;
@@ -21,15 +22,17 @@ class Sequence {
   size_t length() const { return length_; }
 
   // Whether truncate() can go back to any length, and not only to 0.
-  bool rewindable() const { return pool_->layout().fixed_bytes() == 0; }
+  bool rewindable() const;
   void truncate(size_t length);
   void assign(const Sequence& other);
 
   // What a step does: makes room for tokens, writes their state, and only then counts them.
   void reserve(size_t tokens);
-  PagedState paged(StateRegion region) const { return {page_table_, region.offset}; }
+  PagedState paged(StateRegion region) const {
+    return {parts_[region.stage].page_table, region.offset};
+  }
   float* fixed(StateRegion region) const {
-    return reinterpret_cast<float*>(fixed_->data() + region.offset);
+    return reinterpret_cast<float*>(parts_[region.stage].fixed.get() + region.offset);
   }
   void commit(size_t tokens) { length_ += tokens; }
 
@@ -37,11 +40,18 @@ class Sequence {
   void share_pages(const Sequence& source, size_t length);
 
  private:
-  StatePool* pool_;
+  struct Part {
+    StatePool* pool;
+    StatePool::Memory fixed;
+    std::vector<StatePool::Memory> pages;
+    std::vector<uint8_t*> page_table;
+
+    size_t fixed_bytes() const { return pool->layout().fixed_bytes(); }
+    void reserve(size_t length, size_t tokens);
+  };
+
   size_t length_ = 0;
-  std::shared_ptr<Buffer> fixed_;
-  std::vector<std::shared_ptr<Buffer>> pages_;
-  std::vector<uint8_t*> page_table_;
+  std::vector<Part> parts_;
 };
 
 }  // namespace spillway

@@ -7,14 +7,17 @@
 namespace spillway {
 
 struct StateRegion {
+  size_t stage = 0;
   size_t offset = 0;
   size_t bytes = 0;
 };
 
-// What a model remembers of a sequence. Its layers declare two kinds, and nothing that copies,
-// shares or rewinds state needs to know more than that.
+// What one stage of a model remembers of a sequence. Its layers declare two kinds, and nothing that
+// copies, shares or rewinds state needs to know more than that.
 class StateLayout {
  public:
+  explicit StateLayout(size_t stage = 0) : stage_(stage) {}
+
   // State that grows with the sequence, `bytes` for every kPageTokens, and never changes once
   // written. It can be cut back to any length.
   StateRegion add_paged(size_t bytes) { return append(page_bytes_, bytes); }
@@ -27,12 +30,13 @@ class StateLayout {
  private:
   static constexpr size_t kAlignment = 4096;
 
-  static StateRegion append(size_t& total, size_t bytes) {
-    const StateRegion region{total, bytes};
+  StateRegion append(size_t& total, size_t bytes) const {
+    const StateRegion region{stage_, total, bytes};
     total += round_up(bytes, kAlignment);
     return region;
   }
 
+  size_t stage_;
   size_t page_bytes_ = 0;
   size_t fixed_bytes_ = 0;
 };

@@ -1,20 +1,71 @@
 #include "state/state_pool.h"
 
-#include <utility>
+#include <algorithm>
 
 namespace spillway {
+namespace {
 
-StatePool::StatePool(Device& device, const StateLayout& layout, MakeRoom make_room)
-    : device_(device), layout_(layout), make_room_(std::move(make_room)) {}
+// A part of the budget, and the memory that it pays for.
+class Holding {
+ public:
+  Holding(StateBudget& budget, uint64_t bytes) : budget_(budget), bytes_(bytes) {
+    budget.take(bytes);
+  }
+  Holding(const Holding&) = delete;
+  Holding& operator=(const Holding&) = delete;
+  ~Holding() { budget_.give_back(bytes_); }
 
-std::shared_ptr<Buffer> StatePool::allocate(size_t bytes) {
-  make_room_(bytes_ + bytes);
-  std::unique_ptr<Buffer> buffer = device_.allocate(bytes);
-  bytes_ += bytes;
-  return {buffer.release(), [this, bytes](const Buffer* owned) {
-            delete owned;
-            bytes_ -= bytes;
-          }};
+  std::unique_ptr<Buffer> buffer;
+
+ private:
+  StateBudget& budget_;
+  uint64_t bytes_;
+};
+
+}  // namespace
+
+size_t StatePool::pages_per_block(const StateLayout& layout, size_t allocation_unit) {
+  const size_t page = layout.page_bytes();
+  if (page == 0) return 1;
+  return pieces_to_fill(page, allocation_unit, 1, std::max<size_t>(allocation_unit / page, 16));
+}
+
+StatePool::StatePool(Device& device, const StateLayout& layout, StateBudget& budget)
+    : device_(device), layout_(layout), budget_(budget) {}
+
+StatePool::Memory StatePool::allocate_fixed() { return allocate(layout_.fixed_bytes()); }
+
+StatePool::Memory StatePool::allocate_page() {
+  const std::shared_ptr<Block> block = block_with_room();
+  uint8_t* page = block->free_pages.back();
+  block->free_pages.pop_back();
+  return {page, [block](uint8_t* freed) { block->free_pages.push_back(freed); }};
+}
+
+std::shared_ptr<StatePool::Block> StatePool::block_with_room() {
+  std::erase_if(blocks_, [](const auto& block) { return block.expired(); });
+  for (const auto& weak : blocks_) {
+    if (auto block = weak.lock(); !block->free_pages.empty()) return block;
+  }
+  const size_t pages = pages_per_block(layout_, device_.allocation_unit());
+  auto block = std::make_shared<Block>(allocate(pages * layout_.page_bytes()));
+  for (size_t i = 0; i < pages; ++i) {
+    block->free_pages.push_back(block->memory.get() + i * layout_.page_bytes());
+  }
+  if (pages > 1) blocks_.push_back(block);
+  return block;
+}
+
+StatePool::Memory StatePool::allocate(size_t bytes) {
+  const auto held = std::make_shared<Holding>(budget_, round_up(bytes, device_.allocation_unit()));
+  while (!held->buffer) {
+    try {
+      held->buffer = device_.allocate(bytes);
+    } catch (const OutOfMemory&) {
+      if (!budget_.free_more()) throw;
+    }
+  }
+  return {held, held->buffer->data()};
 }
 
 }  // namespace spillway

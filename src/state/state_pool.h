@@ -1,36 +1,56 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
+#include <vector>
 
 #include "device/device.h"
 #include "state/state_layout.h"
 
 namespace spillway {
 
-// Hands out and counts the memory of all sequences, which it must outlive.
+// Counts the memory that sequences hold, and finds more for them.
+class StateBudget {
+ public:
+  virtual ~StateBudget() = default;
+  // Frees this much elsewhere, or throws.
+  virtual void take(uint64_t bytes) = 0;
+  virtual void give_back(uint64_t bytes) = 0;
+  // The device had less than it should have had. Returns false if no more can be freed.
+  virtual bool free_more() = 0;
+};
+
+// Hands out one device's memory to all sequences, which it must outlive.
 class StatePool {
  public:
-  // Called with the new total before the pool grows. It frees that much elsewhere, or throws.
-  using MakeRoom = std::function<void(uint64_t bytes)>;
+  using Memory = std::shared_ptr<uint8_t>;
 
-  StatePool(Device& device, const StateLayout& layout, MakeRoom make_room);
-  StatePool(const StatePool&) = delete;
-  StatePool& operator=(const StatePool&) = delete;
-  ~StatePool() = default;
+  // Pages are allocated this many at a time, where a device would waste much on each alone.
+  static size_t pages_per_block(const StateLayout& layout, size_t allocation_unit);
+
+  StatePool(Device& device, const StateLayout& layout, StateBudget& budget);
 
   Device& device() const { return device_; }
   const StateLayout& layout() const { return layout_; }
-  uint64_t bytes() const { return bytes_; }
 
-  std::shared_ptr<Buffer> allocate(size_t bytes);
+  // Zeroed.
+  Memory allocate_fixed();
+  // Holds anything.
+  Memory allocate_page();
 
  private:
+  struct Block {
+    Memory memory;
+    std::vector<uint8_t*> free_pages;
+  };
+
+  Memory allocate(size_t bytes);
+  std::shared_ptr<Block> block_with_room();
+
   Device& device_;
   StateLayout layout_;
-  MakeRoom make_room_;
-  uint64_t bytes_ = 0;
+  StateBudget& budget_;
+  std::vector<std::weak_ptr<Block>> blocks_;  // each lasts as long as any of its pages
 };
 
 }  // namespace spillway

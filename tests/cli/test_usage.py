@@ -33,7 +33,9 @@ def test_every_flag_is_documented(program, command):
         ("run", "MODEL"),
         ("run m", "prompt is empty"),
         ("run m a b", "b"),
-        ("run m a --vram 8G", "--vram"),
+        ("run m a --tape 8G", "--tape"),
+        ("run m a --vram lots", "--vram"),
+        ("plan m --disk-rate 0", "--disk-rate"),
         ("run m a --ram lots", "--ram"),
         ("run m a --threads 0", "--threads"),
         ("run m a --threads 1 --threads 2", "--threads"),
@@ -54,8 +56,10 @@ def test_wrong_calls(program, call, expected):
     assert expected in program.error(2, *call.split())
 
 
-def test_cuda_is_not_built(program):
-    assert "no CUDA" in program.error(1, "run", "m", "Hi", "--device", "cuda")
+def test_cuda_without_a_card(program):
+    line = program.error(1, "run", "m", "Hi", "--device", "cuda")
+    assert line.startswith("spillway: --device cuda: ")
+    assert any(cause in line for cause in ("no CUDA", "NVIDIA driver"))
 
 
 def test_errors_cannot_drive_the_terminal(program, tmp_path):

@@ -3,36 +3,18 @@
 #include <gtest/gtest.h>
 
 #include <numeric>
-#include <random>
 
 #include "engine/session.h"
+#include "engine/tiny_runs.h"
 #include "support/expect_error.h"
-#include "support/tiny_model.h"
 
 namespace spillway {
 namespace {
-
-using Logits = std::vector<float>;
-using Tokens = std::vector<Token>;
-
-Tokens random_tokens(size_t count, uint32_t seed) {
-  std::mt19937 random(seed);
-  Tokens tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random() % kTinyVocabulary);
-  return tokens;
-}
 
 Tokens join(std::span<const Token> first, const Tokens& second) {
   Tokens joined(first.begin(), first.end());
   joined.insert(joined.end(), second.begin(), second.end());
   return joined;
-}
-
-Logits copy(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
-
-const std::filesystem::path& with_tiny_model(const TempDir& folder) {
-  write_tiny_model(folder);
-  return folder.path();
 }
 
 class EngineTest : public testing::Test {
@@ -119,36 +101,6 @@ TEST_F(EngineTest, RefusesWhatItCannotRun) {
   EXPECT_ERROR(cold(random_tokens(2001, 1)), "2001 tokens > 2000 maximum");
   EXPECT_ERROR(cold({1, kTinyVocabulary}), "token id 50 is outside");
   EXPECT_ERROR(cold({}), "empty");
-}
-
-Footprint large_model() {
-  return {.process = 50 * kMiB,
-          .weights = kGiB,
-          .workspace = [](size_t chunk) { return 20 * kMiB + chunk * 24 * kKiB; },
-          .min_expert_cache = 4 * kMiB,
-          .max_expert_cache = 18 * kGiB,
-          .fixed_state = 60 * kMiB,
-          .state_page = 2 * kMiB,
-          .model_context = 262'144};
-}
-
-TEST(MemoryPlan, StaysWithinEveryBudgetThatItAccepts) {
-  const Footprint model = large_model();
-  const uint64_t least = needed_mib(model, {}, 1024) * kMiB;
-  EXPECT_ERROR(plan_memory(model, {}, least - 3 * kMiB), fmt::format("--ram {}M", least / kMiB));
-  for (uint64_t budget = least; budget < 40 * kGiB; budget += budget / 7) {
-    const MemoryPlan plan = plan_memory(model, {}, budget);
-    EXPECT_GE(plan.context, 1024);
-    EXPECT_LE(model.process + model.weights + model.workspace(plan.prefill_chunk) +
-                  model.state(plan.context) + model.min_expert_cache,
-              budget);
-  }
-}
-
-TEST(MemoryPlan, TakesLongerChunksWhenExpertsComeFromDisk) {
-  const MemoryPlan spills = plan_memory(large_model(), {}, 8 * kGiB);
-  EXPECT_GT(spills.prefill_chunk, plan_memory(large_model(), {}, 32 * kGiB).prefill_chunk);
-  EXPECT_EQ(spills.context, large_model().model_context);
 }
 
 }  // namespace

@@ -1,84 +1,20 @@
 #include "experts/expert_pool.h"
 
-#include <gtest/gtest.h>
-
-#include <algorithm>
-#include <numeric>
-#include <random>
-
-#include "device/cpu/cpu_device.h"
+#include "experts/stored_experts.h"
 #include "support/expect_error.h"
-#include "support/temp_dir.h"
 
 namespace spillway {
 namespace {
 
-constexpr size_t kLayers = 4;
-constexpr size_t kExperts = 24;
-constexpr size_t kTopK = 5;
-constexpr size_t kHidden = 40;
-
-// The last layer's experts are larger, and so have slots of their own.
-constexpr size_t expert_width(size_t layer) { return layer + 1 < kLayers ? 30 : 150; }
-
-std::vector<float> random_floats(size_t count, std::mt19937& random) {
-  std::normal_distribution<float> normal(0, 0.2F);
-  std::vector<float> values(count);
-  for (float& value : values) value = normal(random);
-  return values;
-}
-
-struct Routing {
-  std::vector<float> x;
-  std::vector<Route> routes;
-};
-
-Routing random_routing(size_t rows, uint32_t seed) {
-  std::mt19937 random(seed);
-  Routing routing{random_floats(rows * kHidden, random), {}};
-  std::vector<uint32_t> experts(kExperts);
-  std::iota(experts.begin(), experts.end(), 0);
-  for (uint32_t row = 0; row < rows; ++row) {
-    std::ranges::shuffle(experts, random);
-    for (size_t k = 0; k < kTopK; ++k) routing.routes.push_back({experts[k], row, 0.3F});
-  }
-  return routing;
-}
-
-class ExpertPoolTest : public testing::TestWithParam<ReadMethod> {
+class ExpertPoolTest : public StoredExperts, public testing::WithParamInterface<ReadMethod> {
  protected:
   void SetUp() override {
     if (GetParam() == ReadMethod::kRing && !ring_available()) GTEST_SKIP() << "no io_uring here";
-    std::mt19937 random(kExperts);
-    weights = random_floats(3 * kExperts * kHidden * (3 * 30 + 150), random);
-    // An odd header leaves every tensor misaligned.
-    content =
-        "odd" + std::string(reinterpret_cast<const char*>(weights.data()), 4 * weights.size());
-    file = std::make_unique<File>(folder.write("experts", content));
-
-    uint64_t offset = 3;
-    const auto next = [&](size_t rows, size_t cols) {
-      const ByteRange codes{file.get(), offset, 4 * rows * cols};
-      offset = codes.end();
-      return StoredMatrix{{Encoding::kF32, rows, cols}, codes};
-    };
-    for (size_t layer = 0; layer < kLayers; ++layer) {
-      std::vector<StoredExpert> experts(kExperts);
-      for (StoredExpert& expert : experts) expert.gate = next(expert_width(layer), kHidden);
-      for (StoredExpert& expert : experts) expert.up = next(expert_width(layer), kHidden);
-      for (StoredExpert& expert : experts) expert.down = next(kHidden, expert_width(layer));
-      catalog.add_layer(experts);
-    }
-  }
-
-  uint64_t cache_bytes(double share) const {
-    const uint64_t least = RamCache::min_bytes(catalog);
-    return least + std::lround(share * static_cast<double>(RamCache::max_bytes(catalog) - least));
   }
 
   ExpertPool make_pool(double share) {
     return {device, catalog, std::make_unique<DecayedUsePolicy>(kLayers, kExperts), GetParam(),
-            cache_bytes(share)};
+            ram_bytes(share)};
   }
 
   static std::vector<float> run(ExpertPool& pool, size_t layer, Routing routing) {
@@ -94,41 +30,12 @@ class ExpertPoolTest : public testing::TestWithParam<ReadMethod> {
     for (size_t layer = 0; layer < kLayers; ++layer) run(pool, layer, routing);
     return pool.stats() - before;
   }
-
-  // One route at a time, from memory, in the order of the experts.
-  std::vector<float> expected(size_t layer, Routing routing) {
-    const auto in_memory = [&](const StoredMatrix& stored) {
-      return Matrix{stored.format,
-                    reinterpret_cast<const uint8_t*>(content.data()) + stored.codes.offset};
-    };
-    std::vector<float> sums(routing.x.size());
-    std::vector<float> result(kHidden);
-    const size_t rows = sums.size() / kHidden;
-    const Rows out = Rows::dense(result.data(), 1, kHidden);
-    std::ranges::stable_sort(routing.routes, {}, &Route::expert);
-    for (const Route& route : routing.routes) {
-      const StoredExpert& stored = catalog[catalog.id(layer, route.expert)];
-      const ExpertWeights expert{in_memory(stored.gate), in_memory(stored.up),
-                                 in_memory(stored.down)};
-      device.expert_ffn(Rows::dense(routing.x.data(), rows, kHidden),
-                        {{{expert, {&route, 1}, out}}});
-      device.combine(out, {&route, 1}, Rows::dense(sums.data(), rows, kHidden));
-    }
-    return sums;
-  }
-
-  TempDir folder;
-  std::vector<float> weights;
-  std::string content;
-  std::unique_ptr<File> file;
-  ExpertCatalog catalog;
-  cpu::CpuDevice device{2, false};
 };
 
 TEST_P(ExpertPoolTest, GivesTheSameBitsAtEveryCacheSize) {
   std::vector<std::unique_ptr<ExpertPool>> pools;
   for (const double share : {0.0, 0.1, 0.5, 1.0}) {
-    pools.emplace_back(new ExpertPool(make_pool(share)))->fill_cache();
+    pools.emplace_back(new ExpertPool(make_pool(share)))->fill_ram();
   }
   uint32_t seed = 0;
   // 230 rows take two waves, and leave hits for the second that the first must get past.
@@ -155,6 +62,20 @@ TEST_P(ExpertPoolTest, ReadsEachExpertOncePerStep) {
   }
 }
 
+TEST_P(ExpertPoolTest, StopsReadingAheadWhatPromptsDoNotUse) {
+  ExpertPool pool = make_pool(0.3);
+  Routing routing = random_routing(300, 1);
+  std::erase_if(routing.routes, [](const Route& route) { return route.expert < kExperts / 2; });
+  run_step(pool, routing);
+  pool.resize_ram(ram_bytes(0));
+  pool.resize_ram(ram_bytes(0.3));
+  uint64_t used_bytes = 0;
+  for (ExpertId id = 0; id < catalog.size(); ++id) {
+    if (id % kExperts >= kExperts / 2) used_bytes += catalog[id].layout().bytes();
+  }
+  EXPECT_LE(run_step(pool, routing).bytes_read, used_bytes);
+}
+
 TEST_P(ExpertPoolTest, APromptLeavesWhatDecodeHasCached) {
   ExpertPool pool = make_pool(0.7);
   const Routing token = random_routing(1, 1);
@@ -175,14 +96,14 @@ TEST_P(ExpertPoolTest, HitsEvenWhenATokenOutnumbersTheSlots) {
 
 TEST_P(ExpertPoolTest, ShrinksWhileFillingAndGrowsBack) {
   ExpertPool pool = make_pool(1);
-  pool.fill_cache();
+  pool.fill_ram();
   const Routing routing = random_routing(40, 1);
   for (const double share : {0.0, 1.0}) {
-    pool.resize_cache(cache_bytes(share));
+    pool.resize_ram(ram_bytes(share));
     ASSERT_EQ(run(pool, 1, routing), expected(1, routing));
   }
-  pool.fill_cache();
-  pool.wait_for_prefetches();
+  pool.fill_ram();
+  pool.warm_up();
   EXPECT_EQ(run_step(pool, routing).misses, 0);
 }
 
@@ -191,7 +112,7 @@ TEST_P(ExpertPoolTest, NamesTheFileThatFailsAndRecovers) {
   const Routing routing = random_routing(40, 1);
   std::filesystem::resize_file(file->path(), content.size() - 100'000);
   EXPECT_ERROR(run(pool, 3, routing), file->path().string() + ": cannot read");
-  pool.wait_for_prefetches();
+  pool.warm_up();
   folder.write("experts", content);
   EXPECT_EQ(run(pool, 3, routing), expected(3, routing));
 }

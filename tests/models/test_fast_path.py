@@ -13,11 +13,18 @@ TOKENS = 300
 
 
 def test_no_further_from_transformers_than_llama_cpp(spillway, quantised_gguf):
-    path, reference = quantised_gguf
-    tokens = random_tokens(configs.ODD.vocab, TOKENS)
+    assert_no_further_than_llama_cpp(spillway, *quantised_gguf, TOKENS)
+
+
+def test_nor_on_the_standin(on_standin, quantised_gguf):
+    assert_no_further_than_llama_cpp(on_standin, *quantised_gguf, 33, prefill_chunk=32)
+
+
+def assert_no_further_than_llama_cpp(spillway, path, reference, count, **flags):
+    tokens = random_tokens(configs.ODD.vocab, count)
     expected = reference.logits(tokens)
     theirs = kl_divergence(expected, llama_cpp.logits(path, tokens))
-    ours = kl_divergence(expected, spillway.score(path, tokens).logits)
+    ours = kl_divergence(expected, spillway.score(path, tokens, **flags).logits)
     print(f"KL mean {ours.mean():.3g} against {theirs.mean():.3g}", end=", ")
     print(f"median {np.median(ours):.3g} against {np.median(theirs):.3g}")
     assert theirs.mean() < 0.05, "llama.cpp disagrees with the reference, so it is no yardstick"

@@ -47,6 +47,26 @@ def test_family(spillway, tmp_path, name):
     assert_matches(spillway, model, Reference(model).expect(), chunks=[1, 2, 7, 64, 512])
 
 
+@pytest.mark.parametrize("name", FAMILIES)
+def test_family_on_the_standin(on_standin, tmp_path, name):
+    model = write_folder(tmp_path / "model", FAMILIES[name], random_weights(FAMILIES[name]))
+    # A prompt's kernels, and then a generated token's.
+    assert_matches(on_standin, model, Reference(model).expect(21), chunks=[20])
+
+
+def test_every_share_of_the_layers_on_the_standin(on_standin, tmp_path):
+    config = configs.qwen3_5_moe(replace(configs.BY_256, experts=16, top_k=2))
+    model = write_folder(tmp_path / "model", config, cast(random_weights(config), torch.bfloat16))
+    expected = Reference(model).expect(5)
+    on_cpu = set()
+    for vram in ("64M", "76M", "82M", "92M", "112M"):
+        flags = {"vram": vram, "context": 64, "reference": True, "prefill_chunk": 3}
+        on_cpu.add(on_standin.json("plan", model, device="cuda", **flags)["cpu_layers"])
+        assert_close(on_standin.score(model, expected.tokens, **flags).logits, expected.logits)
+    assert len(on_cpu) >= 4
+    assert {0, 4} <= on_cpu
+
+
 @pytest.mark.parametrize("name", ["qwen3_5_moe", "llama-llama3-rope"])
 def test_long_prompt(spillway, tmp_path, name):
     model = write_folder(tmp_path / "model", FAMILIES[name], random_weights(FAMILIES[name]))
@@ -71,6 +91,14 @@ def test_quantised_release(spillway, tmp_path, family, release):
     published, stored, values = RELEASES[release].encode(config, random_weights(config))
     model = write_folder(tmp_path / "model", published, stored, shards=5)
     assert_matches(spillway, model, Reference.of_weights(config, values).expect(), chunks=[1, 32])
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_quantised_release_on_the_standin(on_standin, tmp_path, release):
+    config = configs.qwen3_5_moe(configs.BY_16)
+    published, stored, values = RELEASES[release].encode(config, random_weights(config))
+    model = write_folder(tmp_path / "model", published, stored, shards=5)
+    assert_matches(on_standin, model, Reference.of_weights(config, values).expect(7), chunks=[6])
 
 
 def test_perplexity_is_of_each_next_token(spillway, tmp_path):

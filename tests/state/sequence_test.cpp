@@ -2,7 +2,11 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
+#include <set>
+
 #include "device/cpu/cpu_device.h"
+#include "device/cuda/open.h"
 #include "support/expect_error.h"
 
 namespace spillway {
@@ -10,15 +14,25 @@ namespace {
 
 constexpr size_t kPage = 4096;
 
+struct CountingBudget final : StateBudget {
+  void take(uint64_t more) override {
+    if (bytes + more > limit) throw Error("no room");
+    bytes += more;
+  }
+  void give_back(uint64_t less) override { bytes -= less; }
+  bool free_more() override { return false; }
+
+  uint64_t bytes = 0;
+  uint64_t limit = kGiB;
+};
+
 class SequenceTest : public testing::Test {
  protected:
-  StatePool make_pool(size_t fixed_bytes) {
+  std::array<StatePool, 1> make_pool(size_t fixed_bytes) {
     StateLayout layout;
     layout.add_paged(kPageTokens);
     layout.add_fixed(fixed_bytes);
-    return {device, layout, [this](uint64_t bytes) {
-              if (bytes > limit) throw Error("no room");
-            }};
+    return {StatePool(device, layout, budget)};
   }
 
   static uint8_t& cell(const Sequence& sequence, size_t position) {
@@ -32,22 +46,22 @@ class SequenceTest : public testing::Test {
   }
 
   cpu::CpuDevice device{1, false};
-  uint64_t limit = kGiB;
+  CountingBudget budget;
 };
 
 TEST_F(SequenceTest, CopiesShareFullPagesAndNeverSeeEachOthersWrites) {
-  StatePool pool = make_pool(4);
+  auto pool = make_pool(4);
   Sequence first(pool);
   Sequence second(pool);
   append(first, kPageTokens + 2, 1);
   *first.fixed({}) = 5;
   second.assign(first);
-  EXPECT_EQ(pool.bytes(), 4 * kPage);
+  EXPECT_EQ(budget.bytes, 4 * kPage);
 
   append(first, 1, 2);
   append(second, 1, 3);
   *first.fixed({}) = 6;
-  EXPECT_EQ(pool.bytes(), 5 * kPage);
+  EXPECT_EQ(budget.bytes, 5 * kPage);
   EXPECT_EQ(&cell(first, 0), &cell(second, 0));
   EXPECT_EQ(cell(first, kPageTokens + 1), 1);
   EXPECT_EQ(cell(first, kPageTokens + 2), 2);
@@ -56,13 +70,13 @@ TEST_F(SequenceTest, CopiesShareFullPagesAndNeverSeeEachOthersWrites) {
 }
 
 TEST_F(SequenceTest, OnlyPagedStateRewinds) {
-  StatePool paged = make_pool(0);
+  auto paged = make_pool(0);
   Sequence sequence(paged);
   append(sequence, 3 * kPageTokens, 1);
   sequence.truncate(1);
-  EXPECT_EQ(paged.bytes(), kPage);
+  EXPECT_EQ(budget.bytes, kPage);
 
-  StatePool recurrent = make_pool(4);
+  auto recurrent = make_pool(4);
   Sequence other(recurrent);
   append(other, 2, 1);
   *other.fixed({}) = 5;
@@ -72,14 +86,32 @@ TEST_F(SequenceTest, OnlyPagedStateRewinds) {
 }
 
 TEST_F(SequenceTest, GoesOnAfterRoomIsRefused) {
-  StatePool pool = make_pool(0);
+  auto pool = make_pool(0);
   Sequence sequence(pool);
-  limit = kPage;
+  budget.limit = kPage;
   append(sequence, 5, 1);
   EXPECT_ERROR(sequence.reserve(kPageTokens), "no room");
   append(sequence, 5, 2);
   EXPECT_EQ(sequence.length(), 10);
   EXPECT_EQ(cell(sequence, 4), 1);
+}
+
+TEST_F(SequenceTest, PagesShareAllocationsWhereThoseAreCoarse) {
+  constexpr size_t kOddPage = 2 * kMiB + kMiB / 2;
+  const auto gpu = cuda::open(false);
+  StateLayout layout;
+  layout.add_paged(kOddPage);
+  std::array pools{StatePool(*gpu, layout, budget)};
+  Sequence sequence(pools);
+  sequence.reserve(8 * kPageTokens);
+  sequence.commit(8 * kPageTokens);
+  EXPECT_EQ(budget.bytes, 8 * kOddPage);
+
+  sequence.truncate(3 * kPageTokens);
+  sequence.reserve(kPageTokens);
+  EXPECT_EQ(budget.bytes, 4 * kOddPage);
+  const auto pages = sequence.paged({}).pages;
+  EXPECT_EQ(std::set(pages.begin(), pages.end()).size(), 4);
 }
 
 }  // namespace

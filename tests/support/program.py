@@ -1,6 +1,7 @@
 """Runs the program as a user does."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -30,9 +31,11 @@ class Score:
 class Program:
     """Keyword arguments become flags: `prefill_chunk=7` is `--prefill-chunk 7`."""
 
-    def __init__(self, path, scratch):
+    def __init__(self, path, scratch, device=None):
         self.path = path
         self.scratch = scratch
+        self.device = device  # for `score`
+        self.environment = os.environ | {"XDG_CACHE_HOME": str(scratch / "cache")}
 
     def command(self, *arguments, **flags):
         words = [self.path, *arguments]
@@ -42,12 +45,18 @@ class Program:
                 words.append(value)
         return [str(word) for word in words]
 
+    def call(self, *arguments, **flags):
+        return self._run(self.command(*arguments, **flags))
+
     def output(self, *arguments, **flags):
-        return _output(self.command(*arguments, **flags))
+        return _output(self.call(*arguments, **flags))
+
+    def json(self, *arguments, **flags):
+        return json.loads(self.output(*arguments, json=True, **flags))
 
     def refusal(self, *arguments, **flags):
         """The one line with which the program fails, having printed no result."""
-        result = _run(self.command(*arguments, **flags))
+        result = self.call(*arguments, **flags)
         assert result.stdout == ""
         return failure_line(result.returncode, result.stderr)
 
@@ -60,7 +69,9 @@ class Program:
         if tokens is not None:
             flags["token_ids"] = self.token_file(tokens)
         logits = self.scratch / "logits.npy"
-        report = json.loads(self.output("score", model, logits=logits, json=True, **flags))
+        if self.device:
+            flags.setdefault("device", self.device)
+        report = self.json("score", model, logits=logits, **flags)
         score = Score(np.load(logits), report["tokens"], report["perplexity"], report["experts"])
         logits.unlink()
         return score
@@ -80,8 +91,12 @@ class Program:
     def measure(self, *arguments, stdin="", **flags):
         """How the call ended, and its peak RSS in MiB."""
         launcher = [sys.executable, "-I", "-S", "-c", _PRINT_PEAK_KIB]
-        result = _run(launcher + self.command(*arguments, **flags), stdin)
+        result = self._run(launcher + self.command(*arguments, **flags), stdin)
         return result, int(result.stdout.split()[-1]) / 1024
+
+    def _run(self, command, stdin=""):
+        options = {"capture_output": True, "text": True, "timeout": TIMEOUT_S}
+        return subprocess.run(command, input=stdin, env=self.environment, **options)
 
 
 def failure_line(status, stderr):
@@ -91,11 +106,6 @@ def failure_line(status, stderr):
     return lines[0]
 
 
-def _run(command, stdin=""):
-    return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=TIMEOUT_S)
-
-
-def _output(command):
-    result = _run(command)
+def _output(result):
     assert result.returncode == 0, f"exit status {result.returncode}: {result.stderr}"
     return result.stdout

@@ -7,14 +7,14 @@
 
 namespace spillway {
 
-void write_tiny_model(const TempDir& folder) {
-  folder.write("config.json", R"({
+void write_tiny_model(const TempDir& folder, size_t experts) {
+  folder.write("config.json", R"({"num_experts": )" + std::to_string(experts) + R"(,
     "model_type": "qwen3_5_moe_text", "num_hidden_layers": 2, "hidden_size": 12,
     "rms_norm_eps": 1e-6, "max_position_embeddings": 2000, "full_attention_interval": 2,
     "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 6,
     "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 5,
     "linear_value_head_dim": 3, "linear_conv_kernel_dim": 4, "tie_word_embeddings": true,
-    "num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 7,
+    "num_experts_per_tok": 2, "moe_intermediate_size": 7,
     "shared_expert_intermediate_size": 9})");
 
   std::mt19937 random(kTinyVocabulary);
@@ -38,9 +38,9 @@ void write_tiny_model(const TempDir& folder) {
     prefix = layer;
     add("input_layernorm.weight", 1, 12);
     add("post_attention_layernorm.weight", 1, 12);
-    add("mlp.gate.weight", 5, 12);
-    add("mlp.experts.gate_up_proj", 5 * 2 * 7, 12);
-    add("mlp.experts.down_proj", 5 * 12, 7);
+    add("mlp.gate.weight", experts, 12);
+    add("mlp.experts.gate_up_proj", experts * 2 * 7, 12);
+    add("mlp.experts.down_proj", experts * 12, 7);
     add("mlp.shared_expert.gate_proj.weight", 9, 12);
     add("mlp.shared_expert.up_proj.weight", 9, 12);
     add("mlp.shared_expert.down_proj.weight", 12, 9);

@@ -8,6 +8,6 @@ inline constexpr int kTinyVocabulary = 50;
 
 // Writes a Qwen3.5 MoE with random weights: a DeltaNet layer, then an attention layer, so that it
 // has both kinds of state.
-void write_tiny_model(const TempDir& folder);
+void write_tiny_model(const TempDir& folder, size_t experts = 5);
 
 }  // namespace spillway

@@ -1,8 +1,7 @@
 #include <charconv>
-#include <cstdlib>
 #include <fstream>
-#include <initializer_list>
 
+#include "base/environment.h"
 #include "checkpoint/hub/ascii.h"
 #include "checkpoint/hub/hub.h"
 
@@ -10,22 +9,6 @@ namespace spillway {
 namespace {
 
 namespace fs = std::filesystem;
-
-// The first of them that is set and not empty.
-std::string variable(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    const char* value = secure_getenv(name);
-    if (value != nullptr && *value != '\0') return value;
-  }
-  return {};
-}
-
-// The hub's own client expands "~", so both must, to share a cache.
-fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
-  const std::string value = variable(names);
-  if (value.starts_with("~/")) return variable({"HOME"}) + value.substr(1);
-  return value.empty() ? otherwise : fs::path(value);
-}
 
 // Drops line ends and a byte order mark, which editors add and an HTTP header cannot hold.
 std::string clean_token(std::string token) {
@@ -43,9 +26,7 @@ std::string read_token(const fs::path& file) {
 
 HubSettings HubSettings::from_environment() {
   HubSettings settings;
-  const fs::path caches =
-      path_variable({"XDG_CACHE_HOME"}, fs::path(variable({"HOME"})) / ".cache");
-  const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
+  const fs::path home = path_variable({"HF_HOME"}, user_cache_folder() / "huggingface");
   settings.cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub");
   settings.ca_bundle = variable({"CURL_CA_BUNDLE", "SSL_CERT_FILE"});
 

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "experts/io/reader.h"
-#include "experts/read_mode.h"
+#include "experts/modes.h"
 
 namespace spillway {
 

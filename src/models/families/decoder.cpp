@@ -38,7 +38,7 @@ Name Decoder::layer(size_t index) const {
 }
 
 void Decoder::add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward) {
-  const Name name = layer(blocks_.size() / 2);
+  const Name name = layer(plan_.layers.first + blocks_.size() / 2);
   const auto add = [&](const Name& norm_name, std::unique_ptr<Layer> inner) {
     const RmsNorm input_norm(plan_.weights, name + norm_name, plan_.shape.hidden, norm);
     blocks_.push_back(
@@ -54,20 +54,23 @@ Network Decoder::finish() {
   const size_t hidden = plan_.shape.hidden;
   const Name embedding{prefix_ + "embed_tokens", "token_embd"};
   const size_t vocabulary = weights.rows(embedding + ".weight");
-  plan_.shape.vocabulary = vocabulary;
+  Network network{
+      .embedding = {weights.locate(embedding + ".weight", vocabulary, hidden), embedding_factor},
+      .blocks = std::move(blocks_),
+      .layers = layers_,
+      .context = context_length(config),
+  };
+  if (plan_.layers.end) return network;
 
+  plan_.shape.vocabulary = vocabulary;
   const Name head{"lm_head", "output"};
   const bool tied = !weights.contains(head + ".weight") &&
                     config.flag({"tie_word_embeddings", ""}, config.is_gguf());
   RmsNorm::Style final_style = norm;
   final_style.factor = logit_factor;
-  return {
-      Embedding(weights.locate(embedding + ".weight", vocabulary, hidden), embedding_factor),
-      std::move(blocks_),
-      RmsNorm(weights, {prefix_ + "norm", "output_norm"}, hidden, final_style),
-      Linear(weights, tied ? embedding : head, vocabulary, hidden),
-      context_length(config),
-  };
+  network.head.emplace(RmsNorm(weights, {prefix_ + "norm", "output_norm"}, hidden, final_style),
+                       Linear(weights, tied ? embedding : head, vocabulary, hidden));
+  return network;
 }
 
 }  // namespace spillway

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <ranges>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,10 @@ class Decoder {
   float residual_factor = 1;
   float logit_factor = 1;
 
-  size_t layers() const { return layers_; }
+  // The indexes of those that the family must add.
+  auto layers() const {
+    return std::views::iota(plan_.layers.first, plan_.layers.end.value_or(layers_));
+  }
   // What the names of a layer's tensors start with.
   Name layer(size_t index) const;
 

@@ -25,7 +25,7 @@ Network build_granite_moe(Blueprint& plan) {
   experts.stacked_gate_up = "block_sparse_moe.input_linear.weight";
   experts.stacked_down = "block_sparse_moe.output_linear.weight";
 
-  for (size_t i = 0; i < decoder.layers(); ++i) {
+  for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
     auto mixer = std::make_unique<Attention>(plan, layer, attention);
     decoder.add_layer(std::move(mixer), std::make_unique<MixtureOfExperts>(plan, layer, experts));

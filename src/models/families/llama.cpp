@@ -13,7 +13,7 @@ Network build_llama(Blueprint& plan) {
   const auto attention = Attention::Spec::read(
       plan, plan.config.is_gguf() ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves);
 
-  for (size_t i = 0; i < decoder.layers(); ++i) {
+  for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
     auto mixer = std::make_unique<Attention>(plan, layer, attention);
     auto mlp = std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(plan.config, layer));

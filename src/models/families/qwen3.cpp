@@ -36,7 +36,7 @@ Network build_qwen3(Blueprint& plan) {
   auto attention = Attention::Spec::read(plan, Rope::Pairing::kHalves);
   attention.head_norm = decoder.norm;
 
-  for (size_t i = 0; i < decoder.layers(); ++i) {
+  for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
     auto mixer = std::make_unique<Attention>(plan, layer, attention);
     decoder.add_layer(std::move(mixer), feed_forward(plan, layer, i));

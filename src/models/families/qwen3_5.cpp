@@ -46,7 +46,7 @@ Network build_qwen3_5(Blueprint& plan) {
   attention.gated = true;
   const auto delta_net = GatedDeltaNet::Spec::read(plan.config, decoder.norm.epsilon);
 
-  for (size_t i = 0; i < decoder.layers(); ++i) {
+  for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
     std::unique_ptr<Layer> mixer;
     if (has_full_attention(plan.config, i)) {

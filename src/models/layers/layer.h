@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <utility>
 
 #include "experts/catalog.h"
@@ -13,9 +14,16 @@
 
 namespace spillway {
 
+// Some consecutive layers of a model.
+struct LayerRange {
+  size_t first = 0;
+  std::optional<size_t> end;  // without one, they are the last, and the head follows them
+};
+
 // What layers are built from, and where they declare what they need. Nothing is read yet.
 struct Blueprint {
   const Config& config;
+  LayerRange layers;  // those to build
   const Device& device;
   Weights& weights;
   StateLayout& state;

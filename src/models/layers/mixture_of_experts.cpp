@@ -84,7 +84,9 @@ void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
     pass.device.route(logits_.in(tile), rule_, routes);
     for (Route& route : routes) route.row += tile.first_row;
   }
-  pass.experts.submit(pool_layer_, x, pass.routes.first(x.count * rule_.top_k));
+  const std::span<Route> routes = pass.routes.first(x.count * rule_.top_k);
+  if (pass.on_routes) pass.on_routes(pool_layer_, routes);
+  pass.experts.submit(pool_layer_, x, routes);
   if (shared_expert_) {
     shared_expert_->forward(pass, x, y);  // while the reads are under way
   } else {

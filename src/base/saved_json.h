@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <utility>
+
+#include "base/json.h"
+
+namespace spillway {
+
+// An object that Spillway has learnt and can learn again, in a file with a version and a checksum.
+// Nothing that goes wrong with the file is worth more than a warning.
+class SavedJson {
+ public:
+  SavedJson(std::filesystem::path path, int version) : path_(std::move(path)), version_(version) {}
+
+  // Empty if the file is absent, of another version, or damaged. A damaged one is set aside.
+  Json read() const;
+  // Replaces the file in one step, unless it is of a later version.
+  void write(const Json& content) const;
+
+ private:
+  // The whole file, or an empty object.
+  Json read_checked() const;
+
+  std::filesystem::path path_;
+  int version_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "engine/calibration.h"
+#include "engine/setup.h"
+
+// The speeds that bandwidth and arithmetic allow, from the fewest bytes that the work must move.
+namespace spillway {
+
+// Shares of the experts' uses.
+struct MissRates {
+  double vram = 0;  // of those in a GPU's layers, not found there
+  double ram = 0;   // of all, read from disk
+};
+
+// Bytes for one generated token.
+struct Traffic {
+  double vram = 0;
+  double ram = 0;     // that the CPU must read
+  double either = 0;  // in RAM, for the CPU or the link
+  double disk = 0;
+};
+
+struct Limit {
+  double tps = 0;
+  std::string_view limited_by;
+};
+
+Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t context);
+
+// With the disk's time added to the rest; and with as much of the rest hidden behind it as can be.
+Limit decode_estimate(const Traffic& traffic, const MachineRates& rates);
+Limit decode_limit(const Traffic& traffic, const MachineRates& rates);
+
+// For a prompt that uses each expert `uses` times, which is at most once in a chunk. Only for a
+// model whose layers are all on a GPU. Attention's arithmetic is left out.
+std::optional<Limit> prefill_limit(const Setup& setup, const MachineRates& rates, size_t tokens,
+                                   double uses, const MissRates& misses);
+
+}  // namespace spillway

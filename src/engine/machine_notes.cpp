@@ -1,0 +1,56 @@
+#include "engine/machine_notes.h"
+
+#include <fmt/format.h>
+#include <sys/utsname.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/environment.h"
+
+namespace spillway {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr const char* kCheckedBuild = "checked build";
+
+// A home folder may be shared by several machines.
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
+auto this_build() {
+  std::error_code ignored;
+  return std::filesystem::last_write_time("/proc/self/exe", ignored).time_since_epoch().count();
+}
+
+}  // namespace
+
+MachineNotes::MachineNotes(const Accelerator& gpu)
+    : file_(user_cache_folder() / "spillway" / "machine.json", kVersion),
+      machine_(fmt::format("{:?}, {:?}", host_name(), gpu.facts().identity)) {}
+
+bool MachineNotes::kernels_agree() const { return find(kCheckedBuild) == this_build(); }
+
+void MachineNotes::note_kernels_agree() const { note(kCheckedBuild, this_build()); }
+
+std::optional<LaneTimes> MachineNotes::lane_times(const std::string& work) const {
+  const Json times = find(work);
+  if (times.is_null()) return std::nullopt;
+  return LaneTimes{times.at("copy_s"), times.at("cpu_s"), times.at("cpu_row_s")};
+}
+
+void MachineNotes::note_lane_times(const std::string& work, const LaneTimes& times) const {
+  note(work, {{"copy_s", times.copy}, {"cpu_s", times.cpu}, {"cpu_row_s", times.cpu_row}});
+}
+
+Json MachineNotes::find(const std::string& key) const { return file_.read()[machine_][key]; }
+
+void MachineNotes::note(const std::string& key, const Json& value) const {
+  Json notes = file_.read();
+  notes[machine_][key] = value;
+  file_.write(notes);
+}
+
+}  // namespace spillway

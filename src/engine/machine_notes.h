@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/saved_json.h"
+#include "device/accelerator.h"
+#include "experts/splitter.h"
+
+namespace spillway {
+
+// What is measured on first use of a card, and kept in the user's cache folder.
+class MachineNotes {
+ public:
+  explicit MachineNotes(const Accelerator& gpu);
+
+  // Whether this build's kernels have been seen to agree with the CPU's.
+  bool kernels_agree() const;
+  void note_kernels_agree() const;
+
+  // `work` names the experts and what computes them. The disk's time is not kept.
+  std::optional<LaneTimes> lane_times(const std::string& work) const;
+  void note_lane_times(const std::string& work, const LaneTimes& times) const;
+
+ private:
+  Json find(const std::string& key) const;
+  void note(const std::string& key, const Json& value) const;
+
+  SavedJson file_;
+  std::string machine_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,122 @@
+#include "engine/probes.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "base/stopwatch.h"
+
+namespace spillway {
+namespace {
+
+using Queue = Accelerator::Queue;
+
+constexpr double kProbeSeconds = 0.03;
+// Well beyond most caches.
+constexpr uint64_t kProbeBytes = 256 * kMiB;
+constexpr size_t kMaxQueuedCopies = 512;
+// About as many as a token misses in a layer.
+constexpr size_t kJobs = 4;
+
+size_t copies_within(uint64_t room, size_t bytes, size_t most) {
+  return std::max<size_t>(std::min(std::min(room, kProbeBytes) / bytes, most), 1);
+}
+
+std::vector<std::byte> read_expert(const ReadLayout& layout) {
+  std::vector<std::byte> bytes(layout.bytes());
+  for (const auto& [range, at] : layout.extents()) {
+    range.file->read(range.offset, std::span(bytes).subspan(at, range.size));
+  }
+  return bytes;
+}
+
+}  // namespace
+
+double rate_of(Work work, Accelerator* gpu) {
+  // The rounds double, so that the first ones warm up and a queue is kept full in the last.
+  for (size_t repeats = 1;; repeats *= 2) {
+    const Stopwatch working;
+    uint64_t done = 0;
+    for (size_t i = 0; i < repeats; ++i) done += work();
+    if (gpu) {
+      for (const Queue queue : {Queue::kCompute, Queue::kTransfer}) gpu->wait(gpu->mark(queue));
+    }
+    const double seconds = working.seconds();
+    if (repeats > 1 && seconds > kProbeSeconds) return static_cast<double>(done) / seconds;
+  }
+}
+
+LinkProbe::LinkProbe(Accelerator& gpu, size_t piece_bytes, uint64_t room)
+    : gpu_(gpu),
+      piece_bytes_(piece_bytes),
+      pieces_(copies_within(room, piece_bytes, kMaxQueuedCopies)),
+      from_(pieces_ * piece_bytes),
+      to_(gpu.allocate(piece_bytes)) {
+  std::fill_n(from_.data(), from_.size(), 1);
+  pin_ = gpu.pin(std::as_writable_bytes(std::span(from_.data(), from_.size())));
+}
+
+uint64_t LinkProbe::send() {
+  const std::span piece(from_.data() + next_++ % pieces_ * piece_bytes_, piece_bytes_);
+  gpu_.transfer(std::as_bytes(piece), to_->data());
+  return piece_bytes_;
+}
+
+double LinkProbe::rate_alone() {
+  return rate_of([this] { return send(); }, &gpu_);
+}
+
+LinkProbe::Together LinkProbe::rates_beside(Work cpu_work) {
+  const auto wanted = static_cast<uint64_t>(rate_alone() * kProbeSeconds);
+  const size_t copies = std::min(ceil_div(wanted, piece_bytes_), kMaxQueuedCopies);
+  cpu_work();
+
+  const Accelerator::Mark start = gpu_.mark(Queue::kTransfer);
+  const Stopwatch copying;
+  for (size_t i = 0; i < copies; ++i) send();
+  const Accelerator::Mark end = gpu_.mark(Queue::kTransfer);
+  const Stopwatch computing;
+  uint64_t done = 0;
+  do {
+    done += cpu_work();
+  } while (!gpu_.passed(end));
+  const double cpu_rate = static_cast<double>(done) / computing.seconds();
+  const double seconds = gpu_.seconds_between(start, end).value_or(copying.seconds());
+  return {static_cast<double>(copies * piece_bytes_) / seconds, cpu_rate};
+}
+
+ExpertProbe::ExpertProbe(Device& device, const ExpertCatalog& catalog, size_t size_class,
+                         uint64_t room)
+    : device_(device), routes_(kManyRows) {
+  const auto [slot_bytes, example] = catalog.size_classes()[size_class];
+  const StoredExpert& expert = catalog[example];
+  const ReadLayout layout = expert.layout();
+  const std::vector<std::byte> bytes = read_expert(layout);
+  const size_t copies = copies_within(room, slot_bytes, catalog.count_in_class(size_class, 0));
+  expert_bytes_ = expert.bytes();
+  memory_ = device.allocate(copies * slot_bytes);
+  for (size_t i = 0; i < copies; ++i) {
+    device.upload(bytes, memory_->data() + i * slot_bytes);
+    experts_.push_back(expert.in(layout, memory_->data() + i * slot_bytes));
+  }
+
+  const size_t hidden = catalog.hidden();
+  activations_ = device.allocate((1 + kJobs) * kManyRows * hidden * sizeof(float));
+  rows_ = Rows::dense(activations_->floats(), (1 + kJobs) * kManyRows, hidden);
+  std::vector<float> x(kManyRows * hidden);
+  for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(static_cast<float>(i));
+  device.upload(std::as_bytes(std::span(x)), rows_.data);
+  for (uint32_t row = 0; row < kManyRows; ++row) routes_[row].row = row;
+}
+
+uint64_t ExpertProbe::run(size_t rows) {
+  std::array<ExpertJob, kJobs> jobs;
+  for (size_t i = 0; i < kJobs; ++i) {
+    jobs[i] = {experts_[next_++ % experts_.size()], std::span(routes_).first(rows),
+               rows_.slice((1 + i) * kManyRows, rows)};
+  }
+  device_.expert_ffn(rows_.slice(0, rows), jobs);
+  return kJobs * expert_bytes_;
+}
+
+}  // namespace spillway

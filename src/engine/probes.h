@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/mapping.h"
+#include "device/accelerator.h"
+#include "experts/catalog.h"
+
+// Small pieces of work to time. Each takes no more than the `room` that it is given.
+namespace spillway {
+
+// Does a little work, and returns how much.
+using Work = FunctionRef<uint64_t()>;
+
+// Repeats it for some hundredths of a second. If it is a GPU's, that is waited for.
+double rate_of(Work work, Accelerator* gpu = nullptr);
+
+// Plain copies of one size from RAM to a GPU.
+class LinkProbe {
+ public:
+  struct Together {
+    double link = 0;
+    double cpu = 0;
+  };
+
+  LinkProbe(Accelerator& gpu, size_t piece_bytes, uint64_t room);
+
+  double rate_alone();
+  Together rates_beside(Work cpu_work);
+
+ private:
+  uint64_t send();
+
+  Accelerator& gpu_;
+  size_t piece_bytes_;
+  size_t pieces_;
+  size_t next_ = 0;
+  Mapping from_;
+  std::unique_ptr<Pin> pin_;
+  std::unique_ptr<Buffer> to_;
+};
+
+// A device's kernels on copies of a real expert, enough of them to overflow its caches.
+class ExpertProbe {
+ public:
+  static constexpr size_t kManyRows = 16;
+
+  ExpertProbe(Device& device, const ExpertCatalog& catalog, size_t size_class, uint64_t room);
+
+  // Computes the next few for this many rows each, and returns their bytes.
+  uint64_t run(size_t rows);
+
+ private:
+  Device& device_;
+  uint64_t expert_bytes_;
+  std::unique_ptr<Buffer> memory_;
+  std::unique_ptr<Buffer> activations_;
+  Rows rows_;  // the inputs, then each job's results
+  std::vector<ExpertWeights> experts_;
+  std::vector<Route> routes_;
+  size_t next_ = 0;
+};
+
+}  // namespace spillway

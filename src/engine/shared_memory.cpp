@@ -1,0 +1,63 @@
+#include "engine/shared_memory.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/byte_size.h"
+#include "base/error.h"
+
+namespace spillway {
+
+SharedMemory::SharedMemory(const Terms& terms, Parties parties, std::recursive_mutex& lock)
+    : terms_(terms),
+      parties_(std::move(parties)),
+      lock_(lock),
+      allowed_(terms.budget),
+      cache_limit_(cache_room()) {}
+
+void SharedMemory::take(uint64_t bytes) {
+  const std::scoped_lock lock(lock_);
+  if (state_bytes_ + bytes + terms_.min_cache > terms_.budget) {
+    throw Error("sequences need {}, more than the budget has left; raise {}",
+                format_bytes(state_bytes_ + bytes), terms_.flag);
+  }
+  state_bytes_ += bytes;
+  if (cache_room() < cache_limit_) resize_cache();
+}
+
+bool SharedMemory::free_more() {
+  const std::scoped_lock lock(lock_);
+  const uint64_t cache = parties_.cache_bytes();
+  if (cache <= terms_.min_cache) return false;
+  allowed_ = std::min(allowed_, state_bytes_ + cache - ceil_div(cache, 16));
+  resize_cache();
+  return true;
+}
+
+void SharedMemory::look_around() {
+  const std::scoped_lock lock(lock_);
+  const uint64_t within_reach = state_bytes_ + parties_.cache_bytes() + parties_.free_bytes();
+  const uint64_t comfortable = std::min(minus(within_reach, terms_.reserve), terms_.budget);
+  // Half the reserve is slack, so that the cache does not follow every small change.
+  const bool too_much = allowed_ > minus(within_reach, terms_.reserve / 2);
+  allowed_ = too_much ? comfortable : std::max(allowed_, comfortable);
+  if (cache_room() < cache_limit_) resize_cache();
+  fitted_ = false;  // it may be possible to make up for an allocation that failed
+}
+
+void SharedMemory::fit_cache() {
+  const std::scoped_lock lock(lock_);
+  if (!std::exchange(fitted_, true) || cache_room() != cache_limit_) resize_cache();
+}
+
+uint64_t SharedMemory::cache_room() const {
+  return std::clamp(minus(allowed_, state_bytes_), terms_.min_cache, terms_.max_cache);
+}
+
+void SharedMemory::resize_cache() {
+  cache_limit_ = cache_room();
+  parties_.resize_cache(cache_limit_);
+}
+
+}  // namespace spillway

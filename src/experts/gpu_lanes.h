@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "device/accelerator.h"
+#include "experts/splitter.h"
+#include "experts/supply.h"
+#include "experts/vram_cache.h"
+
+namespace spillway {
+
+// A GPU, which holds the activations of the routed layers from `first_layer` on.
+struct GpuTier {
+  Accelerator& device;
+  size_t first_layer = 0;
+  MissMode mode = MissMode::kAuto;
+  std::vector<LaneTimes> times;  // for each size class
+};
+
+// The two ways to compute an expert whose input is on a GPU: there, or on the CPU where the expert
+// lies. It chooses between them, and times them to choose better.
+class GpuLanes {
+ public:
+  // A longer step keeps the GPU busier than the link, and leaves the CPU out.
+  static constexpr size_t kMaxSharedRows = 128;
+
+  static uint64_t host_bytes(const ExpertCatalog& catalog);
+
+  GpuLanes(const GpuTier& tier, Device& cpu, const ExpertCatalog& catalog,
+           const EvictionPolicy& policy, RamCache& ram);
+
+  Accelerator& device() const { return device_; }
+  VramCache& cache() { return cache_; }
+  const VramCache& cache() const { return cache_; }
+
+  // Moves some of a layer's needs to the CPU's lane. Returns whether it moved any.
+  bool split(std::span<Need> needs);
+  // Gives the CPU its copy of the layer's input.
+  void fetch(Rows x);
+  // Runs jobs[i] for needs[i]. `x` and the jobs' results are on the GPU, and `host_results` has a
+  // row for each of their routes.
+  void run(Rows x, std::span<Need* const> needs, std::span<const ExpertJob> jobs,
+           Rows host_results);
+  // The layer's last read ended this long after it was submitted.
+  void observe_disk(std::span<const Need> needs, double seconds);
+
+ private:
+  Splitter& splitter_of(const Need& need);
+  void queue_on_gpu(Rows x, std::span<Need* const> needs, std::span<const ExpertJob> jobs,
+                    bool arrived);
+  void run_on_cpu(Rows x, std::span<Need* const> needs, std::span<const ExpertJob> jobs,
+                  Rows host_results);
+
+  Accelerator& device_;
+  Device& cpu_;
+  const ExpertCatalog& catalog_;
+  const EvictionPolicy& policy_;
+  VramCache cache_;
+  std::vector<Splitter> splitters_;
+  std::vector<float> host_x_;
+
+  // Kept so that a step allocates nothing.
+  std::vector<Need*> missing_;
+  std::vector<Splitter::Miss> misses_;
+  std::vector<ExpertJob> jobs_;
+  std::vector<const SlotTable::Slot*> slots_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace spillway {
+
+// Whether weights are read past the page cache or through it.
+enum class ReadMode : uint8_t { kAuto, kDirect, kBuffered };
+
+// What becomes of experts that a GPU needs and does not have: split between the other two by their
+// measured speeds, copied to it, or computed on the CPU.
+enum class MissMode : uint8_t { kAuto, kCopy, kCpu };
+
+}  // namespace spillway

@@ -1,0 +1,119 @@
+#include "experts/vram_cache.h"
+
+#include <algorithm>
+
+namespace spillway {
+namespace {
+
+using Queue = Accelerator::Queue;
+
+constexpr size_t kSlabBytes = 32 * kMiB;
+// Kernels are fastest on codes that start at a multiple of this.
+constexpr size_t kCodeAlignment = 16;
+constexpr size_t kSlotPadding = 256;
+
+}  // namespace
+
+CacheShape VramCache::shape(const ExpertCatalog& catalog, size_t first_layer,
+                            size_t allocation_unit) {
+  CacheShape shape;
+  for (const ExpertCatalog::SizeClass& size : catalog.size_classes()) {
+    const size_t experts = catalog.count_in_class(shape.classes.size(), first_layer);
+    const size_t slot_bytes = size.slot_bytes + kSlotPadding;
+    const size_t least = std::max<size_t>(std::min(kSlabBytes / slot_bytes, experts / 32), 2);
+    const size_t slots = pieces_to_fill(slot_bytes, allocation_unit, least, 2 * least);
+    shape.classes.push_back(
+        {experts, slot_bytes, slots, round_up(slots * slot_bytes, allocation_unit)});
+  }
+  return shape;
+}
+
+uint64_t VramCache::host_bytes(const ExpertCatalog& catalog) {
+  return catalog.size() * (SlotTable::kBytesPerExpert + sizeof(Content)) + sizeof(VramCache);
+}
+
+VramCache::VramCache(Accelerator& device, const ExpertCatalog& catalog,
+                     const EvictionPolicy& policy, size_t first_layer)
+    : device_(device),
+      catalog_(catalog),
+      shape_(shape(catalog, first_layer, device.allocation_unit())),
+      table_(catalog, policy, shape_, shape_.max_bytes()),
+      slabs_(shape_.classes.size()),
+      contents_(table_.slots().size()),
+      link_(device) {
+  set_size(shape_.min_bytes());
+}
+
+void VramCache::resize(uint64_t bytes) {
+  try {
+    set_size(bytes);
+  } catch (const OutOfMemory&) {  // NOLINT(bugprone-empty-catch): a smaller cache is only slower.
+  }
+}
+
+void VramCache::set_size(uint64_t bytes) {
+  for (size_t i = 0; i < slabs_.size(); ++i) {
+    const CacheShape::Class& size = shape_.classes[i];
+    const size_t slots = shape_.slots_within(i, bytes);
+    while (slabs_[i].size() * size.slab_slots < slots) {
+      slabs_[i].push_back(device_.allocate(size.slab_slots * size.slot_bytes));
+      table_.set_capacity(i, std::min(slots, slabs_[i].size() * size.slab_slots));
+    }
+    table_.set_capacity(i, slots);
+    slabs_[i].resize(ceil_div(slots, size.slab_slots));
+  }
+}
+
+uint64_t VramCache::bytes() const {
+  uint64_t bytes = 0;
+  for (size_t i = 0; i < slabs_.size(); ++i) {
+    bytes += slabs_[i].size() * shape_.classes[i].slab_bytes;
+  }
+  return bytes;
+}
+
+bool VramCache::has_empty_slot(ExpertId like) const {
+  const size_t size_class = catalog_.size_class_of(like);
+  return table_.filled(size_class) < table_.capacity(size_class);
+}
+
+uint8_t* VramCache::memory_of(const Slot& slot) const {
+  const CacheShape::Class& size = shape_.classes[slot.size_class];
+  return slabs_[slot.size_class][slot.index / size.slab_slots]->data() +
+         slot.index % size.slab_slots * size.slot_bytes;
+}
+
+VramCache::Lease VramCache::load(ExpertId expert, bool streaming, RamCache& from) {
+  Lease lease = table_.admit(expert, streaming, [](const Slot&) { return false; });
+  if (!lease) return nullptr;
+  Lease source = from.find(expert);
+  from.pin(*source, device_);
+  const Read& read = from.read_of(*source);
+
+  // One copy takes the whole slot as it lies. A file's tensors nearly always share their
+  // misalignment, so one shift aligns them all.
+  const StoredExpert& stored = catalog_[expert];
+  const size_t codes_at = read.layout.offset_of(stored.gate.codes);
+  uint8_t* to = memory_of(*lease) + (round_up(codes_at, kCodeAlignment) - codes_at);
+
+  Content& content = contents_[lease->id];
+  if (!device_.passed(content.used)) device_.wait_in(Queue::kTransfer, content.used);
+  content.weights = stored.in(read.layout, to);
+  content.filled = link_.send(std::as_bytes(std::span(read.destination, read.layout.bytes())), to,
+                              std::move(source));
+  return lease;
+}
+
+void VramCache::run(Rows x, std::span<const ExpertJob> jobs, std::span<const Slot* const> slots) {
+  Accelerator::Mark last;
+  for (const Slot* slot : slots) {
+    const Accelerator::Mark filled = contents_[slot->id].filled;
+    if (filled.serial > last.serial) last = filled;
+  }
+  if (!link_.has_ended(last)) device_.wait_in(Queue::kCompute, last);
+  device_.expert_ffn(x, jobs);
+  const Accelerator::Mark used = device_.mark(Queue::kCompute);
+  for (const Slot* slot : slots) contents_[slot->id].used = used;
+}
+
+}  // namespace spillway

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "device/accelerator.h"
+#include "experts/link.h"
+#include "experts/ram_cache.h"
+#include "experts/slot_table.h"
+
+namespace spillway {
+
+// Experts in a GPU's memory: one cache for all its layers, in slabs that come and go one at a time.
+class VramCache {
+ public:
+  using Slot = SlotTable::Slot;
+  using Lease = SlotTable::Lease;
+
+  // For the layers from `first_layer` on.
+  static CacheShape shape(const ExpertCatalog& catalog, size_t first_layer, size_t allocation_unit);
+  // The RAM that it takes.
+  static uint64_t host_bytes(const ExpertCatalog& catalog);
+
+  // It starts as small as it can be.
+  VramCache(Accelerator& device, const ExpertCatalog& catalog, const EvictionPolicy& policy,
+            size_t first_layer);
+
+  // It grows only as far as the device has room. No slot may be leased.
+  void resize(uint64_t bytes);
+  uint64_t bytes() const;
+  bool has_empty_slot(ExpertId like) const;
+  const SlotTable& table() const { return table_; }
+  Link& link() { return link_; }
+  const Link& link() const { return link_; }
+
+  Lease find(ExpertId expert) { return table_.lease(expert); }
+  // Starts copying an expert that find() does not know and whose read is done. Null if every slot
+  // is leased.
+  Lease load(ExpertId expert, bool streaming, RamCache& from);
+  bool has_arrived(const Slot& slot) const { return link_.has_ended(contents_[slot.id].filled); }
+  const ExpertWeights& weights(const Slot& slot) const { return contents_[slot.id].weights; }
+
+  // Queues the experts in `slots` behind their copies. The slots can be released at once: whatever
+  // is copied into them next will wait.
+  void run(Rows x, std::span<const ExpertJob> jobs, std::span<const Slot* const> slots);
+
+ private:
+  struct Content {
+    ExpertWeights weights;
+    Accelerator::Mark filled;
+    Accelerator::Mark used;
+  };
+
+  // Throws OutOfMemory with the cache as large as it could be made.
+  void set_size(uint64_t bytes);
+  uint8_t* memory_of(const Slot& slot) const;
+
+  Accelerator& device_;
+  const ExpertCatalog& catalog_;
+  CacheShape shape_;
+  SlotTable table_;
+  std::vector<std::vector<std::unique_ptr<Buffer>>> slabs_;  // of each size class
+  std::vector<Content> contents_;
+  Link link_;
+};
+
+}  // namespace spillway

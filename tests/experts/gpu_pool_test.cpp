@@ -1,0 +1,157 @@
+#include "cuda_standin/control.h"
+#include "device/cuda/open.h"
+#include "experts/stored_experts.h"
+#include "support/expect_error.h"
+
+namespace spillway {
+namespace {
+
+class GpuPoolTest : public StoredExperts {
+ protected:
+  struct Sizes {
+    double ram;
+    double vram;
+    MissMode mode = MissMode::kAuto;
+    size_t first_layer = 0;
+  };
+
+  void make_pool(const Sizes& sizes) {
+    // Even lanes, so that both have work, at least until the times are corrected.
+    const GpuTier tier{*gpu, sizes.first_layer, sizes.mode, {2, {1e-3, 1e-3, 1e-4, 1e-3}}};
+    first_layer = sizes.first_layer;
+    pool.reset();
+    pool = std::make_unique<ExpertPool>(device, catalog,
+                                        std::make_unique<DecayedUsePolicy>(kLayers, kExperts),
+                                        ReadMethod::kDirect, ram_bytes(sizes.ram), &tier);
+    pool->resize_vram(vram_bytes(sizes.vram));
+  }
+
+  uint64_t vram_bytes(double share) const {
+    return part_of(VramCache::shape(catalog, first_layer, gpu->allocation_unit()), share);
+  }
+
+  void check(size_t layer, Routing routing) {
+    const std::vector<float> wanted = expected(layer, routing);
+    Device& owner = layer >= first_layer ? *gpu : static_cast<Device&>(device);
+    const size_t rows = routing.x.size() / kHidden;
+    const Rows all = Rows::dense(activations(owner).floats(), 2 * rows, kHidden);
+    owner.zero(all.data, 2 * routing.x.size() * sizeof(float));
+    owner.upload(std::as_bytes(std::span(routing.x)), all.data);
+    pool->submit(layer, all.slice(0, rows), routing.routes);
+    pool->finish(all.slice(rows, rows));
+
+    std::vector<float> sums(wanted.size());
+    owner.download(all.row(rows), std::as_writable_bytes(std::span(sums)));
+    for (size_t i = 0; i < sums.size(); ++i) {
+      ASSERT_NEAR(sums[i], wanted[i], 1e-5) << "layer " << layer << ", " << rows << " rows";
+    }
+  }
+
+  ExpertStats check_step(const Routing& routing) {
+    const ExpertStats before = pool->stats();
+    for (size_t layer = 0; layer < kLayers; ++layer) check(layer, routing);
+    return pool->stats() - before;
+  }
+
+  const Buffer& activations(const Device& owner) const {
+    return &owner == &device ? *on_cpu : *on_gpu;
+  }
+
+  standin::ScopedSettings card{{}};
+  std::unique_ptr<Accelerator> gpu = cuda::open(true);
+  std::unique_ptr<Buffer> on_gpu = gpu->allocate(kMiB);
+  std::unique_ptr<Buffer> on_cpu = device.allocate(kMiB);
+  size_t first_layer = 0;
+  std::unique_ptr<ExpertPool> pool;
+};
+
+TEST_F(GpuPoolTest, IsRightAtEverySizeOfBothCachesAndInEveryOrder) {
+  uint32_t seed = 0;
+  for (const Sizes& sizes : std::vector<Sizes>{{0, 0},
+                                               {0, 0.5, MissMode::kCopy},
+                                               {1, 0, MissMode::kCopy},
+                                               {0.3, 0.3},
+                                               {0.3, 0.3, MissMode::kCpu},
+                                               {1, 1},
+                                               {0.1, 0.2, MissMode::kAuto, 2}}) {
+    SCOPED_TRACE(fmt::format("RAM {}, VRAM {}", sizes.ram, sizes.vram));
+    standin::configure({.seed = ++seed});
+    make_pool(sizes);
+    for (const size_t rows : {1, 130, 1, 3, 20, 1}) check_step(random_routing(rows, ++seed));
+  }
+}
+
+TEST_F(GpuPoolTest, GetsPastHitsThatALaterWaveNeeds) {
+  make_pool({0, 0, MissMode::kCopy});
+  // Each leaves its last experts in both caches, and they are the next one's second wave.
+  for (const uint32_t seed : {1, 2}) check(0, random_routing(1000, seed));
+}
+
+TEST_F(GpuPoolTest, APromptReadsAndCopiesEachExpertOnce) {
+  // With less than a layer in either cache, and with two layers in each.
+  for (const double share : {0.0, 0.7}) {
+    make_pool({share, share});
+    const ExpertStats stats = check_step(random_routing(130, 1));
+    EXPECT_EQ(stats.misses, catalog.size());
+    EXPECT_EQ(stats.copied, catalog.size());
+    uint64_t slots = 0;
+    for (ExpertId id = 0; id < catalog.size(); ++id) slots += catalog[id].layout().bytes();
+    EXPECT_EQ(stats.bytes_copied, slots);
+    EXPECT_LE(stats.bytes_read, slots);
+  }
+}
+
+TEST_F(GpuPoolTest, CopiesTheNextLayerOfAPromptBeforeItsRoutingIsKnown) {
+  make_pool({1, 1});
+  pool->resize_vram(vram_bytes(0));
+  pool->fill_ram();
+  pool->warm_up();
+  pool->resize_vram(vram_bytes(0.9));
+  check(1, random_routing(130, 1));
+  const uint64_t ahead = pool->stats().bytes_copied;
+  const ExpertStats stats = pool->stats();
+  EXPECT_GT(ahead / catalog[0].layout().bytes(), stats.copied + kExperts / 2);
+}
+
+TEST_F(GpuPoolTest, APromptLeavesWhatDecodeHasCached) {
+  make_pool({1, 0.7, MissMode::kCopy});
+  const Routing token = random_routing(1, 1);
+  EXPECT_EQ(check_step(token).copied, kLayers * kTopK);
+  check_step(random_routing(130, 2));
+  EXPECT_EQ(check_step(token).vram_hits, kLayers * kTopK);
+}
+
+TEST_F(GpuPoolTest, VramNeedsNoCopyInRam) {
+  make_pool({0, 1, MissMode::kCopy});
+  const Routing token = random_routing(1, 1);
+  check_step(token);
+  const ExpertStats again = check_step(token);
+  EXPECT_EQ(again.vram_hits, kLayers * kTopK);
+  EXPECT_EQ(again.bytes_read, 0);
+}
+
+TEST_F(GpuPoolTest, PinsRamAndReleasesItOnShrinking) {
+  make_pool({1, 0.2});
+  const uint64_t before = standin::counters().pinned;
+  pool->fill_ram();
+  pool->warm_up();
+  EXPECT_EQ(standin::counters().pinned - before, ram_bytes(1));
+  for (const double share : {0.4, 0.0, 1.0}) {
+    pool->resize_ram(ram_bytes(share));
+    EXPECT_LE(standin::counters().pinned - before, pool->ram_bytes());
+    check_step(random_routing(2, 1));
+  }
+}
+
+TEST_F(GpuPoolTest, NamesTheFileThatFailsAndRecovers) {
+  make_pool({0.2, 0.2});
+  const Routing routing = random_routing(130, 1);
+  std::filesystem::resize_file(file->path(), content.size() - 100'000);
+  EXPECT_ERROR(check_step(routing), file->path().string() + ": cannot read");
+  pool->warm_up();
+  folder.write("experts", content);
+  check_step(routing);
+}
+
+}  // namespace
+}  // namespace spillway
