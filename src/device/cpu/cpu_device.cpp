@@ -50,7 +50,9 @@ void CpuDevice::download(const void* from, std::span<std::byte> to) {
   copy(from, to.data(), to.size());
 }
 
-void CpuDevice::copy(const void* from, void* to, size_t bytes) { std::memcpy(to, from, bytes); }
+void CpuDevice::copy(const void* from, void* to, size_t bytes) {
+  std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+}
 
 void CpuDevice::zero(void* to, size_t bytes) { std::memset(to, 0, bytes); }
 
