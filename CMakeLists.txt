@@ -16,17 +16,19 @@ include(cmake/layer.cmake)
 # Each layer may use only those that it names here.
 spillway_layer(base PUBLIC fmt::fmt spdlog::spdlog nlohmann_json::nlohmann_json Threads::Threads
                PRIVATE PkgConfig::xxhash)
-spillway_layer(formats PUBLIC spillway::base)
+spillway_layer(formats PUBLIC spillway::base PRIVATE hwy::hwy)
 spillway_layer(text PUBLIC spillway::base PRIVATE PkgConfig::pcre2 PkgConfig::utf8proc)
 spillway_layer(checkpoint PUBLIC spillway::formats)
 spillway_layer(device PUBLIC spillway::formats hwy::hwy)
 spillway_layer(state PUBLIC spillway::device)
 spillway_layer(experts PUBLIC spillway::device spillway::checkpoint PRIVATE PkgConfig::uring)
 spillway_layer(models PUBLIC spillway::experts spillway::state)
-spillway_layer(engine PUBLIC spillway::models)
+spillway_layer(engine PUBLIC spillway::models PRIVATE PkgConfig::xxhash)
 spillway_layer(chat PUBLIC spillway::engine spillway::text)
-spillway_layer(bench PUBLIC spillway::engine PRIVATE LibLZMA::LibLZMA)
-spillway_layer(cli PUBLIC spillway::chat spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
+spillway_layer(pack PUBLIC spillway::engine PRIVATE PkgConfig::xxhash)
+spillway_layer(bench PUBLIC spillway::pack PRIVATE LibLZMA::LibLZMA)
+spillway_layer(server PUBLIC spillway::chat PRIVATE Boost::headers prometheus-cpp::core)
+spillway_layer(cli PUBLIC spillway::server spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
 
 include(cmake/hub.cmake)
 # No layer links spillway::cuda, so that a program can choose it or the tests' stand-in.

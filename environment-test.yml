@@ -18,6 +18,12 @@ dependencies:
       - jinja2==3.1.*
       - gguf==0.19.*
       - safetensors==0.8.*
+      - jsonschema==4.*
+      - openai==3.76.*
+      - anthropic==2.25.*
+      - openai-codex-cli-bin==0.169.*
+      - claude-agent-sdk==0.2.205
+      - prometheus-client==0.*
       - pytest==9.2.*
       - pexpect==4.9.*
       - ruff==0.17.*

@@ -20,5 +20,6 @@ dependencies:
   - libutf8proc
   - libedit
   - liblzma-devel
+  - prometheus-cpp
   - gtest
   - libboost-devel

@@ -1,11 +1,13 @@
 # Set by some packages anyway, which would change every command at the second configure.
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy 1.4 REQUIRED)
 find_package(LibLZMA REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
 find_package(spdlog REQUIRED)
 
 find_package(PkgConfig REQUIRED)

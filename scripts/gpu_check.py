@@ -26,6 +26,8 @@ UNDER_SANITIZER = ":".join(
         "LinearTakesManyProjectionsOfMixedFormats",
         "ExpertsEqualTheirThreeProjections",
         "AttentionAcrossPagesInAnyPieces",
+        "AttendsToListedEntriesAndAWindow",
+        "SelectsTheHighestScoresAndBreaksTiesEarly",
         "DeltaRuleInBothHeadOrders",
         "RoutesToTheLikeliestAndBreaksTiesLow",
         "RmsNorm",

@@ -11,7 +11,8 @@ target_link_libraries(spillway_standin PRIVATE spillway::cli spillway::cuda_stan
 set_target_properties(spillway_standin PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # Each layer's tests link only that layer, so a call to a layer above it fails to link.
-foreach(layer base formats text checkpoint device state experts models engine chat bench cli)
+foreach(layer base formats text checkpoint device state experts models engine chat pack server
+              bench cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
   if(sources)
     add_executable(${layer}_test ${sources})
@@ -50,7 +51,7 @@ function(gpu_test layer)
     set_tests_properties(${layer}_gpu PROPERTIES SKIP_RETURN_CODE 77)
   endif()
 endfunction()
-set(on_any_card accelerator agreement cuda matrices rows sequences)
+set(on_any_card accelerator agreement cuda entries matrices rounding rows sequences streams)
 list(TRANSFORM on_any_card REPLACE ".+" "device/\\0_test.cpp")
 gpu_test(device ${on_any_card})
 gpu_test(engine engine/*gpu*_test.cpp)

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "checkpoint/hub/hub.h"
+#include "checkpoint/hub/remote_model.h"
 #include "device/cuda/open.h"
 #include "support/expect_error.h"
 #include "support/temp_dir.h"
@@ -16,6 +17,7 @@ TEST(WithoutTheHub, TakesOnlyPaths) {
   EXPECT_EQ(resolve_model(folder.path().string(), {}, {}), folder.path());
   EXPECT_ERROR(resolve_model((folder.path() / "gone").string(), {}, {}), "check the path");
   EXPECT_ERROR(resolve_model("owner/name:Q4_K_M", {}, {}), "this build has no hub client");
+  EXPECT_ERROR(open_remote("owner/name", {}, {}), "this build has no hub client");
   EXPECT_ERROR(pull("owner/name", {}, false, {}), "this build has no hub client");
 }
 

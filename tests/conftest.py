@@ -22,6 +22,8 @@ MODEL_FILES = [
 DEVICE = os.environ.get("SPILLWAY_DEVICE")
 if DEVICE != "cuda":
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# PyTorch's threads would spin on the cores that the program and other checks need.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
 @pytest.fixture(scope="session")

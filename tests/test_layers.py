@@ -8,8 +8,8 @@ SOURCES = Path(__file__).resolve().parent.parent / "src"
 # From the top. Layers in one row may not include each other.
 ROWS = [
     ["cli"],
-    ["bench"],
-    ["chat"],
+    ["server", "bench"],
+    ["chat", "pack"],
     ["engine"],
     ["models"],
     ["experts", "state"],

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <fstream>
-#include <iterator>
-#include <sstream>
 
 namespace spillway::machine {
 namespace {
@@ -48,9 +46,11 @@ std::vector<Words> read_lines(const fs::path& file) {
   std::vector<Words> lines;
   std::ifstream stream(file);
   for (std::string line; getline(stream, line);) {
-    std::istringstream words(line);
-    lines.emplace_back(std::istream_iterator<std::string>(words),
-                       std::istream_iterator<std::string>());
+    Words& words = lines.emplace_back();
+    // Not by a string stream, which is slow to make, and memory is looked at many times a second.
+    for (size_t at = 0; (at = line.find_first_not_of(" \t", at)) != std::string::npos;) {
+      at += words.emplace_back(line, at, line.find_first_of(" \t", at) - at).size();
+    }
   }
   return lines;
 }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/arithmetic.h"
 #include "base/byte_size.h"
@@ -49,8 +50,8 @@ constexpr auto kCgroupLimits = std::to_array<CgroupLimit>({
      {"total_active_file", "total_inactive_file"}},
 });
 
-uint64_t available_in_cgroup(const fs::path& folder, const CgroupLimit& names) {
-  const auto stats = read_lines(folder / "memory.stat");
+uint64_t available_in_cgroup(const fs::path& folder, const CgroupLimit& names,
+                             const std::vector<machine::Words>& stats) {
   uint64_t limit = parse_count(read_word(folder / names.limit_file)).value_or(UINT64_MAX);
   const std::optional<uint64_t> usage = parse_count(read_word(folder / names.usage_file));
   // Version 1 also tells the limit of ancestors that a container cannot see.
@@ -67,8 +68,9 @@ uint64_t available_in_cgroup(const fs::path& folder, const CgroupLimit& names) {
 uint64_t available_memory(const fs::path& root) {
   uint64_t available = available_on_host(root);
   for (const fs::path& folder : machine::cgroup_folders(root, "memory")) {
+    const auto stats = read_lines(folder / "memory.stat");
     for (const CgroupLimit& names : kCgroupLimits) {
-      available = std::min(available, available_in_cgroup(folder, names));
+      available = std::min(available, available_in_cgroup(folder, names, stats));
     }
   }
   return available;

@@ -3,12 +3,10 @@
 #include <spdlog/spdlog.h>
 #include <xxhash.h>
 
-#include <cerrno>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <random>
 
 #include "base/error.h"
+#include "base/new_file.h"
 
 namespace spillway {
 namespace {
@@ -50,18 +48,16 @@ Json SavedJson::read() const {
 
 void SavedJson::write(const Json& content) const {
   if (read_checked().value("version", 0) > version_) return;
-  std::error_code error;
-  fs::create_directories(path_.parent_path(), error);
-  const fs::path partial = fs::path(path_) += fmt::format(".{:x}", std::random_device()());
-  std::ofstream out(partial);
-  out << wrap(version_, content).dump(1) << '\n';
-  out.close();
-  error = {out ? 0 : errno, std::generic_category()};
-  if (out) fs::rename(partial, path_, error);
-  if (out && !error) return;
-  spdlog::warn("{}: cannot be saved ({}), so the next run will measure again", path_.string(),
-               error.message());
-  fs::remove(partial, error);
+  std::error_code ignored;  // making the file will fail too, and say why
+  fs::create_directories(path_.parent_path(), ignored);
+  const std::string text = wrap(version_, content).dump() + '\n';
+  try {
+    NewFile file(path_, NewFile::Readers::kOwner);
+    file.append(std::as_bytes(std::span(text)));
+    file.commit();
+  } catch (const Error& error) {
+    spdlog::warn("{}", error.what());
+  }
 }
 
 }  // namespace spillway

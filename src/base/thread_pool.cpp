@@ -6,8 +6,10 @@
 namespace spillway {
 namespace {
 
-// Longer than the gaps between a step's loops, and shorter than a wait for the disk.
+// Longer than the gaps between a step's loops.
 constexpr double kSpinSeconds = 200e-6;
+// Longer than the gap between steps. A worker that sleeps may be woken on a core that is taken.
+constexpr double kAwakeSeconds = 1e-3;
 
 void relax() {
 #ifdef __x86_64__
@@ -20,11 +22,12 @@ void relax() {
 template <typename Condition>
 bool spin_until(const Condition& holds) {
   const Stopwatch spinning;
-  while (spinning.seconds() < kSpinSeconds) {
+  while (spinning.seconds() < kAwakeSeconds) {
     for (int i = 0; i < 32; ++i) {
       if (holds()) return true;
       relax();
     }
+    if (spinning.seconds() > kSpinSeconds) std::this_thread::yield();
   }
   return false;
 }

@@ -10,15 +10,23 @@
 namespace spillway {
 namespace {
 
-// The pages are written so that they are really in RAM. What they hold does not change the work.
+// The pages are written so that they are really in RAM, and with noise so that sparse attention
+// chooses scattered entries.
 Sequence synthetic_context(Engine& engine, size_t depth) {
+  constexpr size_t kPiece = 64 * kKiB;
+  std::mt19937 random(depth);
+  std::vector<uint16_t> halves(kPiece);
+  for (uint16_t& half : halves) half = 0x3400 + (random() & 0x87FF);  // from 1/4 to 1, either sign
+
   Sequence sequence = engine.new_sequence();
   sequence.truncate(0);
   sequence.reserve(depth);
-  const auto& stages = engine.setup().model->stages();
-  for (size_t i = 0; i < stages.size(); ++i) {
-    for (uint8_t* page : sequence.paged({.stage = i}).pages) {
-      stages[i].device.zero(page, stages[i].state.page_bytes());
+  for (size_t page = 0; page < ceil_div(depth, kPageTokens); ++page) {
+    for (const auto& [device, data, bytes] : sequence.page_pieces(page)) {
+      for (size_t at = 0; at < bytes; at += kPiece) {
+        const auto noise = std::as_bytes(std::span(halves).subspan(random() % (kPiece / 2)));
+        device->upload(noise.first(std::min(kPiece, bytes - at)), data + at);
+      }
     }
   }
   sequence.commit(depth);

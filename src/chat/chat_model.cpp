@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "chat/landmarks.h"
 
 namespace spillway {
 namespace {
@@ -12,6 +13,12 @@ namespace {
 std::string join(const PromptText& spans) {
   std::string text;
   for (const TextSpan& span : spans) text += span.text;
+  return text;
+}
+
+std::string text_of_templates(const TextConfig& config) {
+  std::string text;
+  for (const auto& [name, source] : config.templates) text += source.text;
   return text;
 }
 
@@ -25,29 +32,28 @@ ChatModel::ChatModel(const Checkpoint& checkpoint)
     : path_(checkpoint.path().string()),
       tokenizer_(load_tokenizer(checkpoint)),
       config_(read_text_config(checkpoint, tokenizer_)),
-      dialect_(Dialect::detect(tokenizer_)) {}
+      dialect_(Dialect::detect(tokenizer_, text_of_templates(config_))),
+      habits_(
+          probe_template([this](const TemplateInput& input) { return join(render(input).text); },
+                         text_of_templates(config_))) {}
 
-Prompt ChatModel::render(const Json& messages, const Json& tools, std::optional<bool> think,
-                         size_t limit) const {
-  const jinja::Template layout = chat_template(!tools.empty());
-  const Json variables{{"messages", messages}, {"tools", tools}, {"documents", nullptr}};
+RenderedChat ChatModel::render(const TemplateInput& input) const {
+  const jinja::Template layout = chat_template(!input.tools.empty());
+  Json variables{{"messages", input.messages}, {"tools", input.tools}, {"documents", nullptr}};
+  if (!input.response_schema.is_null()) variables["response_schema"] = input.response_schema;
   Json trusted = config_.special_tokens;
-  if (think) trusted["enable_thinking"] = *think;
+  trusted.update(input.switches);
 
   trusted["add_generation_prompt"] = false;
   const std::string history = join(layout.render(variables, trusted));
   trusted["add_generation_prompt"] = true;
-  const PromptText whole = layout.render(variables, trusted);
-
-  TokenizedText encoded = tokenizer_.encode_with_offsets(whole, limit);
-  const size_t stable = encoded.tokens_before(common_prefix(history, join(whole)));
-  return {std::move(encoded.tokens), stable, dialect_};
+  PromptText whole = layout.render(variables, trusted);
+  const size_t history_bytes = common_prefix(history, join(whole));
+  return {std::move(whole), history_bytes};
 }
 
 Prompt ChatModel::raw_prompt(std::string_view text, size_t limit) const {
-  std::vector<Token> tokens = encode_document(tokenizer_, text, limit);
-  const size_t stable = tokens.size();
-  return {std::move(tokens), stable, Dialect{}};
+  return plain_prompt(encode_document(tokenizer_, text, limit));
 }
 
 // Parsed on demand, so that a broken template does not stand in the way of a raw prompt.

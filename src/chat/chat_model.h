@@ -1,17 +1,21 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/json.h"
 #include "chat/prompt.h"
+#include "chat/template_input.h"
 #include "chat/text_config.h"
 #include "checkpoint/checkpoint.h"
 #include "text/jinja/template.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace spillway {
+
+struct RenderedChat {
+  PromptText text;
+  size_t history_bytes = 0;  // those before the generation prompt
+};
 
 // The text side of a model: all that chatting needs of it but the weights.
 class ChatModel {
@@ -24,14 +28,14 @@ class ChatModel {
   // Throws Error unless the model has a chat template that can be parsed.
   void check_template() const { chat_template(false); }
 
-  // `messages` and `tools` are arrays as transformers takes them; `tools` may be null. `think` is
-  // left to the template if unset. Control-token text in messages and tools stays text.
-  // Like the functions below, it throws Error past `limit` tokens, as the tokenizer does.
-  Prompt render(const Json& messages, const Json& tools, std::optional<bool> think,
-                size_t limit = kNoTokenLimit) const;
+  const Dialect& dialect() const { return dialect_; }
+  const TemplateHabits& habits() const { return habits_; }
+
+  // Control-token text in messages and tools stays text. Throws Error if the template refuses.
+  RenderedChat render(const TemplateInput& input) const;
 
   // A text to continue, with no template. Its writer takes the template's place, so it may spell
-  // control tokens.
+  // control tokens. Throws Error past `limit` tokens, as the tokenizer does.
   Prompt raw_prompt(std::string_view text, size_t limit = kNoTokenLimit) const;
 
  private:
@@ -41,6 +45,7 @@ class ChatModel {
   Tokenizer tokenizer_;
   TextConfig config_;
   Dialect dialect_;
+  TemplateHabits habits_;
 };
 
 // Encodes a text that no template rendered, after the BOS token if the model wants one and the text

@@ -25,19 +25,18 @@ class Conversation {
   // The history and then `message`. Throws Error past `limit` tokens.
   Prompt prompt_for(std::string_view message, size_t limit = kNoTokenLimit) const;
   void add_turn(std::string message, const Reply& reply);
-  void clear() { turns_.clear(); }
-  bool empty() const { return turns_.empty(); }
+  void clear() { history_.clear(); }
+  bool empty() const { return history_.empty(); }
+  size_t turns() const { return history_.size() / 2; }
+
+  // With the system message, which one given to the constructor replaces.
+  Json to_json() const;
+  void restore(const Json& saved);
 
  private:
-  struct Turn {
-    std::string message;
-    std::string reasoning;
-    std::string answer;
-  };
-
   const ChatModel& model_;
   ConversationOptions options_;
-  std::vector<Turn> turns_;
+  std::vector<Message> history_;
 };
 
 }  // namespace spillway

@@ -1,22 +1,38 @@
 #include "chat/dialect.h"
 
-#include <string_view>
+#include <ranges>
+
+#include "chat/calls/call_syntax.h"
 
 namespace spillway {
+namespace {
 
-Dialect Dialect::detect(const Tokenizer& tokenizer) {
+// Only a template writes control tokens, so what follows the last one is layout or the reply's
+// first words.
+std::optional<Token> last_control_token(std::span<const Token> prompt, const Tokenizer& tokenizer) {
+  for (const Token token : std::views::reverse(prompt)) {
+    if (tokenizer.is_control(token)) return token;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Dialect Dialect::detect(const Tokenizer& tokenizer, std::string_view chat_template) {
+  Dialect dialect{.calls = detect_call_syntax(tokenizer, chat_template)};
   const auto open = tokenizer.find("<think>");
   const auto close = tokenizer.find("</think>");
-  if (!open || !close) return {};
-  return {.reasoning = Markers{*open, *close}};
+  if (open && close) dialect.reasoning = Markers{*open, *close};
+  return dialect;
 }
 
 bool Dialect::ends_in_reasoning(std::span<const Token> prompt, const Tokenizer& tokenizer) const {
-  const auto is_blank = [&](Token token) {
-    return tokenizer.bytes(token).find_first_not_of(" \n") == std::string_view::npos;
-  };
-  while (!prompt.empty() && is_blank(prompt.back())) prompt = prompt.first(prompt.size() - 1);
-  return reasoning && !prompt.empty() && prompt.back() == reasoning->open;
+  return reasoning && last_control_token(prompt, tokenizer) == reasoning->open;
+}
+
+bool Dialect::ends_after_reasoning(std::span<const Token> prompt,
+                                   const Tokenizer& tokenizer) const {
+  return reasoning && last_control_token(prompt, tokenizer) == reasoning->close;
 }
 
 }  // namespace spillway

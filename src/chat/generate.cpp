@@ -1,44 +1,87 @@
 #include "chat/generate.h"
 
-#include <algorithm>
-#include <span>
+#include <random>
+#include <utility>
 
 #include "base/error.h"
-#include "base/stopwatch.h"
+#include "chat/generation.h"
 
 namespace spillway {
 namespace {
 
-// A head is often padded with rows that stand for no text.
-std::span<const float> of_real_tokens(std::span<const float> logits, const Tokenizer& tokenizer) {
-  return logits.first(std::min(logits.size(), tokenizer.size()));
+constexpr std::chrono::milliseconds kPatience{50};
+
+std::string new_call_id() {
+  std::random_device random;
+  return fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
 }
+
+// Passes a generation's news on to its observer, and gathers the reply as the observer saw it.
+class Reader {
+ public:
+  Reader(Generation& generation, const Observer& observer)
+      : generation_(generation), observer_(observer) {}
+  Reader(const Reader&) = delete;
+  Reader& operator=(const Reader&) = delete;
+  ~Reader() { generation_.cancel(); }
+
+  Reply read() {
+    const bool ended = read_to_end();
+    Reply reply = generation_.tally();
+    if (!ended) reply.finish_reason = FinishReason::kCancelled;
+    reply.text = std::move(text_);
+    reply.reasoning = std::move(reasoning_);
+    reply.calls = std::move(calls_);
+    return reply;
+  }
+
+ private:
+  bool read_to_end() {
+    while (!observer_.cancelled()) {
+      for (Generation::News& news : generation_.collect(kPatience)) {
+        if (const auto* ended = std::get_if<Generation::Ended>(&news)) {
+          if (ended->failure) std::rethrow_exception(ended->failure);
+          return true;
+        }
+        std::visit([this](auto& item) { this->take(item); }, news);
+        if (observer_.cancelled()) return false;
+      }
+    }
+    return false;
+  }
+
+  void take(const Reuse& reuse) { observer_.on_start(reuse); }
+  void take(const Generation::Prefilled& part) { observer_.on_prefill(part.done, part.total); }
+  void take(const ScoredToken& token) { observer_.on_score(token); }
+  static void take(const Generation::Ended& /*ended*/) {}
+
+  void take(Event& event) {
+    switch (event.kind) {
+      case Event::Kind::kReasoning:
+        reasoning_ += event.text;
+        break;
+      case Event::Kind::kText:
+        text_ += event.text;
+        break;
+      case Event::Kind::kCall:
+        event.call_id = new_call_id();
+        calls_.push_back({event.call_id, event.text});
+        break;
+      case Event::Kind::kArguments:
+        calls_.back().arguments += event.text;
+        break;
+    }
+    observer_.on_event(event);
+  }
+
+  Generation& generation_;
+  const Observer& observer_;
+  std::string text_;
+  std::string reasoning_;
+  std::vector<ToolCall> calls_;
+};
 
 }  // namespace
-
-std::string_view to_string(FinishReason reason) {
-  switch (reason) {
-    case FinishReason::kStop:
-      return "stop";
-    case FinishReason::kLength:
-      return "length";
-    case FinishReason::kContextFull:
-      return "context_full";
-    case FinishReason::kCancelled:
-      return "cancelled";
-  }
-  throw std::logic_error("unknown finish reason");
-}
-
-std::optional<double> Reply::prefill_rate() const {
-  if (generated_tokens == 0) return std::nullopt;
-  return static_cast<double>(prompt_tokens - cached_tokens) / first_token_seconds;
-}
-
-std::optional<double> Reply::decode_rate() const {
-  if (generated_tokens < 2) return std::nullopt;
-  return static_cast<double>(generated_tokens - 1) / decode_seconds;
-}
 
 void check_fits(const Prompt& prompt, size_t context) {
   if (prompt.tokens.empty()) throw Error("the prompt is empty; give some text");
@@ -50,42 +93,13 @@ void check_fits(const Prompt& prompt, size_t context) {
   }
 }
 
-Reply generate(const ChatModel& model, TokenSource& source, const Prompt& prompt,
+Reply generate(const ChatModel& model, Runner& runner, const Prompt& prompt,
                const GenerationOptions& options, const Observer& observer) {
-  check_fits(prompt, source.context());
-  Reply reply{.prompt_tokens = prompt.tokens.size()};
-  Sampler sampler(options.sampling, prompt.tokens);
-  ReplyParser parser(model.tokenizer(), prompt, options.stop, [&](const Event& event) {
-    (event.kind == Event::Kind::kText ? reply.text : reply.reasoning) += event.text;
-    observer.on_event(event);
-  });
-
-  const Stopwatch clock;
-  const auto prefill = source.prefill(prompt.tokens, prompt.stable, [&](double done, size_t total) {
-    observer.on_prefill(done, total);
-    return !observer.cancelled();
-  });
-  reply.cached_tokens = prefill.reused;
-  if (prefill.logits.empty()) return reply;
-
-  reply.finish_reason = [&] {
-    for (std::span<const float> logits = prefill.logits;;) {
-      const Token token = sampler.sample(of_real_tokens(logits, model.tokenizer()));
-      if (++reply.generated_tokens == 1) reply.first_token_seconds = clock.seconds();
-      if (std::ranges::count(model.config().stop_tokens, token) > 0) return FinishReason::kStop;
-      parser.push(token);
-      if (parser.stopped()) return FinishReason::kStop;
-      if (reply.generated_tokens == options.max_tokens) return FinishReason::kLength;
-      if (reply.prompt_tokens + reply.generated_tokens == source.context()) {
-        return FinishReason::kContextFull;
-      }
-      if (observer.cancelled()) return FinishReason::kCancelled;
-      logits = source.advance(token);
-    }
-  }();
-  reply.decode_seconds = clock.seconds() - reply.first_token_seconds;
-  parser.finish();
-  return reply;
+  check_fits(prompt, runner.context());
+  const auto generation = std::make_shared<Generation>(model, runner, prompt, options);
+  Reader reader(*generation, observer);
+  runner.submit(generation);
+  return reader.read();
 }
 
 }  // namespace spillway

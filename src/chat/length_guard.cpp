@@ -15,8 +15,9 @@ constexpr size_t kTokensPerCut = 16;
 }  // namespace
 
 void ContextLimit::refuse(std::string_view subject) const {
-  throw TooLong("{} is too long: over the maximum of {} tokens; shorten it{}", subject, tokens,
-                tokens < of_model ? fmt::format(", or raise {} for up to {}", flag, of_model) : "");
+  throw TooLong("{} is too long: over the maximum of {} tokens; shorten it{}{}", subject, tokens,
+                tokens < of_model ? fmt::format(", or raise {} for up to {}", flag, of_model) : "",
+                caveat.empty() ? "" : fmt::format(" ({})", caveat));
 }
 
 bool LengthGuard::admits(std::string_view text) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/error.h"
 #include "text/tokenizer/tokenizer.h"
@@ -19,6 +21,7 @@ struct ContextLimit {
   size_t tokens = 0;
   size_t of_model = 0;
   std::string_view flag;  // the one that sets `tokens`, where that is the lower
+  std::string caveat;     // the model's own, which may be why `of_model` is low
 
   // Throws TooLong.
   [[noreturn]] void refuse(std::string_view subject) const;
@@ -30,7 +33,7 @@ struct ContextLimit {
 class LengthGuard {
  public:
   LengthGuard(const Tokenizer& tokenizer, ContextLimit limit)
-      : tokenizer_(tokenizer), limit_(limit) {}
+      : tokenizer_(tokenizer), limit_(std::move(limit)) {}
 
   // `text` is any bytes, and begins with the text of the call before.
   bool admits(std::string_view text);

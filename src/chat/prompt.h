@@ -5,14 +5,15 @@
 
 #include "base/token.h"
 #include "chat/dialect.h"
+#include "engine/job.h"
 
 namespace spillway {
 
 struct Prompt {
   std::vector<Token> tokens;
-  // Those before the generation prompt. Templates rewrite what follows once the reply is history.
-  size_t stable = 0;
-  Dialect dialect;  // of the reply
+  Landmarks landmarks;
+  std::vector<size_t> message_starts;  // in tokens, for each of the messages that the template got
+  Dialect dialect;                     // of the reply
 };
 
 }  // namespace spillway

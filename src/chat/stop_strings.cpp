@@ -12,12 +12,12 @@ StopStrings::StopStrings(std::vector<std::string> stops) : stops_(std::move(stop
 }
 
 std::string StopStrings::push(std::string_view text) {
-  if (stopped_) return {};
+  if (hit_) return {};
   for (const char byte : text) {
     held_ += byte;
     for (const std::string& stop : stops_) {
       if (!held_.ends_with(stop)) continue;
-      stopped_ = true;
+      hit_ = stop;
       held_.resize(held_.size() - stop.size());
       return flush();
     }

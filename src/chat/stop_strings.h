@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,12 +16,14 @@ class StopStrings {
   std::string push(std::string_view text);
   // Ends the stream, and returns what was held back.
   std::string flush();
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return hit_.has_value(); }
+  // The stop string that cut the stream.
+  const std::optional<std::string>& hit() const { return hit_; }
 
  private:
   std::vector<std::string> stops_;  // longest first
   std::string held_;
-  bool stopped_ = false;
+  std::optional<std::string> hit_;
 };
 
 }  // namespace spillway

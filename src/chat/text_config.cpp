@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "chat/conventions/conventions.h"
 #include "chat/plain_text.h"
 
 namespace spillway {
@@ -14,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int64_t kDefaultTopK = 50;  // transformers'
+constexpr SamplingOptions kTransformersSampling{.top_k = 50};
 
 // A JSON object, in which null means absent, with errors that name its file.
 class Settings {
@@ -88,13 +89,19 @@ struct SamplingKeys {
   std::string temperature, top_k, top_p, min_p, repetition_penalty;
 };
 
-SamplingOptions read_sampling(const Settings& settings, const SamplingKeys& keys, bool samples) {
-  const int64_t top_k = settings.get<int64_t>(keys.top_k).value_or(kDefaultTopK);
+// Unless the family has its own way, it `samples` only if the files say so.
+SamplingOptions read_sampling(const Settings& settings, const SamplingKeys& keys,
+                              const Conventions& conventions, std::optional<bool> samples) {
+  const SamplingOptions defaults = conventions.sampling.value_or(kTransformersSampling);
+  const int64_t top_k =
+      settings.get<int64_t>(keys.top_k).value_or(static_cast<int64_t>(defaults.top_k));
   const SamplingOptions options{
       .repetition_penalty = settings.get<float>(keys.repetition_penalty).value_or(1),
-      .temperature = samples ? settings.get<float>(keys.temperature).value_or(1) : 0,
+      .temperature = samples.value_or(conventions.sampling.has_value())
+                         ? settings.get<float>(keys.temperature).value_or(defaults.temperature)
+                         : 0,
       .top_k = static_cast<size_t>(std::max<int64_t>(top_k, 0)),  // some write -1 for "all"
-      .top_p = settings.get<float>(keys.top_p).value_or(1),
+      .top_p = settings.get<float>(keys.top_p).value_or(defaults.top_p),
       .min_p = settings.get<float>(keys.min_p).value_or(0),
   };
   try {
@@ -140,7 +147,8 @@ std::map<std::string, TemplateSource> find_templates(const fs::path& folder,
   return templates.empty() ? read_templates(tokenizer_config) : templates;
 }
 
-TextConfig read_folder(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
+TextConfig read_folder(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
+                       const Conventions& conventions) {
   const fs::path tokenizer_path = checkpoint.path() / "tokenizer_config.json";
   const fs::path map_path = checkpoint.path() / "special_tokens_map.json";
   const fs::path generation_path = checkpoint.path() / "generation_config.json";
@@ -173,11 +181,12 @@ TextConfig read_folder(const Checkpoint& checkpoint, const Tokenizer& tokenizer)
   const Settings& sampling = is_present(generation_path) ? generation : model;
   config.sampling =
       read_sampling(sampling, {"temperature", "top_k", "top_p", "min_p", "repetition_penalty"},
-                    sampling.get<bool>("do_sample").value_or(false));
+                    conventions, sampling.get<bool>("do_sample"));
   return config;
 }
 
-TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
+TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
+                     const Conventions& conventions) {
   const Settings metadata(checkpoint.config(), checkpoint.config_path());
   TextConfig config;
   for (const auto& [name, key] : {std::pair{"default", "tokenizer.chat_template"},
@@ -210,7 +219,8 @@ TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   const bool samples =
       std::ranges::any_of(std::array{keys.temperature, keys.top_k, keys.top_p, keys.min_p},
                           [&](const std::string& key) { return metadata.find(key) != nullptr; });
-  config.sampling = read_sampling(metadata, keys, samples);
+  config.sampling =
+      read_sampling(metadata, keys, conventions, samples ? std::optional(true) : std::nullopt);
   return config;
 }
 
@@ -223,8 +233,18 @@ Tokenizer load_tokenizer(const Checkpoint& checkpoint) {
 }
 
 TextConfig read_text_config(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
-  return checkpoint.container() == Container::kGguf ? read_gguf(checkpoint, tokenizer)
-                                                    : read_folder(checkpoint, tokenizer);
+  const Conventions conventions = conventions_of(checkpoint);
+  const bool is_gguf = checkpoint.container() == Container::kGguf;
+  TextConfig config = (is_gguf ? read_gguf : read_folder)(checkpoint, tokenizer, conventions);
+  if (is_gguf && conventions.replaces_gguf_template) config.templates.clear();
+  if (config.templates.empty() && !conventions.chat_template.empty()) {
+    config.templates = {{"default", {conventions.chat_template, "the built-in chat template"}}};
+  }
+  for (const std::string_view text : conventions.stop_tokens) {
+    if (const auto token = tokenizer.find(text)) add_stop_tokens(config, {*token});
+  }
+  config.least_effort = conventions.least_effort;
+  return config;
 }
 
 }  // namespace spillway

@@ -45,8 +45,21 @@ std::vector<std::string> ending_with(std::vector<std::string> names, std::string
         "safetensors or GGUF release of the model",
         folder.string());
   }
+  const auto is_partial = [](const std::string& name) {
+    return name.ends_with(".safetensors.partial");
+  };
+  if (std::ranges::any_of(names, is_partial)) {
+    throw Error("{}: is unfinished; repeat the `spillway pack` that began it", folder.string());
+  }
   throw Error("{}: holds no .safetensors or .gguf model; name the folder or file that does",
               folder.string());
+}
+
+[[noreturn]] void fail_missing(const fs::path& model, std::string_view tensor) {
+  throw Error(
+      "{}: tensor '{}' is missing; check that the files are one whole model, or download "
+      "it again",
+      model.string(), tensor);
 }
 
 }  // namespace
@@ -123,14 +136,23 @@ bool Checkpoint::contains(std::string_view name) const {
   return has_matrix(contents_->tensors, name);
 }
 
-StoredMatrix Checkpoint::matrix(std::string_view name) const {
-  if (const std::optional<StoredMatrix> found = find_matrix(contents_->tensors, name)) {
-    return *found;
-  }
-  throw Error(
-      "{}: tensor '{}' is missing; check that the files are one whole model, or download "
-      "it again",
-      path().string(), name);
+StoredMatrix Checkpoint::matrix(std::string_view name, size_t rows, size_t cols) const {
+  const std::optional<StoredMatrix> found = find_matrix(contents_->tensors, name, rows, cols);
+  if (!found) fail_missing(path(), name);
+  return *found;
 }
+
+StoredIntegers Checkpoint::integers(std::string_view name) const {
+  const Tensor* tensor = contents_->tensors.find(name);
+  if (tensor == nullptr) fail_missing(path(), name);
+  if (tensor->type->name != "I32" && tensor->type->name != "I64") {
+    throw Error(
+        "{}: tensor '{}' holds {} where I32 or I64 is needed; use another release of the model",
+        tensor->bytes.file->path().string(), name, tensor->type->name);
+  }
+  return {tensor->shape.stack * tensor->shape.rows, tensor->shape.cols, tensor->bytes};
+}
+
+const TensorTable& Checkpoint::tensors() const { return contents_->tensors; }
 
 }  // namespace spillway

@@ -8,9 +8,12 @@
 #include <string_view>
 
 #include "base/json.h"
+#include "checkpoint/stored_integers.h"
 #include "checkpoint/stored_matrix.h"
 
 namespace spillway {
+
+class TensorTable;
 
 enum class Container : uint8_t { kSafetensors, kGguf };
 
@@ -39,7 +42,15 @@ class Checkpoint {
   // The tensor `name` ("lm_head.weight") with the scales that belong to it. Its innermost dimension
   // gives the columns and all others together the rows, so a vector is one row and a stack of
   // experts is one tall matrix. Throws if it is missing, malformed or in an unknown encoding.
-  StoredMatrix matrix(std::string_view name) const;
+  // `rows` and `cols` matter only where the file records no shape, and `rows` may be left at 0
+  // there.
+  StoredMatrix matrix(std::string_view name, size_t rows = 0, size_t cols = 0) const;
+
+  // A tensor of I32 or I64, folded in the same way. Throws if it is missing or of another type.
+  StoredIntegers integers(std::string_view name) const;
+
+  // Every tensor as the files list it, so with scales apart from their codes.
+  const TensorTable& tensors() const;
 
  private:
   struct Contents;

@@ -36,6 +36,10 @@ std::string describe(const Shape& shape) {
   return fmt::format("[{}, {}, {}]", shape.stack, shape.rows, shape.cols);
 }
 
+std::optional<Encoding> scale_encoding(const Tensor& scales) {
+  return scales.type->name == "F8_E8M0" ? Encoding::kUe8m0 : scales.type->encoding;
+}
+
 class MatrixFinder {
  public:
   MatrixFinder(const TensorTable& tensors, std::string_view name)
@@ -45,10 +49,14 @@ class MatrixFinder {
 
   bool exists() const { return codes_ != nullptr || foreign().tensor != nullptr; }
 
-  std::optional<StoredMatrix> find() const {
+  std::optional<StoredMatrix> find(size_t rows, size_t cols) const {
     if (const Foreign found = foreign(); found.tensor) unsupported(*found.tensor, found.method);
     if (codes_ == nullptr) return std::nullopt;
     if (codes_->shape.values() == 0) fail(*codes_, "has a dimension of zero");
+    if (codes_->type->name == "U8" || codes_->type->name == "I8") {
+      if (const Tensor* scales = sibling(".qs")) return flattened(*scales, rows, cols);
+      if (const Tensor* scales = module_tensor(".scale")) return fp4(*scales);
+    }
     if (codes_->type->name == "U8") return nvfp4();
     const std::optional<Encoding> encoding = codes_->type->encoding;
     if (!encoding) unsupported(*codes_, codes_->type->name);
@@ -62,14 +70,21 @@ class MatrixFinder {
   };
 
   Foreign foreign() const {
-    constexpr std::string_view kWeight = ".weight";
-    const size_t module_size = name_.size() - (name_.ends_with(kWeight) ? kWeight.size() : 0);
-    std::string candidate(name_);
+    std::string candidate(module_name());
     for (const ForeignMark& mark : kForeignMarks) {
-      candidate.erase(module_size).append(mark.suffix);
+      candidate.erase(module_name().size()).append(mark.suffix);
       if (const Tensor* tensor = tensors_.find(candidate)) return {tensor, mark.method};
     }
     return {};
+  }
+
+  std::string_view module_name() const {
+    constexpr std::string_view kWeight = ".weight";
+    return name_.substr(0, name_.size() - (name_.ends_with(kWeight) ? kWeight.size() : 0));
+  }
+
+  const Tensor* module_tensor(std::string_view suffix) const {
+    return tensors_.find(std::string(module_name()).append(suffix));
   }
 
   const Tensor* sibling(std::string_view suffix) const {
@@ -84,8 +99,10 @@ class MatrixFinder {
   StoredMatrix fp8() const {
     const Tensor* scales = sibling("_scale_inv");
     if (scales == nullptr) scales = sibling("_scale");
-    if (scales == nullptr) unsupported(*codes_, "FP8 with no weight_scale or weight_scale_inv");
-    const std::optional<Encoding> encoding = scales->type->encoding;
+    if (scales == nullptr) scales = module_tensor(".scale");
+    if (scales == nullptr)
+      unsupported(*codes_, "FP8 with no weight_scale, weight_scale_inv or scale");
+    const std::optional<Encoding> encoding = scale_encoding(*scales);
     if (!encoding || *encoding == Encoding::kFp8) {
       unsupported(*scales, fmt::format("FP8 with scales in {}", scales->type->name));
     }
@@ -122,32 +139,86 @@ class MatrixFinder {
       unsupported(*codes_, "U8 without NVFP4's FP8 block scales and global scale");
     }
 
-    using formats::Nvfp4;
-    const auto [stack, rows, row_bytes] = codes_->shape;
-    if (row_bytes % Nvfp4::kBlockBytes != 0) fail(*codes_, "has rows that end in mid-block");
-    const Shape blocks{stack, rows, row_bytes / Nvfp4::kBlockBytes};
-    if (scales->shape != blocks) {
-      fail(*scales, fmt::format("has scales of shape {} where NVFP4 needs {}",
-                                describe(scales->shape), describe(blocks)));
-    }
+    StoredMatrix matrix = scaled_by_block(Encoding::kNvfp4, *scales, Encoding::kFp8);
     if (global->type->encoding != Encoding::kF32 || global->shape.values() != 1) {
       fail(*global, fmt::format("has a global scale of {} {} where NVFP4 needs one F32",
                                 describe(global->shape), global->type->name));
     }
-    const MatrixFormat format{
-        .encoding = Encoding::kNvfp4,
-        .rows = stack * rows,
-        .cols = blocks.cols * Nvfp4::kBlockValues,
-        .grid = {Encoding::kFp8, 1, Nvfp4::kBlockValues},
-        .global = multiplier ? GlobalScale::kMultiplies : GlobalScale::kDivides,
+    matrix.format.global = multiplier ? GlobalScale::kMultiplies : GlobalScale::kDivides;
+    matrix.global_scale = global->bytes;
+    return matrix;
+  }
+
+  StoredMatrix fp4(const Tensor& scales) const {
+    if (scale_encoding(scales) != Encoding::kUe8m0) {
+      unsupported(scales,
+                  fmt::format("{} with scales in {}", codes_->type->name, scales.type->name));
+    }
+    return scaled_by_block(Encoding::kFp4, scales, Encoding::kUe8m0);
+  }
+
+  // Codes that are declared as bytes, with a scale for each block.
+  StoredMatrix scaled_by_block(Encoding encoding, const Tensor& scales, Encoding of_scales) const {
+    const auto [method, block_values, block_bytes] = info(encoding);
+    const auto [stack, rows, row_bytes] = codes_->shape;
+    if (row_bytes % block_bytes != 0) fail(*codes_, "has rows that end in mid-block");
+    const Shape blocks{stack, rows, row_bytes / block_bytes};
+    if (scales.shape != blocks) {
+      fail(scales, fmt::format("has scales of shape {} where {} needs {}", describe(scales.shape),
+                               method, describe(blocks)));
+    }
+    return {{encoding, stack * rows, blocks.cols * block_values, {of_scales, 1, block_values}},
+            codes_->bytes,
+            scales.bytes};
+  }
+
+  // colibri's containers record neither shape nor encoding, so the two lengths must tell.
+  StoredMatrix flattened(const Tensor& scales, size_t rows, size_t cols) const {
+    if (cols == 0) unsupported(*codes_, "flattened integers, where floats are needed");
+    if (scales.type->encoding != Encoding::kF32) {
+      unsupported(scales, fmt::format("flattened integers with scales in {}", scales.type->name));
+    }
+    const uint64_t bytes = codes_->bytes.size;
+    const uint64_t cells = scales.shape.values();
+    // How many rows of this size the codes make, or 0 if they cannot be the matrix's.
+    const auto rows_of = [&](uint64_t row_bytes) {
+      const uint64_t found = bytes % row_bytes == 0 ? bytes / row_bytes : 0;
+      return rows == 0 || rows == found ? found : 0;
     };
-    return {format, codes_->bytes, scales->bytes, global->bytes};
+    const auto fits = [&](uint64_t row_bytes, size_t group) {
+      return cells != 0 && cells == rows_of(row_bytes) * ceil_div(cols, group);
+    };
+    const auto matrix = [&](Encoding encoding, size_t group) -> StoredMatrix {
+      return {{encoding, rows_of(encoded_bytes(encoding, cols)), cols, {Encoding::kF32, 1, group}},
+              codes_->bytes,
+              scales.bytes};
+    };
+
+    if (fits(cols, cols)) return matrix(Encoding::kInt8, cols);
+    for (const size_t group : std::array<size_t, 3>{cols, 128, 64}) {
+      if (!fits(ceil_div(cols, 2), group)) continue;
+      if (cols % 2 != 0) unsupported(*codes_, "colibri's int4 with an odd number of columns");
+      return matrix(Encoding::kInt4, group);
+    }
+    if (fits(ceil_div(cols, 4), cols)) unsupported(*codes_, "colibri's int2");
+    if (fits(ceil_div(cols, 64) * 24, 64)) unsupported(*codes_, "colibri's int3");
+    if (cells == 1 && rows_of(ceil_div(cols, 256) * 98) != 0)
+      unsupported(*codes_, "colibri's E8 lattice");
+    if (rows != 0 && bytes == rows * cols &&
+        cells == ceil_div(rows, kFp8BlockSize) * ceil_div(cols, kFp8BlockSize)) {
+      unsupported(*codes_, "colibri's FP8");
+    }
+    fail(*codes_,
+         fmt::format("has {} bytes and {} scales, which are neither int8 by rows nor int4 by rows "
+                     "or in groups of 64 or 128 for the shape that the model's settings call for",
+                     bytes, cells));
   }
 
   [[noreturn]] void unsupported(const Tensor& culprit, std::string_view what) const {
     throw Error(
-        "{}: tensor '{}' has an unsupported encoding ({}); use safetensors in BF16, FP8 or "
-        "NVFP4, or a GGUF made only of Q4_K, Q5_K, Q6_K, Q4_0, Q8_0 and floats",
+        "{}: tensor '{}' has an unsupported encoding ({}); use safetensors in BF16, FP8, FP4, "
+        "NVFP4 or colibri's int4, or a GGUF made only of Q2_K to Q6_K, Q4_0, Q8_0, MXFP4, "
+        "IQ2_XXS, IQ2_S, IQ3_XXS, IQ4_XS and floats",
         culprit.bytes.file->path().string(), name_, what);
   }
 
@@ -167,8 +238,9 @@ bool has_matrix(const TensorTable& tensors, std::string_view name) {
   return MatrixFinder(tensors, name).exists();
 }
 
-std::optional<StoredMatrix> find_matrix(const TensorTable& tensors, std::string_view name) {
-  return MatrixFinder(tensors, name).find();
+std::optional<StoredMatrix> find_matrix(const TensorTable& tensors, std::string_view name,
+                                        size_t rows, size_t cols) {
+  return MatrixFinder(tensors, name).find(rows, cols);
 }
 
 }  // namespace spillway

@@ -13,7 +13,9 @@ namespace spillway {
 // True too for a matrix in an unsupported encoding, which must not pass for an absent one.
 bool has_matrix(const TensorTable& tensors, std::string_view name);
 
-// Nothing if it is absent. Throws if it is malformed or in an unsupported encoding.
-std::optional<StoredMatrix> find_matrix(const TensorTable& tensors, std::string_view name);
+// Nothing if it is absent. Throws if it is malformed or in an unsupported encoding. `rows` and
+// `cols` are as Checkpoint::matrix takes them.
+std::optional<StoredMatrix> find_matrix(const TensorTable& tensors, std::string_view name,
+                                        size_t rows, size_t cols);
 
 }  // namespace spillway

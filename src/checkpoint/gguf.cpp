@@ -37,7 +37,8 @@ enum class ValueType : uint8_t {
 // Reads a header from its start. Its length is not recorded, so the file is read in pieces.
 class Cursor {
  public:
-  explicit Cursor(const File& file) : file_(file) {}
+  Cursor(const File& file, BeforeRead before_read)
+      : file_(file), before_read_(std::move(before_read)) {}
 
   uint64_t position() const { return position_; }
 
@@ -65,11 +66,13 @@ class Cursor {
   void refill(uint64_t count) {
     check_length(file_, position_ + count);
     piece_.resize(std::min(std::max(count, 256 * kKiB), file_.size() - position_));
+    if (before_read_) before_read_(position_ + piece_.size());
     file_.read(position_, std::as_writable_bytes(std::span(piece_)));
     unread_ = piece_;
   }
 
   const File& file_;
+  BeforeRead before_read_;
   std::string piece_;
   std::string_view unread_;
   uint64_t position_ = 0;
@@ -77,7 +80,8 @@ class Cursor {
 
 class HeaderReader {
  public:
-  explicit HeaderReader(const File& file) : file_(file), cursor_(file) {}
+  explicit HeaderReader(const File& file, BeforeRead before_read = {})
+      : file_(file), cursor_(file, std::move(before_read)) {}
 
   // Adds the file's tensors and returns its metadata.
   Json read(TensorTable& tensors) {
@@ -199,7 +203,7 @@ class HeaderReader {
     const auto offset = cursor_.number<uint64_t>();
     if (offset > kMaxFileBytes) fail_tensor(name, "has an impossible offset");
     const uint64_t size = shape->values() / type->block_values * type->block_bytes;
-    return {type, *shape, {&file_, offset, size}};
+    return {type, *shape, {&file_, offset, size}, rank};
   }
 
   uint64_t alignment(const Json& metadata) const {
@@ -248,6 +252,11 @@ WeightFiles read_gguf_model(const std::filesystem::path& part, TensorTable& tens
                 files.front()->path().string());
   }
   return files;
+}
+
+void walk_gguf_header(const File& file, const BeforeRead& before_read) {
+  TensorTable tensors;
+  HeaderReader(file, before_read).read(tensors);
 }
 
 }  // namespace spillway

@@ -86,7 +86,7 @@ class HeaderScanner final : public JsonScanner {
       fail("has a size that does not fit its shape");
     }
     check_length(file_, data_start_ + end);
-    return {type_, *shape, {&file_, data_start_ + begin, end - begin}};
+    return {type_, *shape, {&file_, data_start_ + begin, end - begin}, dimensions_.size()};
   }
 
   [[noreturn]] void fail(std::string_view cause) const {

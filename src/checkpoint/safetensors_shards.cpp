@@ -88,7 +88,11 @@ std::vector<std::string> safetensors_shards(const fs::path& index,
   }
   if (has_whole(present)) return {std::string(kSafetensorsName)};
   if (present.size() == 1 && present[0].find("-of-") == std::string::npos) return {present[0]};
-  return {};
+  // colibri's converter writes no index.
+  std::vector<std::string> parts(present.begin(), present.end());
+  std::erase_if(parts, [](const std::string& name) { return !name.starts_with("out-"); });
+  std::ranges::sort(parts);
+  return parts;
 }
 
 WeightFiles read_safetensors_model(const fs::path& folder, std::span<const std::string> present,
@@ -116,6 +120,12 @@ WeightFiles read_safetensors_model(const fs::path& folder, std::span<const std::
       duplicate.entry = earlier;
       duplicate.others.push_back(tensor);
     });
+  }
+  if (!duplicates.empty() && !fs::exists(index)) {
+    throw Error(
+        "{}: tensor {:.200?} is in several files, and no index says which counts; remove the stale "
+        "file",
+        folder.string(), duplicates.begin()->first);
   }
   if (!duplicates.empty()) keep_indexed_copies(index, duplicates);
   return files;

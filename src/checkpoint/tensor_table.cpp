@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
+
 namespace spillway {
 
 std::optional<Shape> Shape::fold(std::span<const uint64_t> dimensions) {
@@ -27,11 +29,13 @@ Tensor* TensorTable::add(std::string_view name, const Tensor& tensor) {
   char* copy = static_cast<char*>(names_.allocate(name.size() + 1, 1));
   std::ranges::copy(name, copy);
   entries_.push_back({{copy, name.size()}, tensor});
+  endings_.set(ending_of(name));
   slot = {hash, &entries_.back()};
   return nullptr;
 }
 
 const Tensor* TensorTable::find(std::string_view name) const {
+  if (!endings_[ending_of(name)]) return nullptr;
   const Entry* entry = slots_[locate(name, std::hash<std::string_view>()(name))].entry;
   return entry == nullptr ? nullptr : &entry->tensor;
 }
@@ -42,6 +46,11 @@ size_t TensorTable::locate(std::string_view name, size_t hash) const {
     const Slot& slot = slots_[index];
     if (slot.entry == nullptr || (slot.hash == hash && slot.entry->name == name)) return index;
   }
+}
+
+size_t TensorTable::ending_of(std::string_view name) const {
+  constexpr size_t kLetters = 8;  // enough to tell .qweight from .weight
+  return std::hash<std::string_view>()(name.substr(minus(name.size(), kLetters))) % endings_.size();
 }
 
 void TensorTable::grow() {

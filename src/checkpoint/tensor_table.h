@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -43,22 +44,27 @@ struct Tensor {
   const TensorType* type = nullptr;
   Shape shape;
   ByteRange bytes;
+  size_t rank = 0;  // how many dimensions the file gives it
 };
 
 // Every tensor of a model, by name. There can be a quarter of a million, and most look-ups are for
-// a sibling that is absent, so the hash table is a flat one in which a miss reads one cache line.
+// a sibling that is absent. Few of those get past a filter on how names end, and the hash table is
+// a flat one in which a miss reads one cache line.
 class TensorTable {
  public:
-  // Adds the tensor and returns null, or returns the one that already has the name.
-  Tensor* add(std::string_view name, const Tensor& tensor);
-  const Tensor* find(std::string_view name) const;
-  size_t size() const { return entries_.size(); }
-
- private:
   struct Entry {
     std::string_view name;
     Tensor tensor;
   };
+
+  // Adds the tensor and returns null, or returns the one that already has the name.
+  Tensor* add(std::string_view name, const Tensor& tensor);
+  const Tensor* find(std::string_view name) const;
+  size_t size() const { return entries_.size(); }
+  // In the order of the files' headers.
+  const std::deque<Entry>& entries() const { return entries_; }
+
+ private:
   struct Slot {
     size_t hash = 0;
     Entry* entry = nullptr;
@@ -67,9 +73,11 @@ class TensorTable {
   // The slot that has `name`, or else the free one where it belongs.
   size_t locate(std::string_view name, size_t hash) const;
   void grow();
+  size_t ending_of(std::string_view name) const;
 
   std::pmr::monotonic_buffer_resource names_;
   std::deque<Entry> entries_;
+  std::bitset<4096> endings_;
   std::vector<Slot> slots_ = std::vector<Slot>(64);  // a power of two, at most half of them used
 };
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,14 +16,7 @@ struct AnswerFlags {
   ConversationOptions conversation;
   std::optional<size_t> max_tokens;
   std::vector<std::string> stop;
-  std::optional<float> temperature;
-  std::optional<size_t> top_k;
-  std::optional<float> top_p;
-  std::optional<float> min_p;
-  std::optional<float> repetition_penalty;
-  std::optional<float> presence_penalty;
-  std::optional<float> frequency_penalty;
-  std::optional<uint64_t> seed;
+  SamplingChoices sampling;
 
   std::vector<Flag> flags();
 

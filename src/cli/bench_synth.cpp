@@ -1,6 +1,5 @@
 #include <memory>
 #include <nlohmann/json.hpp>
-#include <optional>
 #include <string>
 
 #include "base/byte_size.h"
@@ -19,15 +18,21 @@ namespace {
 struct SynthFlags {
   std::string name;
   std::string out;
-  std::optional<std::string> encoding;
-  std::optional<size_t> layers;
+  synth::Choices choices;
   uint64_t seed = 0;
+  bool sparse = false;
+  bool sparse_all = false;
   bool json = false;
+
+  synth::Holes holes() const {
+    if (sparse_all) return synth::Holes::kMatrices;
+    return sparse ? synth::Holes::kExperts : synth::Holes::kNone;
+  }
 };
 
 synth::Recipe choose_recipe(const SynthFlags& flags) {
   try {
-    return synth::find_recipe(flags.name, flags.encoding, flags.layers);
+    return synth::find_recipe(flags.name, flags.choices);
   } catch (const Error& error) {
     throw UsageError("{}", error.what());
   }
@@ -37,9 +42,8 @@ int run(const SynthFlags& flags) {
   if (flags.out.empty()) throw UsageError("OUT is empty; name the folder or file to write");
   const Stopwatch clock;
   const synth::Recipe recipe = choose_recipe(flags);
-  if (flags.out.ends_with(".gguf") && recipe.container != Container::kGguf) {
-    throw UsageError("{}: this encoding is a safetensors folder; change the name or --encoding",
-                     flags.out);
+  if (flags.out.ends_with(".gguf") && recipe.is_folder()) {
+    throw UsageError("{}: this encoding is a folder; change the name or --encoding", flags.out);
   }
 
   const Interrupts interrupts;  // so that the unfinished files are removed
@@ -48,18 +52,25 @@ int run(const SynthFlags& flags) {
     if (interrupts.pending()) throw Error("{}: not written, because of Ctrl-C", flags.out);
     show(done, total);
   };
-  const uint64_t bytes = synth::write_checkpoint(recipe, flags.out, flags.seed, progress);
+  const synth::Written written =
+      synth::write_checkpoint(recipe, flags.out, flags.seed, flags.holes(), progress);
   const double seconds = clock.seconds();
   bar.clear();
 
   if (flags.json) {
     print_json({{"path", flags.out},
-                {"tensors", recipe.tensors.size()},
-                {"bytes", bytes},
+                {"tensors", written.tensors},
+                {"bytes", written.bytes},
+                {"disk_bytes", written.disk_bytes},
                 {"seconds", seconds}});
   } else {
-    print(fmt::format("{}: {} of random weights, written in {:.1f} s\n", flags.out,
-                      format_bytes(bytes), seconds));
+    const uint64_t holes = written.bytes - written.disk_bytes;
+    print(fmt::format("{}: {} of random weights{}, written in {:.1f} s\n", flags.out,
+                      format_bytes(written.disk_bytes),
+                      flags.holes() != synth::Holes::kNone
+                          ? fmt::format(" and {} of holes", format_bytes(holes))
+                          : "",
+                      seconds));
   }
   return kSuccess;
 }
@@ -81,9 +92,15 @@ Command bench_synth_command() {
       "Write a checkpoint with a real model's shapes and random weights",
       {{"NAME", "", "One of " + model_names(), set_text(flags->name), Flag::Use::kRequired},
        {"OUT", "", "The folder or GGUF file to create", set_text(flags->out), Flag::Use::kRequired},
-       {"--encoding", "E", "bf16 (the default), fp8 or nvfp4; for a GGUF, q4_k_m or q8_0",
-        set_text(flags->encoding)},
-       {"--layers", "N", "Only the first N layers", set_number<size_t>(flags->layers)},
+       {"--encoding", "E", "Which release to imitate. A wrong name lists the model's",
+        set_text(flags->choices.encoding)},
+       {"--packed", "", "That release as `spillway pack` would leave it",
+        set_true(flags->choices.packed)},
+       {"--layers", "N", "Only N layers", set_number<size_t>(flags->choices.layers)},
+       {"--skip", "N", "Leave out the first N layers", set_number<size_t>(flags->choices.skip)},
+       {"--experts", "N", "Only N experts in a layer", set_number<size_t>(flags->choices.experts)},
+       {"--sparse", "", "Leave the experts as holes, which take no room", set_true(flags->sparse)},
+       {"--sparse-all", "", "Leave every matrix as a hole", set_true(flags->sparse_all)},
        {"--seed", "N", "For other weights (default: 0)", set_number<uint64_t>(flags->seed)},
        json_flag(flags->json)},
       [flags] { return run(*flags); }};

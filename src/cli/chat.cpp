@@ -3,6 +3,7 @@
 #include <string>
 #include <utility>
 
+#include "base/saved_json.h"
 #include "chat/conversation.h"
 #include "chat/length_guard.h"
 #include "chat/plain_text.h"
@@ -12,9 +13,11 @@
 #include "cli/line_editor.h"
 #include "cli/model_flags.h"
 #include "cli/reply_printer.h"
+#include "cli/setters.h"
 #include "cli/standard_input.h"
+#include "cli/state_flags.h"
 #include "cli/terminal.h"
-#include "engine/session.h"
+#include "engine/scheduler.h"
 
 namespace spillway::cli {
 namespace {
@@ -23,25 +26,39 @@ constexpr const char* kHelp =
     "Enter sends, Alt-Enter starts a new line, and Ctrl-C stops an answer.\n"
     "/clear forgets the conversation. /exit or Ctrl-D leaves.\n";
 
+constexpr int kHistoryVersion = 1;
+
 struct ChatFlags {
   ModelFlags model{.model = kDefaultModel};
   AnswerFlags answer;
+  StateFlags state;
+  bool resume = false;
 };
 
 ContextLimit context_limit(const Engine& engine) {
   const Setup& setup = engine.setup();
-  return {engine.context(), setup.model->context(), setup.options.context ? "--context" : "--ram"};
+  const bool ram_limits = !setup.options.context && !setup.vram;
+  return {engine.context(), setup.model->context(), ram_limits ? "--ram" : "--context"};
 }
 
 class Chat {
  public:
-  Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags)
+  Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags, StateFolder* folder,
+       std::optional<SavedJson> history_file)
       : model_(model),
         engine_(engine),
         limit_(context_limit(engine)),
-        session_(engine),
+        scheduler_(engine, {.folder = folder}),
         conversation_(model, flags.conversation),
-        options_(flags.over(model.config().sampling)) {}
+        options_(flags.over(model.config().sampling)),
+        history_file_(std::move(history_file)) {}
+
+  void resume() {
+    if (history_file_) conversation_.restore(history_file_->read());
+    print_aside(conversation_.empty()
+                    ? "[there is no conversation to continue]\n"
+                    : fmt::format("[continuing after {} turns]\n", conversation_.turns()));
+  }
 
   // Takes a command or a message. Returns false if the user is leaving.
   bool take(const std::string& line, const Interrupts* interrupts) {
@@ -50,6 +67,7 @@ class Chat {
       print_aside(kHelp);
     } else if (line == "/clear") {
       conversation_.clear();
+      save_history();
       print_aside("[conversation cleared]\n");
     } else if (line.find_first_not_of(" \t\n") != std::string::npos) {
       if (auto turn = prepare(line)) answer(std::move(*turn), interrupts);
@@ -80,7 +98,7 @@ class Chat {
       std::string message = plain_text(line, "the message");
       Prompt prompt = conversation_.prompt_for(message, limit_.of_model);
       engine_.check_length(prompt.tokens.size());  // it knows which limit is in the way
-      check_fits(prompt, session_.context());
+      check_fits(prompt, scheduler_.context());
       return Turn{std::move(message), std::move(prompt)};
     } catch (const Error& error) {
       refuse(error);
@@ -89,22 +107,29 @@ class Chat {
   }
 
   void answer(Turn turn, const Interrupts* interrupts) {
-    const ExpertStats before = engine_.expert_stats();
+    const ExpertStats before = scheduler_.status().experts;
     ReplyPrinter printer;
     Observer observer = printer.observer();
     if (interrupts) observer.cancelled = [interrupts] { return interrupts->pending(); };
-    const Reply reply = generate(model_, session_, turn.prompt, options_, observer);
+    const Reply reply = generate(model_, scheduler_, turn.prompt, options_, observer);
     printer.finish();
-    print_aside(summarize(reply, engine_.expert_stats() - before));
-    if (reply.generated_tokens > 0) conversation_.add_turn(std::move(turn.message), reply);
+    print_aside(summarize(reply, scheduler_.status().experts - before));
+    if (reply.generated_tokens == 0) return;
+    conversation_.add_turn(std::move(turn.message), reply);
+    save_history();
+  }
+
+  void save_history() const {
+    if (history_file_) history_file_->write(conversation_.to_json());
   }
 
   const ChatModel& model_;
-  Engine& engine_;
+  const Engine& engine_;
   ContextLimit limit_;
-  Session session_;
+  Scheduler scheduler_;
   Conversation conversation_;
   GenerationOptions options_;
+  std::optional<SavedJson> history_file_;
   bool refused_any_ = false;
 };
 
@@ -132,11 +157,22 @@ int chat_from_pipe(Chat& chat) {
 }
 
 int run(const ChatFlags& flags) {
-  const Checkpoint checkpoint(flags.model.locate());
+  if (flags.resume && (flags.state.keep_private || flags.state.size == 0)) {
+    throw UsageError("--continue needs saved state, which --private and --state-size 0 turn off");
+  }
+  const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
   model.check_template();
   const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
-  Chat chat(model, *engine, flags.answer);
+  const std::unique_ptr<StateFolder> folder = flags.state.open(checkpoint, engine->setup());
+  std::optional<SavedJson> history;
+  if (folder) {
+    // Unlike its state, a conversation's text does not depend on how the model is computed.
+    const std::string name = fmt::format("chat-{:016x}.json", model_key(checkpoint));
+    history.emplace(StateFolder::default_root() / name, kHistoryVersion);
+  }
+  Chat chat(model, *engine, flags.answer, folder.get(), std::move(history));
+  if (flags.resume) chat.resume();
 
   std::FILE* screen = is_terminal(stdout) ? stdout : stderr;
   const bool interactive = is_terminal(stdin) && is_terminal(screen);
@@ -150,6 +186,9 @@ Command chat_command() {
   Command command{"chat", "Chat in the terminal, or take each line of a pipe as a turn",
                   flags->model.flags(), [flags] { return run(*flags); }};
   command.add(flags->answer.flags());
+  command.add(flags->state.flags());
+  command.add(
+      {{"--continue", "", "Go on with this model's last conversation", set_true(flags->resume)}});
   return command;
 }
 

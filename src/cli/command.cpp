@@ -1,6 +1,7 @@
 #include "cli/command.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <exception>
 #include <new>
 
@@ -48,18 +49,31 @@ int dispatch(const CLI::App& app, const Command& command) {
   throw UsageError("name a command: {}", names);
 }
 
+// Returns the arguments that are left to parse.
+std::span<char*> pass_on_rest(std::span<char*> arguments, const Command& program) {
+  const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+  if (dashes == arguments.end() || dashes - arguments.begin() < 2) return arguments;
+  const auto command = std::ranges::find(program.subcommands, arguments[1], &Command::name);
+  if (command == program.subcommands.end() || !command->pass_on) return arguments;
+  std::for_each(dashes + 1, arguments.end(), command->pass_on);
+  return {arguments.begin(), dashes};
+}
+
 int parse_and_run(std::span<char*> arguments) {
   const Command bench{
       .name = "bench",
       .summary = "Measure this machine",
-      .subcommands = {bench_speed_command(), bench_machine_command(), bench_synth_command()},
+      .subcommands = {bench_speed_command(), bench_machine_command(), bench_cache_command(),
+                      bench_synth_command()},
   };
   const Command program{
       .name = "spillway",
       .summary = "Runs Mixture-of-Experts models that are larger than the machine's memory",
-      .subcommands = {chat_command(), run_command(), plan_command(), pull_command(),
-                      score_command(), bench},
+      .subcommands = {chat_command(), run_command(), serve_command(), plan_command(),
+                      pull_command(), pack_command(), score_command(), launch_command(),
+                      status_command(), bench},
   };
+  arguments = pass_on_rest(arguments, program);
   CLI::App app(program.summary, program.name);
   app.set_version_flag("--version", kVersion);
   describe(app, program);

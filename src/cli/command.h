@@ -40,17 +40,23 @@ struct Command {
   std::vector<Flag> flags;
   std::function<int()> run;  // returns the exit status; empty if there are subcommands
   std::vector<Command> subcommands;
+  Setter pass_on;  // if set, takes each argument after "--" as it is
 
   void add(const std::vector<Flag>& more) { flags.insert(flags.end(), more.begin(), more.end()); }
 };
 
 Command chat_command();
 Command run_command();
+Command serve_command();
 Command plan_command();
 Command pull_command();
+Command pack_command();
 Command score_command();
+Command launch_command();
+Command status_command();
 Command bench_speed_command();
 Command bench_machine_command();
+Command bench_cache_command();
 Command bench_synth_command();
 
 // The whole program. Reports every failure itself, and returns the exit status.

@@ -11,14 +11,22 @@ std::atomic<bool>& interrupted() {
 
 }  // namespace
 
-Interrupts::Interrupts() : pending_(interrupted()) {
+Interrupts::Interrupts(std::initializer_list<int> signals) : pending_(interrupted()) {
   clear();
   struct sigaction action{};
   action.sa_handler = [](int) { interrupted() = true; };
   action.sa_flags = SA_RESTART;
-  sigaction(SIGINT, &action, &previous_);
+  for (const int signal : signals) {
+    struct sigaction before{};
+    sigaction(signal, nullptr, &before);
+    if (signal == SIGHUP && before.sa_handler == SIG_IGN) continue;  // under nohup
+    sigaction(signal, &action, nullptr);
+    previous_.emplace_back(signal, before);
+  }
 }
 
-Interrupts::~Interrupts() { sigaction(SIGINT, &previous_, nullptr); }
+Interrupts::~Interrupts() {
+  for (const auto& [signal, action] : previous_) sigaction(signal, &action, nullptr);
+}
 
 }  // namespace spillway::cli

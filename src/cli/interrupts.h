@@ -2,13 +2,16 @@
 
 #include <atomic>
 #include <csignal>
+#include <initializer_list>
+#include <utility>
+#include <vector>
 
 namespace spillway::cli {
 
-// While one exists, Ctrl-C is noted instead of ending the program.
+// While one exists, these signals are noted instead of ending the program.
 class Interrupts {
  public:
-  Interrupts();
+  explicit Interrupts(std::initializer_list<int> signals = {SIGINT});
   Interrupts(const Interrupts&) = delete;
   Interrupts& operator=(const Interrupts&) = delete;
   ~Interrupts();
@@ -18,7 +21,7 @@ class Interrupts {
 
  private:
   std::atomic<bool>& pending_;
-  struct sigaction previous_{};
+  std::vector<std::pair<int, struct sigaction>> previous_;
 };
 
 }  // namespace spillway::cli

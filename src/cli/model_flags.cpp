@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <optional>
+#include <utility>
 
 #include "base/byte_size.h"
+#include "chat/chat_model.h"
 #include "checkpoint/hub/hub.h"
+#include "cli/preview.h"
 #include "cli/progress_bar.h"
 #include "cli/setters.h"
 #include "cli/terminal.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cuda/open.h"
-#include "models/model.h"
+#include "models/stage.h"
 
 namespace spillway::cli {
 namespace {
@@ -34,6 +38,9 @@ std::vector<Flag> ModelFlags::flags() {
       {"--prefill-chunk", "N",
        "Prompt tokens per pass over the experts; 1 takes the decode kernels",
        set_count(engine.prefill_chunk, 1)},
+      {"--dense", "int8|int4", "Quantise the resident weights while loading them",
+       set_choice<Quantization>(engine.dense,
+                                {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}})},
       {"--reference", "", "F32 activations and caches, for comparison with transformers",
        set_true(engine.reference)},
       {"--reads", "auto|direct|buffered", "Read weights past the page cache or through it",
@@ -52,17 +59,31 @@ std::vector<Flag> ModelFlags::flags() {
   };
 }
 
-std::filesystem::path ModelFlags::locate() const {
+std::filesystem::path ModelFlags::locate(Needs needs) const {
+  const HubSettings settings = HubSettings::from_environment();
+  if (std::optional<std::filesystem::path> found = find_model(model, settings))
+    return std::move(*found);
   // A card that was insisted on and is missing is reported before a download of hours.
   if (engine.device == DeviceChoice::kGpu) open_gpu(options());
+  const auto would_run = [&](const Preview& remote) {
+    std::optional<ChatModel> text;  // it counts against the budget too
+    if (needs == Needs::kWeightsAndText) text.emplace(remote.skeleton);
+    const Setup setup(remote.skeleton, options(), Hardware(options()), &remote.disk_sample);
+  };
   ProgressBar bar("Downloading", ProgressBar::Unit::kBytes);
-  return resolve_model(model, HubSettings::from_environment(), bar.download_callback());
+  return resolve_model(model, settings, bar.download_callback(),
+                       [&] { check_download(model, would_run); });
 }
 
 ContextLimit ModelFlags::context_limit(const Checkpoint& checkpoint) const {
   cpu::CpuDevice device(1, engine.reference);
-  const size_t of_model = Model(checkpoint, device, device, 0).context();
-  return {std::min(engine.context.value_or(of_model), of_model), of_model, "--context"};
+  const Config config(checkpoint);
+  ExpertCatalog experts;
+  // One layer is enough to learn it, and much quicker to build than all.
+  const Stage first(checkpoint, config, 0, {0, 1}, device, experts, {});
+  const size_t of_model = first.network.context;
+  return {std::min(engine.context.value_or(of_model), of_model), of_model, "--context",
+          first.network.caveat};
 }
 
 EngineOptions ModelFlags::options() const {
@@ -75,10 +96,14 @@ Setup ModelFlags::set_up(const Checkpoint& checkpoint) const {
   return {checkpoint, options(), Hardware(options())};
 }
 
-std::unique_ptr<Engine> load(Setup setup) {
+std::unique_ptr<Engine> load(Setup setup, const Progress& progress) {
   if (is_terminal(stderr)) print_aside(fmt::format("Using {}\n", setup.describe_devices()));
   ProgressBar bar("Loading", ProgressBar::Unit::kBytes);
-  return std::make_unique<Engine>(std::move(setup), bar.callback());
+  return std::make_unique<Engine>(std::move(setup),
+                                  [&, draw = bar.callback()](uint64_t done, uint64_t total) {
+                                    draw(done, total);
+                                    if (progress) progress(done, total);
+                                  });
 }
 
 Json describe(const ExpertStats& stats) {

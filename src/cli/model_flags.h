@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -19,13 +20,16 @@ inline constexpr const char* kDefaultModel = "ibm-granite/granite-3.1-1b-a400m-i
 
 // What every command that loads a model takes.
 struct ModelFlags {
+  enum class Needs : uint8_t { kWeights, kWeightsAndText };
+
   std::string model;  // required, unless it has a value when flags() is called
   EngineOptions engine;
 
   std::vector<Flag> flags();
 
-  // The model's files, after downloading them if need be.
-  std::filesystem::path locate() const;
+  // The model's files, after downloading them if need be. A large download starts only if the
+  // model would run.
+  std::filesystem::path locate(Needs needs = Needs::kWeights) const;
   // From the headers alone. The budget may turn out to allow less.
   ContextLimit context_limit(const Checkpoint& checkpoint) const;
   // `engine`, with this build's GPU support.
@@ -33,7 +37,7 @@ struct ModelFlags {
   Setup set_up(const Checkpoint& checkpoint) const;
 };
 
-std::unique_ptr<Engine> load(Setup setup);
+std::unique_ptr<Engine> load(Setup setup, const Progress& progress = {});
 
 Json describe(const ExpertStats& stats);
 

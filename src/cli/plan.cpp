@@ -2,14 +2,18 @@
 
 #include <memory>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/byte_size.h"
 #include "cli/command.h"
 #include "cli/model_flags.h"
+#include "cli/preview.h"
 #include "cli/setters.h"
 #include "cli/terminal.h"
+#include "engine/upgrades.h"
 
 namespace spillway::cli {
 namespace {
@@ -21,6 +25,8 @@ struct PlanFlags {
 };
 
 uint64_t whole(double bytes) { return static_cast<uint64_t>(bytes); }
+
+std::string format_tps(double tps) { return fmt::format("{:.{}f}", tps, tps < 1 ? 2 : 1); }
 
 Json describe_spending(const Spending& memory) {
   return {{"budget", memory.budget},
@@ -40,9 +46,27 @@ Json describe_vram(const Plan& plan) {
   return vram;
 }
 
-Json describe_plan(const Plan& plan) {
+Json describe_download(const std::optional<DownloadSize>& size) {
+  if (!size) return nullptr;
+  return {{"bytes", size->total},
+          {"missing_bytes", size->missing},
+          {"free_bytes", size->free},
+          {"fits", size->missing <= size->free}};
+}
+
+Json describe_upgrades(const Plan& plan) {
+  Json upgrades = Json::array();
+  for (const auto& [flag, description, tps] : find_upgrades(plan)) {
+    upgrades.push_back(
+        {{"flag", flag}, {"description", description}, {"tps", tps ? Json(*tps) : Json()}});
+  }
+  return upgrades;
+}
+
+Json describe_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
   const Traffic& traffic = plan.traffic;
   return {{"family", plan.family},
+          {"download", describe_download(download)},
           {"device", plan.devices},
           {"cpu_layers", plan.cpu_layers},
           {"threads", plan.threads},
@@ -70,7 +94,8 @@ Json describe_plan(const Plan& plan) {
             {"limited_by", plan.decode.limited_by}}},
           {"prefill_limit",
            plan.prefill ? Json{{"tps", plan.prefill->tps}, {"limited_by", plan.prefill->limited_by}}
-                        : Json()}};
+                        : Json()},
+          {"upgrades", describe_upgrades(plan)}};
 }
 
 template <typename... Args>
@@ -96,9 +121,28 @@ void print_traffic(std::string_view label, double bytes, double rate) {
   row(label, "{} a token at {}/s", format_bytes(whole(bytes)), format_bytes(whole(rate)));
 }
 
-void print_plan(const Plan& plan) {
+void print_download(const DownloadSize& size, uint64_t saved_by_packing) {
+  row("Download", "{}; the disk has {} free", format_bytes(size.missing), format_bytes(size.free));
+  if (size.missing <= size.free) return;
+  row("  does not fit", "free {} more, or set HF_HOME to another disk",
+      format_bytes(size.missing - size.free));
+  if (saved_by_packing == 0) return;
+  row("  packed", "`spillway pack` needs at most {}", format_bytes(size.total - saved_by_packing));
+}
+
+void print_upgrades(const Plan& plan) {
+  const std::vector<Upgrade> upgrades = find_upgrades(plan);
+  if (!upgrades.empty()) print("Faster with\n");
+  for (const auto& [flag, description, tps] : upgrades) {
+    row("  " + flag, "{}{}", description,
+        tps ? fmt::format(": about {} tok/s", format_tps(*tps)) : "");
+  }
+}
+
+void print_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
   const MemoryPlan& memory = plan.memory;
   row("Family", "{}", plan.family);
+  if (download) print_download(*download, plan.saved_by_packing);
   row("Runs on", "{}", plan.devices);
   row("Threads", "{}", plan.threads);
   row("Reads", "{}", plan.reads);
@@ -111,7 +155,8 @@ void print_plan(const Plan& plan) {
   if (memory.vram) print_spending("VRAM budget", *memory.vram, plan.vram_share);
   print_spending("RAM budget", memory.ram, plan.ram_share);
 
-  row("Decode estimate", "{:.1f} tok/s, limited by {}", plan.decode.tps, plan.decode.limited_by);
+  row("Decode estimate", "{} tok/s, limited by {}", format_tps(plan.decode.tps),
+      plan.decode.limited_by);
   print_traffic("  from VRAM", plan.traffic.vram, plan.rates.vram);
   print_traffic("  from RAM", plan.traffic.ram + plan.traffic.either, plan.rates.ram);
   print_traffic("  from disk", plan.traffic.disk, plan.rates.disk);
@@ -119,6 +164,7 @@ void print_plan(const Plan& plan) {
     row("Prefill limit", "{:.0f} tok/s, limited by {}; PCIe moves {}/s", plan.prefill->tps,
         plan.prefill->limited_by, format_bytes(whole(plan.rates.link)));
   }
+  print_upgrades(plan);
   if (plan.traffic.disk + plan.traffic.either > 0) {
     print("\nThe estimate assumes uniform routing. Real text reuses experts, and reads less.\n");
   }
@@ -133,13 +179,24 @@ Flag rate_flag(std::string name, std::string_view of, std::optional<uint64_t>& r
   return {std::move(name), "SIZE", fmt::format("What if {} moved this much a second", of), set};
 }
 
-int run(const PlanFlags& flags) {
-  const Checkpoint checkpoint(flags.model.locate());
-  const Plan plan = make_plan(checkpoint, flags.model.options(), flags.what_if);
+void show(const PlanFlags& flags, const Plan& plan, const std::optional<DownloadSize>& download) {
   if (flags.json) {
-    print_json(describe_plan(plan));
+    print_json(describe_plan(plan, download));
   } else {
-    print_plan(plan);
+    print_plan(plan, download);
+  }
+}
+
+int run(const PlanFlags& flags) {
+  const EngineOptions options = flags.model.options();
+  if (const auto path = find_model(flags.model.model, HubSettings::from_environment())) {
+    show(flags, make_plan(Checkpoint(*path), options, flags.what_if), std::nullopt);
+  } else {
+    preview(flags.model.model, [&](const Preview& remote) {
+      WhatIf what_if = flags.what_if;
+      what_if.disk_sample = &remote.disk_sample;
+      show(flags, make_plan(remote.skeleton, options, what_if), remote.size);
+    });
   }
   return kSuccess;
 }
@@ -148,8 +205,9 @@ int run(const PlanFlags& flags) {
 
 Command plan_command() {
   const auto flags = std::make_shared<PlanFlags>();
-  Command command{"plan", "Show what would go where, and the speed to expect, without loading",
-                  flags->model.flags(), [flags] { return run(*flags); }};
+  Command command{
+      "plan", "Show what would go where, and the speed to expect, without loading or downloading",
+      flags->model.flags(), [flags] { return run(*flags); }};
   command.add({
       rate_flag("--ram-rate", "RAM", flags->what_if.ram_rate),
       rate_flag("--disk-rate", "the disk", flags->what_if.disk_rate),

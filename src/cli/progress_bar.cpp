@@ -63,6 +63,7 @@ void ProgressBar::clear() {
 
 std::string ProgressBar::amount(double value) const {
   const auto whole = static_cast<uint64_t>(value);
+  if (unit_ == Unit::kPercent) return fmt::format("{}%", whole);
   return unit_ == Unit::kBytes ? format_bytes(whole) : std::to_string(whole);
 }
 

@@ -14,7 +14,7 @@ namespace spillway::cli {
 // moment, and leaves nothing behind.
 class ProgressBar {
  public:
-  enum class Unit : uint8_t { kBytes, kTokens };
+  enum class Unit : uint8_t { kBytes, kTokens, kPercent };
 
   ProgressBar(std::string label, Unit unit);
   ProgressBar(const ProgressBar&) = delete;

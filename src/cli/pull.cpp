@@ -5,6 +5,7 @@
 
 #include "checkpoint/hub/hub.h"
 #include "cli/command.h"
+#include "cli/preview.h"
 #include "cli/progress_bar.h"
 #include "cli/setters.h"
 #include "cli/terminal.h"
@@ -15,13 +16,19 @@ namespace {
 struct PullFlags {
   std::string id;
   bool verify = false;
+  bool skip_check = false;
   bool json = false;
 };
 
 int run(const PullFlags& flags) {
+  const auto check = [&] {
+    if (flags.skip_check) return;
+    check_download(flags.id,
+                   [&](const Preview& remote) { check_for_any_machine(flags.id, remote); });
+  };
   ProgressBar bar("Downloading", ProgressBar::Unit::kBytes);
   const std::filesystem::path path =
-      pull(flags.id, HubSettings::from_environment(), flags.verify, bar.download_callback());
+      pull(flags.id, HubSettings::from_environment(), flags.verify, bar.download_callback(), check);
   bar.clear();
   if (flags.json) {
     print_json({{"path", path.string()}});
@@ -41,6 +48,8 @@ Command pull_command() {
             Flag::Use::kRequired},
            {"--verify", "", "Hash the cached files, and download damaged ones again",
             set_true(flags->verify)},
+           {"--no-check", "", "Download a large model even if it is not supported",
+            set_true(flags->skip_check)},
            json_flag(flags->json)},
           [flags] { return run(*flags); }};
 }

@@ -15,7 +15,7 @@
 #include "cli/setters.h"
 #include "cli/standard_input.h"
 #include "cli/terminal.h"
-#include "engine/session.h"
+#include "engine/scheduler.h"
 
 namespace spillway::cli {
 namespace {
@@ -54,21 +54,21 @@ std::string gather_text(const RunFlags& flags) {
   return text;
 }
 
-Json describe_reply(const Reply& reply, const Engine& engine) {
+Json describe_reply(const Reply& reply, const RunnerStatus& status) {
   const auto or_null = [](std::optional<double> rate) { return rate ? Json(*rate) : Json(); };
   return {{"text", reply.text},
           {"reasoning", reply.reasoning},
           {"finish_reason", to_string(reply.finish_reason)},
           {"prompt_tokens", reply.prompt_tokens},
-          {"cached_tokens", reply.cached_tokens},
+          {"cached_tokens", reply.reuse.tokens},
           {"generated_tokens", reply.generated_tokens},
           {"timings",
            {{"ttft_s", reply.first_token_seconds},
             {"decode_s", reply.decode_seconds},
             {"prefill_tps", or_null(reply.prefill_rate())},
             {"decode_tps", or_null(reply.decode_rate())}}},
-          {"experts", describe(engine.expert_stats())},
-          {"device", engine.setup().describe_devices()}};
+          {"experts", describe(status.experts)},
+          {"device", status.devices}};
 }
 
 int run(const RunFlags& flags) {
@@ -77,7 +77,7 @@ int run(const RunFlags& flags) {
     throw UsageError("--system and --think need the chat template, which --raw skips; drop one");
   }
   const std::string text = gather_text(flags);
-  const Checkpoint checkpoint(flags.model.locate());
+  const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
   // Checked before the load, which may take minutes.
   const ContextLimit limit = flags.model.context_limit(checkpoint);
@@ -89,18 +89,18 @@ int run(const RunFlags& flags) {
 
   const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
   engine->check_length(prompt.tokens.size());
-  Session session(*engine);
+  Scheduler scheduler(*engine, {.reuse = false});
   ReplyPrinter printer;
   const Observer observer =
       flags.json ? Observer{.on_prefill = printer.observer().on_prefill} : printer.observer();
   const Reply reply =
-      generate(model, session, prompt, flags.answer.over(model.config().sampling), observer);
+      generate(model, scheduler, prompt, flags.answer.over(model.config().sampling), observer);
   printer.finish();
 
   if (flags.json) {
-    print_json(describe_reply(reply, *engine));
+    print_json(describe_reply(reply, scheduler.status()));
   } else if (is_terminal(stderr)) {
-    print_aside(summarize(reply, engine->expert_stats()));
+    print_aside(summarize(reply, scheduler.status().experts));
   } else if (reply.finish_reason == FinishReason::kContextFull) {
     spdlog::warn("the answer was cut short because the context is full; see --context");
   }

@@ -6,8 +6,11 @@
 #include <span>
 
 #include "base/error.h"
+#include "device/entries.h"
 #include "device/operands.h"
+#include "device/rounding.h"
 #include "device/rows.h"
+#include "device/streams.h"
 
 namespace spillway {
 
@@ -60,20 +63,53 @@ class Device {
 
   // out = x W^T for each projection. No output may overlap x.
   virtual void linear(Rows x, std::span<const Projection> projections) = 0;
-  // out = x / sqrt(mean(x^2) + epsilon) * weight. `out` may be x.
+  // A block-diagonal product. The rows of `weights` and the columns of x and `out` each fall into
+  // `groups` equal parts. A part of x or `out` may be wider than its product, which uses its start.
+  virtual void grouped_linear(Rows x, const Matrix& weights, size_t groups, Rows out) = 0;
+  // out = x / sqrt(mean(x^2) + epsilon) * weight. `out` may be x, and `weight` null.
   virtual void rms_norm(Rows x, const float* weight, float epsilon, Rows out) = 0;
+  // x = (x - mean(x)) / sqrt(variance(x) + epsilon) * weight + bias
+  virtual void layer_norm(Rows x, const float* weight, const float* bias, float epsilon) = 0;
+  virtual void copy_rows(Rows from, Rows to) = 0;
+  virtual void clamp(Rows x, float low, float high) = 0;
   // x += factor * y. A y of stride 0 is a bias.
   virtual void add(Rows x, Rows y, float factor) = 0;
   // x *= activation(gates). Gates of width 1 scale whole rows.
   virtual void gate(Rows x, Rows gates, Activation activation) = 0;
-  // Turns every head of rows that stand at consecutive positions.
+  // Turns every head of rows, the first of which stands at `position`.
   virtual void rope(Rows x, const Rope& rope, size_t position) = 0;
+  // Sylvester's Hadamard transform over sqrt(width). The width is a power of two, up to 1,024.
+  virtual void hadamard(Rows x) = 0;
+  // Rounds as in training, so a reference device leaves x alone. Rows are whole groups.
+  virtual void round(Rows x, const Rounding& rounding) = 0;
 
   // What attention keeps in each page, in a layout of the device's choice.
   virtual size_t attention_page_bytes(const AttentionShape& shape) const = 0;
   // Stores keys and values from `position` on, then attends to everything up to each row's own.
   virtual void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
                          PagedState cache, size_t position, Rows out) = 0;
+
+  // Of each value of an entry.
+  virtual size_t entry_value_bytes() const = 0;
+  // Stores rows as the entries from `first` on.
+  virtual void store_entries(Rows entries, const EntryTable& table, size_t first) = 0;
+  // For each row that sees more keys than `chosen` is wide, lists in rising order those with the
+  // highest sum over heads of head_weight * relu(query . key). Ties go to the earlier key.
+  virtual void select_entries(Rows queries, Rows head_weights, const EntryTable& keys,
+                              size_t position, Rows chosen) = 0;
+  // Attention of all heads to the same stored entries. Rows stand at consecutive positions.
+  virtual void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
+                              Rows out) = 0;
+  // Writes a row of `out` for each block that these tokens complete. `state` starts as zeros.
+  virtual void compress(Rows values, Rows scores, const Compression& compression, float* state,
+                        size_t position, Rows out) = 0;
+
+  // Turns logits into the weights that the next two take: see streams.h.
+  virtual void weigh_streams(Rows weights, const StreamRule& rule) = 0;
+  // out = sum over j of pre[j] * stream j
+  virtual void merge_streams(Rows streams, Rows weights, Rows out) = 0;
+  // stream k = post[k] * y + sum over j of mix[j][k] * stream j
+  virtual void spread_streams(Rows y, Rows weights, Rows streams) = 0;
 
   // x = silu(causal depthwise convolution of x). `tail` holds the last taps - 1 rows of input.
   virtual void convolve(Rows x, const Convolution& convolution, float* tail) = 0;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 
 #include "device/rows.h"
@@ -12,7 +13,8 @@ namespace spillway {
 
 struct Projection {
   const Matrix* weights;
-  Rows out;  // [tokens, weights->format.rows]
+  Rows out;              // [tokens, weights->format.rows]
+  bool precise = false;  // a matrix of floats must meet F32 inputs, as a router's does
 };
 
 enum class Activation : uint8_t { kSigmoid, kSilu };
@@ -22,10 +24,13 @@ struct Rope {
   enum class Pairing : uint8_t { kHalves, kAdjacent };
 
   const float* frequencies = nullptr;  // [pairs]
-  size_t pairs = 0;                    // the first 2 * pairs dimensions of each head turn
+  size_t pairs = 0;                    // 2 * pairs dimensions of each head turn
   size_t head_size = 0;
   Pairing pairing = Pairing::kHalves;
   float magnitude = 1;
+  size_t first = 0;        // the dimensions before this one stay as they are
+  size_t step = 1;         // positions from one row to the next
+  bool backwards = false;  // undoes the turn
 };
 
 inline constexpr size_t kPageTokens = 128;
@@ -76,10 +81,16 @@ struct DeltaRuleInputs {
   const float* time_bias;   // [value_heads]
 };
 
-// A softmax over the experts, of which each token takes the likeliest.
+// Each token takes the experts with the highest score + bias, and weighs them by their scores.
 struct RouterRule {
+  enum class Score : uint8_t { kSoftmax, kSigmoid, kSqrtSoftplus };
+
   size_t top_k = 0;
-  bool renormalize = true;  // the chosen weights add up to 1
+  bool renormalize = true;  // the chosen scores are divided by their sum
+  Score score = Score::kSoftmax;
+  float scale = 1;              // of the weights
+  const float* bias = nullptr;  // [experts], never with kSoftmax
+  bool preset = false;  // the routes name their experts already; never with kSoftmax or a bias
 };
 
 // One token's use of one expert.
@@ -89,11 +100,14 @@ struct Route {
   float weight;
 };
 
-// down(silu(gate(x)) * up(x))
+inline constexpr float kNoLimit = std::numeric_limits<float>::infinity();
+
+// down(silu(min(gate(x), limit)) * clamp(up(x), -limit, limit))
 struct ExpertWeights {
   Matrix gate;
   Matrix up;
   Matrix down;
+  float limit = kNoLimit;
 };
 
 struct ExpertJob {

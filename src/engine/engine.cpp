@@ -1,6 +1,9 @@
 #include "engine/engine.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -9,6 +12,14 @@
 
 namespace spillway {
 namespace {
+
+// Only addresses are reserved, and a server's budget may be raised.
+uint64_t most_expert_ram(const Setup& setup) {
+  const Spending& ram = setup.plan.ram;
+  const uint64_t machine = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * Mapping::kPage;
+  return std::min(std::max(ram.shared, setup.options.resizable ? machine : 0),
+                  ram.max_expert_cache);
+}
 
 std::unique_ptr<ExpertPool> make_pool(const Setup& setup) {
   const ExpertCatalog& catalog = setup.model->experts();
@@ -20,13 +31,35 @@ std::unique_ptr<ExpertPool> make_pool(const Setup& setup) {
   return std::make_unique<ExpertPool>(
       *setup.hardware.cpu, catalog,
       std::make_unique<DecayedUsePolicy>(catalog.layers(), catalog.experts_per_layer()),
-      setup.read_method, std::min(setup.plan.ram.shared, setup.plan.ram.max_expert_cache),
-      gpu ? &*gpu : nullptr);
+      setup.read_method, most_expert_ram(setup), gpu ? &*gpu : nullptr);
 }
 
 SharedMemory::Terms terms(std::string_view flag, const Spending& plan, uint64_t reserve) {
   return {flag, plan.shared, reserve, plan.min_expert_cache, plan.max_expert_cache};
 }
+
+MemoryUse use_of(const Spending& plan, const SharedMemory& memory) {
+  return {plan.budget, plan.weights, memory.cache_bytes(), memory.state_bytes()};
+}
+
+uint64_t state_of(std::span<const size_t> lengths, const Footprint& footprint) {
+  uint64_t bytes = 0;
+  for (const size_t length : lengths) bytes += footprint.state(length);
+  return bytes;
+}
+
+// Sets a flag for as long as it lives.
+class Raised {
+ public:
+  explicit Raised(bool& flag) : flag_(flag), before_(std::exchange(flag, true)) {}
+  Raised(const Raised&) = delete;
+  Raised& operator=(const Raised&) = delete;
+  ~Raised() { flag_ = before_; }
+
+ private:
+  bool& flag_;
+  bool before_;
+};
 
 }  // namespace
 
@@ -35,10 +68,12 @@ Engine::Engine(Setup setup, const Progress& progress)
   share_memories();
   for (const Stage& stage : setup_.model->stages()) {
     workspaces_.emplace_back(stage.device, stage.shape, setup_.plan.prefill_chunk);
+    if (setup_.options.streams > 1)
+      side_workspaces_.emplace_back(stage.device, stage.shape, kSideRows);
     const bool in_ram = &stage.device == setup_.hardware.cpu.get();
     state_.emplace_back(stage.device, stage.state, in_ram ? memories_.front() : memories_.back());
   }
-  setup_.model->load(setup_.read_method, progress);
+  setup_.model->load(setup_.read_method, setup_.hardware.threads, progress);
   watch_ = std::make_unique<MemoryWatch>(memories_, experts_lock_);
 
   const std::scoped_lock lock(experts_lock_);
@@ -75,6 +110,89 @@ void Engine::rebalance() {
   for (SharedMemory& memory : memories_) memory.fit_cache();
 }
 
+void Engine::set_budgets(const Budgets& budgets, size_t longest) {
+  EngineOptions options = setup_.options;
+  Demand ram = setup_.ram;
+  std::optional<Demand> vram = setup_.vram;
+  if (budgets.ram) options.ram = ram.budget = *budgets.ram;
+  if (budgets.vram) {
+    const std::optional<Card>& card = setup_.hardware.card;
+    if (!vram || !card) throw Error("no GPU is in use, so there is no VRAM budget to change");
+    vram->budget = std::min(*budgets.vram, card->usable);
+  }
+  const MemoryPlan plan = replan_memory(setup_.plan, options, ram, vram);
+  if (plan.context < longest) {
+    throw Error("that leaves a context of {} tokens, and a request has {}; try again when it ends",
+                plan.context, longest);
+  }
+
+  const std::scoped_lock lock(experts_lock_);
+  setup_.plan = plan;
+  setup_.ram = std::move(ram);
+  setup_.vram = std::move(vram);
+  if (budgets.ram) memories_.front().set_budget(plan.ram.shared);
+  if (budgets.vram && plan.vram) memories_.back().set_budget(plan.vram->shared);
+  rebalance();
+  experts_->fill_ram();
+}
+
+MemoryUse Engine::ram_use() const {
+  const std::scoped_lock lock(experts_lock_);
+  return use_of(setup_.plan.ram, memories_.front());
+}
+
+std::optional<MemoryUse> Engine::vram_use() const {
+  const std::scoped_lock lock(experts_lock_);
+  if (!setup_.plan.vram) return std::nullopt;
+  return use_of(*setup_.plan.vram, memories_.back());
+}
+
+const Footprint& Engine::footprint_in(const SharedMemory& memory) const {
+  return &memory != &memories_.front() && setup_.vram ? setup_.vram->footprint
+                                                      : setup_.ram.footprint;
+}
+
+bool Engine::has_room_for(std::span<const size_t> lengths) const {
+  return std::ranges::all_of(memories_, [&](const SharedMemory& memory) {
+    return state_of(lengths, footprint_in(memory)) <= memory.state_limit();
+  });
+}
+
+bool Engine::is_over_budget() const {
+  return std::ranges::any_of(memories_, [](const SharedMemory& memory) {
+    return memory.state_bytes() > memory.state_limit();
+  });
+}
+
+bool Engine::can_spare(std::span<const size_t> lengths, ptrdiff_t snapshots) const {
+  return std::ranges::all_of(memories_, [&](const SharedMemory& memory) {
+    const Footprint& footprint = footprint_in(memory);
+    const uint64_t allowed = state_of(lengths, footprint) + memory.spare_for_state();
+    const auto more = snapshots * static_cast<int64_t>(footprint.fixed_state);
+    return std::cmp_less_equal(static_cast<int64_t>(memory.state_bytes()) + more,
+                               std::min(allowed, memory.state_limit()));
+  });
+}
+
+bool Engine::has_headroom() const {
+  return std::ranges::all_of(memories_, [&](const SharedMemory& memory) {
+    const Footprint& footprint = footprint_in(memory);
+    return memory.state_bytes() + footprint.fixed_state + footprint.state(1) <=
+           memory.state_limit();
+  });
+}
+
+uint64_t Engine::state_bytes_in_use() const {
+  uint64_t bytes = 0;
+  for (const StatePool& pool : state_) bytes += pool.bytes_in_use();
+  return bytes;
+}
+
+size_t Engine::count_leaked_slots() {
+  const std::scoped_lock lock(experts_lock_);
+  return experts_->count_leaked_slots();
+}
+
 void Engine::check_length(size_t tokens) const {
   if (tokens <= context()) return;
   std::string remedy = "shorten it";
@@ -89,6 +207,12 @@ void Engine::check_length(size_t tokens) const {
   throw Error("prompt is too long: {} tokens > {} maximum; {}", tokens, context(), remedy);
 }
 
+void Engine::check_prompt(std::span<const Token> tokens) const {
+  if (tokens.empty()) throw Error("the prompt is empty; give it some text");
+  check_length(tokens.size());
+  check_tokens(tokens);
+}
+
 void Engine::check_tokens(std::span<const Token> tokens) const {
   for (const Token token : tokens) {
     if (token < 0 || std::cmp_greater_equal(token, vocabulary())) {
@@ -100,7 +224,9 @@ void Engine::check_tokens(std::span<const Token> tokens) const {
 
 bool Engine::run(const Step& step) {
   const std::scoped_lock lock(experts_lock_);
+  size_t rows = 0;
   for (const StepItem& item : step.items) {
+    rows += item.tokens.size();
     check_length(item.sequence->length() + item.tokens.size());
     check_tokens(item.tokens);
     item.sequence->reserve(item.tokens.size());
@@ -108,7 +234,12 @@ bool Engine::run(const Step& step) {
   watch_->attend();
   // The caches take back what sequences and other programs have freed.
   for (SharedMemory& memory : memories_) memory.fit_cache();
-  return setup_.model->run(step, workspaces_, *experts_, [this] { watch_->attend(); });
+
+  const bool aside = workspaces_in_use_ || rows > setup_.plan.prefill_chunk;
+  require(!aside || !side_workspaces_.empty(), "there is a workspace for the step");
+  const Raised in_use(workspaces_in_use_);
+  return setup_.model->run(step, aside ? side_workspaces_ : workspaces_, *experts_,
+                           [this] { watch_->attend(); });
 }
 
 bool Engine::run_in_chunks(const Step& step) {

@@ -2,14 +2,17 @@
 
 #include <malloc.h>
 
+#include <algorithm>
+
 #include "base/byte_size.h"
 #include "base/machine.h"
+#include "models/loading/converter.h"
 
 namespace spillway {
 namespace {
 
-// The sequence, its snapshot, and the next snapshot while that is being taken. A snapshot keeps its
-// own copy of the page in which it ends.
+// A sequence has room for two snapshots at least: the last, and the next while that is being taken.
+// Each keeps its own copy of the page in which it ends.
 constexpr size_t kStateCopies = 3;
 // For what is not planned item by item: code not yet paged in, stacks, prompts and the sampler.
 constexpr uint64_t kProcessMargin = 24 * kMiB;
@@ -32,14 +35,29 @@ void add_workspace(Footprint& footprint, const std::function<uint64_t(size_t)>& 
   };
 }
 
-void add_stage(Footprint& footprint, const Stage& stage, const DeviceTraits& device) {
+// `bytes` is the cost of one that takes this many rows.
+void add_step_workspaces(Footprint& footprint, const EngineOptions& options,
+                         const std::function<uint64_t(size_t rows)>& bytes) {
+  const uint64_t side = options.streams > 1 ? bytes(kSideRows) : 0;
+  add_workspace(footprint, [side, bytes](size_t chunk) { return bytes(chunk) + side; });
+}
+
+void add_stage(Footprint& footprint, const Stage& stage, const DeviceTraits& device,
+               const EngineOptions& options) {
   const size_t unit = device.allocation_unit;
   footprint.weights = round_up(stage.weights.bytes(), unit);
+  // Converting takes some room of its own.
+  const auto saved_by = [&](Quantization dense) {
+    return minus(footprint.weights,
+                 round_up(stage.weights.bytes_with(dense), unit) + Converter::kBytes);
+  };
+  footprint.saved_by_int8 = saved_by(Quantization::kInt8);
+  footprint.saved_by_int4 = saved_by(Quantization::kInt4);
   footprint.fixed_state = round_up(stage.state.fixed_bytes(), unit);
   footprint.pages_per_block = StatePool::pages_per_block(stage.state, unit);
   footprint.state_block = round_up(footprint.pages_per_block * stage.state.page_bytes(), unit);
-  add_workspace(footprint, [shape = stage.shape, device](size_t chunk) {
-    return Workspace::device_bytes(shape, chunk, device);
+  add_step_workspaces(footprint, options, [shape = stage.shape, device](size_t rows) {
+    return Workspace::device_bytes(shape, rows, device);
   });
 }
 
@@ -56,34 +74,38 @@ size_t Footprint::tokens_within(uint64_t bytes) const {
   return (pages - (kStateCopies - 1)) * kPageTokens;
 }
 
-Footprint ram_footprint(const Model& model, const Hardware& hardware) {
+Footprint ram_footprint(const Model& model, const Hardware& hardware,
+                        const EngineOptions& options) {
   const ExpertCatalog& experts = model.experts();
   Footprint footprint = of_device(model, hardware.cpu->traits(), RamCache::shape(experts));
   if (!hardware.card || model.stages().size() > 1) {
-    add_stage(footprint, model.stages().front(), hardware.cpu->traits());
+    add_stage(footprint, model.stages().front(), hardware.cpu->traits(), options);
   }
+  uint64_t staging = 0;
   for (const Stage& stage : model.stages()) {
-    add_workspace(footprint, [shape = stage.shape](size_t chunk) {
-      return Workspace::host_bytes(shape, chunk);
+    staging = std::max(staging, stage.weights.staging_bytes());
+    add_step_workspaces(footprint, options, [shape = stage.shape](size_t rows) {
+      return Workspace::host_bytes(shape, rows);
     });
   }
-  const uint64_t tables = RamCache::overhead_bytes(experts) + Weights::kStagingBytes +
+  const uint64_t tables = RamCache::overhead_bytes(experts) + staging +
                           (hardware.card ? GpuLanes::host_bytes(experts) : 0);
   add_workspace(footprint, [tables](size_t /*chunk*/) { return tables; });
 
   malloc_trim(0);  // parsing leaves much that is free but still resident
   const ProcessMemory process = process_memory();
-  footprint.process = process.resident + kProcessMargin + (hardware.card ? kDriverMargin : 0);
+  footprint.process =
+      process.resident + kProcessMargin + options.set_aside + (hardware.card ? kDriverMargin : 0);
   footprint.process_peak = process.peak;
   return footprint;
 }
 
-Footprint vram_footprint(const Model& model, const Card& card) {
+Footprint vram_footprint(const Model& model, const Card& card, const EngineOptions& options) {
   const Stage& stage = model.main_stage();
   Footprint footprint = of_device(
       model, card.traits,
       VramCache::shape(model.experts(), stage.first_routed_layer, card.traits.allocation_unit));
-  add_stage(footprint, stage, card.traits);
+  add_stage(footprint, stage, card.traits, options);
   return footprint;
 }
 

@@ -21,6 +21,9 @@ struct Footprint {
   uint64_t state_block = 0;  // the pages that are allocated together
   size_t pages_per_block = 1;
   size_t model_context = 0;
+  // What --dense int8 and --dense int4 would save.
+  uint64_t saved_by_int8 = 0;
+  uint64_t saved_by_int4 = 0;
 
   // One conversation of this many tokens, with its snapshots; and the longest that fits.
   uint64_t state(size_t tokens) const;
@@ -28,7 +31,7 @@ struct Footprint {
 };
 
 // Where there is a card, the model's main stage is on it.
-Footprint ram_footprint(const Model& model, const Hardware& hardware);
-Footprint vram_footprint(const Model& model, const Card& card);
+Footprint ram_footprint(const Model& model, const Hardware& hardware, const EngineOptions& options);
+Footprint vram_footprint(const Model& model, const Card& card, const EngineOptions& options);
 
 }  // namespace spillway

@@ -53,10 +53,8 @@ Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t conte
   Traffic traffic{.ram = all, .disk = all * misses.ram};
   for (const Stage& stage : model.stages()) {
     const bool on_gpu = setup.vram && &stage == &model.main_stage();
-    // The recurrent state is read and written.
-    const uint64_t state =
-        2 * stage.state.fixed_bytes() + stage.state.page_bytes() * context / kPageTokens;
-    (on_gpu ? traffic.vram : traffic.ram) += static_cast<double>(stage.weights.bytes() + state);
+    (on_gpu ? traffic.vram : traffic.ram) +=
+        static_cast<double>(stage.weights.bytes() + stage.state.traffic(context));
     if (!on_gpu) continue;
     const double routed =
         routed_share(model) *

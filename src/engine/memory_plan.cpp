@@ -96,6 +96,20 @@ uint64_t needed_mib(const Footprint& footprint, const EngineOptions& options, si
   return ceil_div(std::max(least, footprint.process_peak), kMiB) + 2;
 }
 
+std::string dense_remedy(const Demand& memory, const EngineOptions& options, size_t context,
+                         std::string_view flag) {
+  const auto needed = [&](uint64_t saved) {
+    Footprint smaller = memory.footprint;
+    smaller.weights -= saved;
+    return needed_mib(smaller, options, context);
+  };
+  const uint64_t with_int4 = needed(memory.footprint.saved_by_int4);
+  if (with_int4 == needed(0)) return "";
+  if (needed(memory.footprint.saved_by_int8) * kMiB <= memory.budget) return ", or --dense int8";
+  if (with_int4 * kMiB <= memory.budget) return ", or --dense int4";
+  return fmt::format(", or --dense int4 with {} {}M", flag, with_int4);
+}
+
 EngineOptions assured_on_gpu(EngineOptions options, size_t model_context, bool has_experts) {
   options.context = options.context.value_or(std::min(model_context, kAssuredContext));
   options.prefill_chunk =
@@ -108,15 +122,29 @@ MemoryPlan plan_memory(const EngineOptions& options, const Demand& ram,
   const Footprint& footprint = ram.footprint;
   const size_t least = least_context(footprint, options);
   if (ram.budget < std::max(least_budget(footprint, options, least), footprint.process_peak)) {
-    throw Error("{} of RAM is too little for it with {} tokens of context; it needs --ram {}M{}",
+    throw Error("{} of RAM is too little for it with {} tokens of context; it needs --ram {}M{}{}",
                 format_bytes(ram.budget), least, needed_mib(footprint, options, least),
-                options.ram ? "" : ", so close other programs");
+                options.ram ? "" : ", so close other programs",
+                dense_remedy(ram, options, least, "--ram"));
   }
   MemoryPlan plan{.prefill_chunk = choose_chunk(options, ram, vram),
                   .context = wanted_context(footprint, options)};
   plan.ram = spend(ram, plan);
   if (vram) plan.vram = spend(*vram, plan);
   return plan;
+}
+
+MemoryPlan replan_memory(const MemoryPlan& plan, EngineOptions options, const Demand& ram,
+                         const std::optional<Demand>& vram) {
+  options.prefill_chunk = plan.prefill_chunk;
+  if (vram) {
+    const size_t least = least_context(vram->footprint, options);
+    if (vram->budget < least_budget(vram->footprint, options, least)) {
+      throw Error("{} of VRAM is too little for it with {} tokens of context; it needs --vram {}M",
+                  format_bytes(vram->budget), least, needed_mib(vram->footprint, options, least));
+    }
+  }
+  return plan_memory(options, ram, vram);
 }
 
 }  // namespace spillway

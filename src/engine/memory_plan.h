@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 
 #include "engine/footprint.h"
 #include "engine/options.h"
@@ -40,6 +42,10 @@ uint64_t least_budget(const Footprint& footprint, const EngineOptions& options, 
 // The same in whole MiB, allowing for the few pages by which the process's own size differs from
 // run to run.
 uint64_t needed_mib(const Footprint& footprint, const EngineOptions& options, size_t context);
+// For a memory that is too small: the --dense that would fit, or else what the smallest would
+// need of `flag`, such as ", or --dense int8". Empty if --dense would not help.
+std::string dense_remedy(const Demand& memory, const EngineOptions& options, size_t context,
+                         std::string_view flag);
 
 // The options, with the context and chunk for which a GPU must have room before it takes a layer.
 EngineOptions assured_on_gpu(EngineOptions options, size_t model_context, bool has_experts);
@@ -48,5 +54,9 @@ EngineOptions assured_on_gpu(EngineOptions options, size_t model_context, bool h
 // assured.
 MemoryPlan plan_memory(const EngineOptions& options, const Demand& ram,
                        const std::optional<Demand>& vram = {});
+
+// The plan for other budgets, once the workspaces exist. Throws as plan_memory does.
+MemoryPlan replan_memory(const MemoryPlan& plan, EngineOptions options, const Demand& ram,
+                         const std::optional<Demand>& vram);
 
 }  // namespace spillway

@@ -8,10 +8,16 @@
 
 #include "device/accelerator.h"
 #include "experts/modes.h"
+#include "formats/quantize.h"
 
 namespace spillway {
 
 enum class DeviceChoice : uint8_t { kAuto, kCpu, kGpu };
+
+inline constexpr size_t kMaxStreams = 64;
+// With several streams there is a second workspace, of this many rows, for the steps that run in a
+// long one's pauses.
+inline constexpr size_t kSideRows = 256;
 
 // What is left unset is chosen from the model and the machine.
 struct EngineOptions {
@@ -22,7 +28,11 @@ struct EngineOptions {
   std::optional<size_t> prefill_chunk;
   ReadMode reads = ReadMode::kAuto;
   MissMode misses = MissMode::kAuto;
-  bool reference = false;  // F32 activations and caches
+  Quantization dense = Quantization::kNone;  // of the resident matrices
+  bool reference = false;                    // F32 activations and caches
+  size_t streams = 1;      // sequences that may grow at the same time; at most kMaxStreams
+  bool resizable = false;  // whether the RAM budget may later be raised
+  uint64_t set_aside = 0;  // of the RAM budget, for what the caller will allocate
 
   DeviceChoice device = DeviceChoice::kAuto;
   // Throws an Error that says why if there is no GPU. Without it, none is looked for.

@@ -44,10 +44,22 @@ double cached_share(const Spending& memory) {
          static_cast<double>(memory.max_expert_cache);
 }
 
+uint64_t saved_by_packing(const Checkpoint& checkpoint, const ExpertCatalog& experts) {
+  if (checkpoint.container() == Container::kGguf) return 0;
+  const auto bytes = [](const MatrixFormat& format) { return MatrixParts::sizes_of(format).sum(); };
+  uint64_t saved = 0;
+  for (ExpertId id = 0; id < experts.size(); ++id) {
+    for (const StoredMatrix* matrix : {&experts[id].gate, &experts[id].up, &experts[id].down}) {
+      saved += bytes(matrix->format) - bytes(shrunk(matrix->format, Quantization::kInt4));
+    }
+  }
+  return saved;
+}
+
 }  // namespace
 
 Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options, const WhatIf& what_if) {
-  const Setup setup(checkpoint, options, hardware_for(options));
+  const Setup setup(checkpoint, options, hardware_for(options), what_if.disk_sample);
   const Model& model = *setup.model;
   const ExpertCatalog& experts = model.experts();
   Plan plan{
@@ -59,8 +71,10 @@ Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options, const
       .reads = describe(setup.read_method),
       .memory = setup.plan,
       .model_context = model.context(),
+      .saved_by_int4 = setup.ram.footprint.saved_by_int4,
       .experts = experts.size(),
       .expert_bytes = experts.stored_bytes(),
+      .saved_by_packing = saved_by_packing(checkpoint, experts),
       .ram_share = cached_share(setup.plan.ram),
       .rates = rates_for(setup, what_if),
   };

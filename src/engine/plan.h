@@ -19,6 +19,7 @@ struct WhatIf {
   std::optional<uint64_t> disk_rate;
   std::optional<uint64_t> vram_rate;
   std::optional<uint64_t> link_rate;
+  const File* disk_sample = nullptr;  // as Setup takes it
 };
 
 // What running a model would be like, from its headers and a few quick measurements.
@@ -32,9 +33,11 @@ struct Plan {
   MemoryPlan memory;
   size_t model_context = 0;
   uint64_t state_bytes_per_token = 0;
+  uint64_t saved_by_int4 = 0;  // of the resident weights in RAM
 
   size_t experts = 0;  // routed ones, in all layers
   uint64_t expert_bytes = 0;
+  uint64_t saved_by_packing = 0;  // of those
   // The shares of them that each cache can hold when a conversation starts.
   double ram_share = 1;
   double vram_share = 0;

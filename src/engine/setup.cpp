@@ -21,9 +21,15 @@ const File& largest(const Checkpoint& checkpoint) {
 
 }  // namespace
 
-Setup::Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found)
-    : options(std::move(given)), largest_file(largest(checkpoint)), hardware(std::move(found)) {
+Setup::Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found,
+             const File* disk_sample)
+    : options(std::move(given)),
+      largest_file(disk_sample ? *disk_sample : largest(checkpoint)),
+      hardware(std::move(found)) {
   build_model(checkpoint, 0);
+  if (const std::string& caveat = model->main_stage().network.caveat; !caveat.empty()) {
+    spdlog::warn("{}: {}", checkpoint.path().string(), caveat);
+  }
   if (options.context > model->context()) {
     throw Error("{}: --context {} is more than the model's {} tokens; lower it",
                 checkpoint.path().string(), options.context.value_or(0), model->context());
@@ -39,7 +45,8 @@ void Setup::build_model(const Checkpoint& checkpoint, size_t layers_on_cpu) {
   model.reset();
   // An imagined card borrows the CPU's sizes for state.
   Device& main = hardware.gpu ? *hardware.gpu : *hardware.cpu;
-  model = std::make_unique<Model>(checkpoint, main, *hardware.cpu, cpu_layers);
+  model = std::make_unique<Model>(checkpoint, main, *hardware.cpu, cpu_layers,
+                                  WeightOptions{options.reference, options.dense});
 }
 
 // Leaves as few layers on the CPU as it can.
@@ -48,21 +55,25 @@ void Setup::fit_on_card(const Checkpoint& checkpoint, const Card& card) {
   const EngineOptions assured =
       assured_on_gpu(options, model->context(), model->experts().size() > 0);
   const size_t context = assured.context.value_or(0);
+  const auto demand = [&] { return Demand{vram_footprint(*model, card, options), budget}; };
   const auto overflows = [&](size_t layers_on_cpu) {
     if (layers_on_cpu != cpu_layers) build_model(checkpoint, layers_on_cpu);
-    vram = {vram_footprint(*model, card), budget};
+    vram = demand();
     return least_budget(vram->footprint, assured, context) > budget;
   };
   const size_t layers = model->layers();
   if (!overflows(0)) return;
+  to_fit_on_card = fmt::format("--vram {}M{}", needed_mib(demand().footprint, assured, context),
+                               dense_remedy(demand(), assured, context, "--vram"));
   if (!overflows(layers)) {
     overflows(*std::ranges::partition_point(std::views::iota(size_t{0}, layers + 1), overflows));
     return;
   }
 
   const std::string reason =
-      fmt::format("{} of VRAM is too little for it; it needs --vram {}M", format_bytes(budget),
-                  needed_mib(vram_footprint(*model, card), assured, context));
+      fmt::format("{} of VRAM is too little for it; it needs --vram {}M{}", format_bytes(budget),
+                  needed_mib(demand().footprint, assured, context),
+                  dense_remedy(demand(), assured, context, "--vram"));
   if (options.device == DeviceChoice::kGpu) {
     throw Error("{}: {}, or --device cpu", checkpoint.path().string(), reason);
   }
@@ -74,7 +85,7 @@ void Setup::fit_on_card(const Checkpoint& checkpoint, const Card& card) {
 }
 
 void Setup::plan_memories(const Checkpoint& checkpoint) {
-  ram.footprint = ram_footprint(*model, hardware);
+  ram.footprint = ram_footprint(*model, hardware, options);
   const uint64_t within_reach = available_memory() + process_memory().resident;
   ram_reserve = std::clamp(within_reach / 10, 256 * kMiB, 4 * kGiB);
   ram.budget = options.ram.value_or(minus(within_reach, ram_reserve));
@@ -98,8 +109,8 @@ std::string Setup::describe_devices() const {
     return hardware.why_no_gpu.empty() ? "the CPU" : "the CPU: " + hardware.why_no_gpu;
   }
   if (cpu_layers == 0) return hardware.card->name;
-  return fmt::format("{}, with {} of {} layers on the CPU", hardware.card->name, cpu_layers,
-                     model->layers());
+  return fmt::format("{}, with {} of {} layers on the CPU; all would fit with {}",
+                     hardware.card->name, cpu_layers, model->layers(), to_fit_on_card);
 }
 
 }  // namespace spillway

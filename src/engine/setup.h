@@ -14,7 +14,9 @@ namespace spillway {
 
 // Everything that is decided before any weight is read, from the headers and the machine.
 struct Setup {
-  Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found);
+  // Where the weights are not downloaded yet, the disk is judged by `disk_sample` instead.
+  Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found,
+        const File* disk_sample = nullptr);
 
   // Where it computes, and why if that is only the CPU.
   std::string describe_devices() const;
@@ -22,7 +24,8 @@ struct Setup {
   EngineOptions options;
   const File& largest_file;
   Hardware hardware;
-  size_t cpu_layers = 0;  // where there is a card, those that did not fit on it
+  size_t cpu_layers = 0;       // where there is a card, those that did not fit on it
+  std::string to_fit_on_card;  // the flags under which all would
   std::unique_ptr<Model> model;
   Demand ram;
   std::optional<Demand> vram;

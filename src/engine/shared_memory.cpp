@@ -19,8 +19,8 @@ SharedMemory::SharedMemory(const Terms& terms, Parties parties, std::recursive_m
 void SharedMemory::take(uint64_t bytes) {
   const std::scoped_lock lock(lock_);
   if (state_bytes_ + bytes + terms_.min_cache > terms_.budget) {
-    throw Error("sequences need {}, more than the budget has left; raise {}",
-                format_bytes(state_bytes_ + bytes), terms_.flag);
+    throw OutOfMemory("sequences need {}, more than the budget has left; raise {}",
+                      format_bytes(state_bytes_ + bytes), terms_.flag);
   }
   state_bytes_ += bytes;
   if (cache_room() < cache_limit_) resize_cache();
@@ -33,6 +33,19 @@ bool SharedMemory::free_more() {
   allowed_ = std::min(allowed_, state_bytes_ + cache - ceil_div(cache, 16));
   resize_cache();
   return true;
+}
+
+// All that the experts have no use for, or else a quarter.
+uint64_t SharedMemory::spare_for_state() const {
+  const std::scoped_lock lock(lock_);
+  return std::max(minus(allowed_, terms_.max_cache), minus(allowed_, terms_.min_cache) / 4);
+}
+
+void SharedMemory::set_budget(uint64_t budget) {
+  const std::scoped_lock lock(lock_);
+  terms_.budget = budget;
+  allowed_ = std::min(allowed_, budget);
+  look_around();
 }
 
 void SharedMemory::look_around() {

@@ -35,6 +35,14 @@ class SharedMemory final : public StateBudget {
   void give_back(uint64_t bytes) override { state_bytes_ -= bytes; }
   bool free_more() override;
 
+  uint64_t state_bytes() const { return state_bytes_; }
+  uint64_t cache_bytes() const { return parties_.cache_bytes(); }
+  // The most that take() will give out in all.
+  uint64_t state_limit() const { return terms_.budget - terms_.min_cache; }
+  // What state may take that is only kept in case it is wanted again.
+  uint64_t spare_for_state() const;
+  void set_budget(uint64_t budget);
+
   // Whether other programs have eaten well into the reserve. From any thread.
   bool under_pressure() const { return parties_.free_bytes() < terms_.reserve / 2; }
   // Looks at the machine, and shrinks the cache if it must.

@@ -17,7 +17,7 @@ ExpertWeights StoredExpert::in(const ReadLayout& layout, const uint8_t* memory) 
   const auto matrix = [&](const StoredMatrix& stored) {
     return Matrix{stored.format, at(stored.codes), at(stored.scales), at(stored.global_scale)};
   };
-  return {matrix(gate), matrix(up), matrix(down)};
+  return {matrix(gate), matrix(up), matrix(down), limit};
 }
 
 size_t ExpertCatalog::add_layer(std::span<const StoredExpert> experts) {

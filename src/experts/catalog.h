@@ -18,6 +18,7 @@ struct StoredExpert {
   StoredMatrix gate;
   StoredMatrix up;
   StoredMatrix down;
+  float limit = kNoLimit;  // as in ExpertWeights
 
   uint64_t bytes() const { return gate.bytes() + up.bytes() + down.bytes(); }
   ReadLayout layout() const;

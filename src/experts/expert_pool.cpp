@@ -6,8 +6,6 @@
 namespace spillway {
 namespace {
 
-// A step with this many rows is taken for a prompt.
-constexpr size_t kStreamingRows = 16;
 // A layer that needs this share of its experts suggests that the next needs nearly all of its own.
 constexpr double kLookaheadShare = 0.75;
 // With this many routes for each expert, those that go unused will do so again.
@@ -32,6 +30,7 @@ ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog,
       gpu_(gpu ? std::make_unique<GpuLanes>(*gpu, cpu, catalog, *policy_, ram_) : nullptr),
       supply_(catalog, ram_, gpu ? &gpu_->cache() : nullptr, first_gpu_layer_),
       cpu_results_(cpu.allocate(results_bytes(catalog, cpu.traits()))),
+      read_early_(catalog.size()),
       sorter_(catalog.experts_per_layer()),
       shares_(catalog.experts_per_layer()) {
   if (gpu) gpu_results_ = gpu->device.allocate(results_bytes(catalog, gpu->device.traits()));
@@ -41,6 +40,13 @@ ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog,
 
 void ExpertPool::prefetch(ExpertId expert) {
   if (!ram_.find(expert)) ram_.load(expert, false, ReadQueue::Priority::kHint);
+}
+
+void ExpertPool::expect(size_t layer, size_t expert) {
+  const ExpertId id = catalog_.id(layer, expert);
+  const bool in_vram = layer >= first_gpu_layer_ && gpu_->cache().table().find(id) != nullptr;
+  if (in_vram || ram_.find(id)) return;
+  read_early_[id] = ram_.load(id, false, ReadQueue::Priority::kHint) != nullptr;
 }
 
 void ExpertPool::fill_ram() {
@@ -78,6 +84,14 @@ ExpertStats ExpertPool::stats() const {
   return stats;
 }
 
+size_t ExpertPool::count_leaked_slots() {
+  supply_.clear();
+  const auto leased = [](const SlotTable& table) -> size_t {
+    return std::ranges::count_if(table.slots(), [](const auto& slot) { return slot.leases > 0; });
+  };
+  return leased(ram_.table()) + (gpu_ ? leased(gpu_->cache().table()) : 0);
+}
+
 void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes) {
   layer_ = layer;
   x_ = x;
@@ -88,6 +102,12 @@ void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes) {
   sorter_.sort(routes);
   needs_ = supply_.begin(layer, routes, streaming);
   record_use();
+  reads_began_early_ = streaming;
+  for (Need& need : needs_) {
+    if (!read_early_[need.expert]) continue;
+    read_early_[need.expert] = false;
+    need.was_read = reads_began_early_ = true;
+  }
 
   const bool shared =
       x.count <= GpuLanes::kMaxSharedRows && routes.size() <= wave_routes(cpu_.traits());
@@ -119,8 +139,8 @@ void ExpertPool::finish(Rows sums) {
     supply_.clear();
     throw;
   }
-  // A prompt's reads start before their layer does, so they say nothing of the disk's speed.
-  if (is_on_gpu() && last_wait_ended_ > 0 && x_.count < kStreamingRows) {
+  // Reads that start before their layer does say nothing of the disk's speed.
+  if (is_on_gpu() && last_wait_ended_ > 0 && !reads_began_early_) {
     gpu_->observe_disk(needs_, last_wait_ended_);
   }
 }

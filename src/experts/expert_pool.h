@@ -25,6 +25,9 @@ namespace spillway {
 // To bound what must be kept until then, the routes are sorted by expert and taken in waves.
 class ExpertPool {
  public:
+  // A step with this many rows is taken for a prompt.
+  static constexpr size_t kStreamingRows = 16;
+
   // What it takes on each device, besides the caches.
   static uint64_t results_bytes(const ExpertCatalog& catalog, const DeviceTraits& device);
 
@@ -34,6 +37,8 @@ class ExpertPool {
 
   // Reads an expert when the disk has nothing better to do.
   void prefetch(ExpertId expert);
+  // The same for one that this step will use, unless it is in VRAM.
+  void expect(size_t layer, size_t expert);
   // Starts the reads and copies for a layer. `x`, which is dense and on the layer's device, and
   // `routes`, which it reorders, are used until finish().
   void submit(size_t layer, Rows x, std::span<Route> routes);
@@ -54,6 +59,8 @@ class ExpertPool {
   void warm_up();
 
   ExpertStats stats() const;
+  // Lets go of every slot, and counts those that stay leased all the same.
+  size_t count_leaked_slots();
 
  private:
   bool is_on_gpu() const { return layer_ >= first_gpu_layer_; }
@@ -74,6 +81,7 @@ class ExpertPool {
   std::unique_ptr<Buffer> cpu_results_;
   std::unique_ptr<Buffer> gpu_results_;
   ExpertStats stats_;
+  std::vector<bool> read_early_;  // by expert: expect() began a read, and its layer is yet to run
 
   // The layer that was submitted.
   size_t layer_ = 0;
@@ -82,6 +90,7 @@ class ExpertPool {
   std::span<Need> needs_;
   Stopwatch since_submit_;
   double last_wait_ended_ = 0;
+  bool reads_began_early_ = false;
   RouteSorter sorter_;
   std::vector<float> shares_;
   std::vector<Need*> ready_;

@@ -53,6 +53,14 @@ struct Matrix {
   constexpr const uint8_t* row_scales(size_t row) const {
     return scales + row / format.grid.block_rows * format.grid_row_bytes();
   }
+  // Rows [first, first + count) as a matrix of their own. They must start where a row of the grid's
+  // cells does, or else lie within one.
+  constexpr Matrix slice_rows(size_t first, size_t count) const {
+    Matrix slice{format, row_codes(first), format.has_grid() ? row_scales(first) : nullptr,
+                 global_scale};
+    slice.format.rows = count;
+    return slice;
+  }
   constexpr float global_factor() const {
     if (format.global == GlobalScale::kNone) return 1;
     const float scale = formats::load_f32(global_scale);

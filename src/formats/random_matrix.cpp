@@ -29,7 +29,9 @@ std::vector<uint8_t> random_values(Encoding encoding, size_t values, std::mt1993
     const size_t blocks = values / Format::kBlockValues;
     std::vector<Block<Format>> pool(std::min(blocks, kPoolBytes / Format::kBlockBytes));
     for (Block<Format>& block : pool) {
-      while (!is_ordinary<Format>(block)) std::ranges::generate(block, std::ref(random));
+      do {
+        std::ranges::generate(block, std::ref(random));
+      } while (!is_ordinary<Format>(block));
     }
     std::vector<uint8_t> bytes(blocks * Format::kBlockBytes);
     for (size_t i = 0; i < blocks; ++i) {
@@ -47,16 +49,24 @@ std::vector<MatrixFormat> every_format(size_t rows, size_t about_cols) {
     formats.push_back(
         {encoding, rows, round_up(about_cols, info(encoding).block_values), grid, global});
   };
+  constexpr std::array kWithGrid{Encoding::kFp8, Encoding::kNvfp4, Encoding::kFp4, Encoding::kInt4,
+                                 Encoding::kInt8};
   for (size_t i = 0; i < kEncodingCount; ++i) {
     const auto encoding = static_cast<Encoding>(i);
-    if (encoding != Encoding::kFp8 && encoding != Encoding::kNvfp4) add(encoding);
+    if (std::ranges::count(kWithGrid, encoding) == 0) add(encoding);
   }
+  add(Encoding::kFp8, {Encoding::kUe8m0, 128, 128});
   add(Encoding::kFp8, {Encoding::kBf16, 128, 128});
   add(Encoding::kFp8, {Encoding::kF32, 128, 128});
   add(Encoding::kFp8, {Encoding::kF16, 1, about_cols});
   add(Encoding::kFp8, {Encoding::kF32, rows, about_cols});
   add(Encoding::kNvfp4, {Encoding::kFp8, 1, 16}, GlobalScale::kMultiplies);
   add(Encoding::kNvfp4, {Encoding::kFp8, 1, 16}, GlobalScale::kDivides);
+  add(Encoding::kFp4, {Encoding::kUe8m0, 1, 32});
+  add(Encoding::kInt4, {Encoding::kF32, 1, 64});
+  add(Encoding::kInt4, {Encoding::kF32, 1, 128});
+  add(Encoding::kInt4, {Encoding::kF32, 1, round_up(about_cols, 2)});
+  add(Encoding::kInt8, {Encoding::kF32, 1, about_cols});
   return formats;
 }
 

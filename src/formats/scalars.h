@@ -4,14 +4,16 @@
 #include <cstdint>
 
 // The number types that encodings are made of. Everything under formats/ is constexpr and reads
-// bytes at any alignment, so that device code can call it too.
+// bytes at any alignment, so that device code can call it too, given its own copy of any codebook.
 namespace spillway::formats {
 
 constexpr uint16_t load_u16(const uint8_t* bytes) { return bytes[0] | bytes[1] << 8; }
 
-constexpr float load_f32(const uint8_t* bytes) {
-  return std::bit_cast<float>(load_u16(bytes) | uint32_t{load_u16(bytes + 2)} << 16);
+constexpr uint32_t load_u32(const uint8_t* bytes) {
+  return load_u16(bytes) | uint32_t{load_u16(bytes + 2)} << 16;
 }
+
+constexpr float load_f32(const uint8_t* bytes) { return std::bit_cast<float>(load_u32(bytes)); }
 
 constexpr float load_bf16(const uint8_t* bytes) {
   return std::bit_cast<float>(uint32_t{load_u16(bytes)} << 16);

@@ -80,6 +80,15 @@ std::string Config::text(const Name& key, std::optional<std::string> fallback) c
   return get(key, std::move(fallback), "a string");
 }
 
+float Config::of_layer(const Name& key, size_t layer) const {
+  const Json* value = find(key);
+  if (!value || !value->is_array()) return get<float>(key, {}, "a number");
+  const auto list = get<std::vector<float>>(key, {}, "a list of numbers");
+  check(layer < list.size(),
+        fmt::format("{} has no value for layer {}", key.in(checkpoint_.container()), layer));
+  return list[layer];
+}
+
 std::vector<std::string> Config::texts(const Name& key) const {
   return get(key, std::optional(std::vector<std::string>()), "a list of strings");
 }

@@ -46,6 +46,8 @@ class Config {
   float number(const Name& key, std::optional<float> fallback = {}) const;
   bool flag(const Name& key, bool fallback) const;
   std::string text(const Name& key, std::optional<std::string> fallback = {}) const;
+  // A layer's number or flag, from a list or from one value for all.
+  float of_layer(const Name& key, size_t layer) const;
   // Empty if absent.
   std::vector<std::string> texts(const Name& key) const;
   std::vector<size_t> indexes(const Name& key) const;

@@ -8,7 +8,8 @@ namespace {
 void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace,
                      const Network::Head& head) {
   Device& device = pass.device;
-  head.norm.apply(device, pass.residual, pass.input);
+  if (head.streams) head.streams->merge(pass);
+  head.norm.apply(device, head.streams ? pass.input : pass.residual, pass.input);
 
   // The wanted rows of all items are gathered, so that they share the passes over the head.
   size_t wanted = 0;
@@ -41,10 +42,11 @@ void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace,
 
 }  // namespace
 
-Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers)
+Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
+             WeightOptions options)
     : config_(checkpoint) {
   const auto add_stage = [&](LayerRange layers, Device& device) {
-    stages_.emplace_back(checkpoint, config_, stages_.size(), layers, device, experts_);
+    stages_.emplace_back(checkpoint, config_, stages_.size(), layers, device, experts_, options);
   };
   if (cpu_layers > 0) add_stage({0, cpu_layers}, cpu);
   add_stage({cpu_layers}, main);
@@ -54,12 +56,12 @@ size_t Model::routes_per_token() const {
   return std::max(stages_.front().shape.routes, stages_.back().shape.routes);
 }
 
-void Model::load(ReadMethod method, const Progress& progress) {
+void Model::load(ReadMethod method, size_t threads, const Progress& progress) {
   uint64_t total = 0;
   for (const Stage& stage : stages_) total += stage.weights.bytes();
   uint64_t before = 0;
   for (Stage& stage : stages_) {
-    stage.weights.load(stage.device, method, [&](uint64_t done, uint64_t /*of_stage*/) {
+    stage.weights.load(stage.device, method, threads, [&](uint64_t done, uint64_t /*of_stage*/) {
       if (progress) progress(before + done, total);
     });
     before += stage.weights.bytes();
@@ -71,21 +73,22 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
   double blocks = 0;
   for (const Stage& stage : stages_) blocks += static_cast<double>(stage.network.blocks.size());
   double done = 0;
-  std::span<const float> residual;  // as the CPU's stage leaves it
+  std::span<const float> lasting;  // as the CPU's stage leaves it
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Network& network = stages_[i].network;
     const Pass pass = workspaces[i].begin(step, experts);
+    for (const auto& block : network.blocks) block->anticipate(pass);
     if (i == 0) {
       network.embedding.look_up(pass, workspaces[i]);
     } else {
-      pass.device.upload(std::as_bytes(residual), pass.residual.data);
+      pass.device.upload(std::as_bytes(lasting), pass.lasting().data());
     }
     for (const auto& block : network.blocks) {
       if (step.keep_going && !step.keep_going(done++ / blocks)) return false;
       block->forward(pass);
       between_blocks();
     }
-    residual = {pass.residual.data, pass.residual.count * pass.residual.width};
+    lasting = pass.lasting();
     if (network.head) produce_outputs(step, pass, workspaces[i], *network.head);
   }
 

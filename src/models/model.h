@@ -17,7 +17,8 @@ namespace spillway {
 class Model {
  public:
   // The first `cpu_layers` are a stage on `cpu`. The others and the head are one on `main`.
-  Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers);
+  Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
+        WeightOptions options = {});
 
   const std::string& family() const { return config_.family(); }
   size_t layers() const { return main_stage().network.layers; }
@@ -29,7 +30,7 @@ class Model {
   const Stage& main_stage() const { return stages_.back(); }
 
   // Reads the resident weights: all but the routed experts and the embedding table.
-  void load(ReadMethod method, const Progress& progress);
+  void load(ReadMethod method, size_t threads, const Progress& progress);
 
   // There is a workspace for each stage, and each sequence must have reserved room for its tokens.
   // `between_blocks` is called where the pool is at rest. Returns false if cancelled.

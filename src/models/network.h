@@ -3,9 +3,11 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "models/layers/embedding.h"
+#include "models/layers/hyper_connection.h"
 #include "models/layers/linear.h"
 #include "models/layers/rms_norm.h"
 
@@ -16,6 +18,7 @@ struct Network {
   struct Head {
     RmsNorm norm;
     Linear linear;
+    std::optional<HyperConnection> streams;  // merges them, if the residual has several
   };
 
   Embedding embedding;
@@ -23,6 +26,7 @@ struct Network {
   std::optional<Head> head;
   size_t layers;  // of the whole model
   size_t context;
+  std::string caveat;  // what a user should know of this checkpoint
 };
 
 // Builds the family that the config names.

@@ -46,11 +46,15 @@ struct Pass {
   const Step::OnRoutes& on_routes;
   std::span<const Token> tokens;
   std::span<const Tile> tiles;
-  // One row for each token. Only the residual lasts from one block to the next.
+  // One row for each token. Only the first two last from one block to the next.
   Rows residual;
+  Rows carried;  // for a family's own use
   Rows input;
   Rows output;
   std::span<Route> routes;
+
+  // What one stage hands to the next.
+  std::span<float> lasting() const { return {residual.data, input.data}; }
 };
 
 }  // namespace spillway

@@ -10,10 +10,10 @@ namespace spillway {
 struct Stage {
   // Its routed layers are added to `experts`.
   Stage(const Checkpoint& checkpoint, const Config& config, size_t index, LayerRange layers,
-        Device& on, ExpertCatalog& experts)
+        Device& on, ExpertCatalog& experts, WeightOptions options)
       : device(on),
         first_routed_layer(experts.layers()),
-        weights(checkpoint),
+        weights(checkpoint, options),
         state(index),
         network(build({config, layers, device, weights, state, experts, shape})) {}
 

@@ -1,70 +1,26 @@
 #include "models/weights.h"
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "base/error.h"
-#include "base/mapping.h"
+#include "models/loading/conveyor.h"
 
 namespace spillway {
 namespace {
-
-// Copies byte ranges from disk to a device, with several reads under way.
-class Conveyor {
- public:
-  Conveyor(Device& device, ReadMethod method) : device_(device), reader_(method) {}
-
-  void copy(ByteRange range, uint8_t* to) {
-    // A piece that starts inside a block needs one block more than its size.
-    constexpr size_t kPieceBytes = kLaneBytes - kReadAlignment;
-    for (uint64_t at = 0; at < range.size; at += kPieceBytes) {
-      const size_t index = next_++ % kLanes;
-      Lane& lane = lanes_[index];
-      deliver(lane);
-      lane.range = range.slice(at, std::min(kPieceBytes, range.size - at));
-      lane.to = to + at;
-      lane.read.layout = ReadLayout({&lane.range, 1});
-      lane.read.destination = staging_.data() + index * kLaneBytes;
-      reader_.queue().submit(lane.read, ReadQueue::Priority::kNeeded);
-    }
-  }
-
-  void finish() {
-    for (Lane& lane : lanes_) deliver(lane);
-  }
-
- private:
-  static constexpr size_t kLanes = 16;
-  static constexpr size_t kLaneBytes = Weights::kStagingBytes / kLanes;
-
-  struct Lane {
-    Read read;
-    ByteRange range;
-    uint8_t* to = nullptr;
-  };
-
-  void deliver(Lane& lane) {
-    if (!lane.to) return;
-    reader_.queue().wait(lane.read);
-    if (lane.read.status() == Read::Status::kFailed) lane.read.throw_failure();
-    const uint8_t* from = lane.read.destination + lane.read.layout.offset_of(lane.range);
-    device_.upload(std::as_bytes(std::span(from, lane.range.size)),
-                   std::exchange(lane.to, nullptr));
-  }
-
-  Device& device_;
-  Mapping staging_{Weights::kStagingBytes};
-  std::array<Lane, kLanes> lanes_;
-  size_t next_ = 0;
-  Reader reader_;
-};
 
 [[noreturn]] void fail_shape(const StoredMatrix& stored, const std::string& name,
                              const std::string& expected) {
   throw Error("{}: tensor {} is {} x {}, but the model's settings call for {}; download it again",
               stored.codes.file->path().string(), name, stored.format.rows, stored.format.cols,
               expected);
+}
+
+uint64_t room_for(uint64_t bytes) { return bytes == 0 ? 0 : round_up(bytes + kMatrixSlack, 256); }
+
+uint64_t room_for(const MatrixFormat& format) {
+  const MatrixParts sizes = MatrixParts::sizes_of(format);
+  return room_for(sizes.codes) + room_for(sizes.scales) + room_for(sizes.global_scale);
 }
 
 }  // namespace
@@ -89,33 +45,68 @@ bool Weights::contains(const Name& name) const {
   return checkpoint_.contains(name.in(checkpoint_.container()));
 }
 
-size_t Weights::rows(const Name& name) const {
-  return checkpoint_.matrix(name.in(checkpoint_.container())).format.rows;
+size_t Weights::rows(const Name& name, size_t cols) const {
+  return checkpoint_.matrix(name.in(checkpoint_.container()), 0, cols).format.rows;
 }
 
 StoredMatrix Weights::locate(const Name& name, size_t rows, size_t cols) const {
   const std::string& tensor = name.in(checkpoint_.container());
-  const StoredMatrix stored = checkpoint_.matrix(tensor);
+  const StoredMatrix stored = checkpoint_.matrix(tensor, rows, cols);
   if (stored.format.rows != rows || stored.format.cols != cols) {
     fail_shape(stored, tensor, fmt::format("{} x {}", rows, cols));
   }
   return stored;
 }
 
-size_t Weights::reserve(size_t bytes) {
-  return std::exchange(bytes_, round_up(bytes_ + bytes + kMatrixSlack, 256));
+StoredIntegers Weights::locate_integers(const Name& name, size_t rows, size_t cols) const {
+  const std::string& tensor = name.in(checkpoint_.container());
+  const StoredIntegers stored = checkpoint_.integers(tensor);
+  if (stored.rows != rows || stored.cols != cols) {
+    fail_shape({{.rows = stored.rows, .cols = stored.cols}, stored.bytes}, tensor,
+               fmt::format("{} x {}", rows, cols));
+  }
+  return stored;
 }
 
-const Matrix& Weights::matrix(const Name& name, size_t rows, size_t cols) {
-  const StoredMatrix stored = locate(name, rows, cols);
-  Matrix& matrix = matrices_.emplace_back(stored.format);
-  const auto add = [&](const ByteRange& range, const uint8_t*& pointer) {
-    if (range.size > 0) parts_.push_back({range, reserve(range.size), &pointer});
-  };
-  add(stored.codes, matrix.codes);
-  add(stored.scales, matrix.scales);
-  add(stored.global_scale, matrix.global_scale);
-  return matrix;
+size_t Weights::reserve(size_t bytes) { return std::exchange(bytes_, bytes_ + room_for(bytes)); }
+
+const Matrix& Weights::matrix(const Name& name, size_t rows, size_t cols, Precision precision) {
+  return add_matrix({name.in(checkpoint_.container()), {locate(name, rows, cols)}, precision});
+}
+
+const Matrix& Weights::matrix(const Name& name, const Excerpt& excerpt) {
+  require(excerpt.source_rows % excerpt.groups == 0 &&
+              excerpt.first_row + excerpt.rows <= excerpt.source_rows / excerpt.groups,
+          "an excerpt lies outside its source");
+  if (contains(name) || excerpt.source.in(checkpoint_.container()).empty()) {
+    const size_t rows = excerpt.transposed ? excerpt.source_cols : excerpt.rows;
+    const size_t cols = excerpt.transposed ? excerpt.rows : excerpt.source_cols;
+    return matrix(name, excerpt.groups * rows, cols);
+  }
+  const MatrixSource source{locate(excerpt.source, excerpt.source_rows, excerpt.source_cols),
+                            excerpt.groups, excerpt.first_row, excerpt.rows, excerpt.transposed};
+  if (!source.format_as_copied() && !Converter::can_convert(source)) {
+    throw Error("{}: tensor {} has heads of {} x {}, which are too large to rearrange; use a GGUF",
+                source.stored.codes.file->path().string(),
+                excerpt.source.in(checkpoint_.container()), excerpt.rows, excerpt.source_cols);
+  }
+  return add_matrix({name.in(checkpoint_.container()), source, Precision::kAny});
+}
+
+MatrixFormat Weights::format_of(const Declared& declared, Quantization dense) const {
+  const bool may_change =
+      declared.precision == Precision::kAny && Converter::can_convert(declared.source);
+  return declared.source.format_for(may_change ? dense : Quantization::kNone,
+                                    options_.reference ? Encoding::kF32 : Encoding::kF16);
+}
+
+const Matrix& Weights::add_matrix(Declared declared) {
+  const MatrixFormat format = format_of(declared, options_.dense);
+  const MatrixParts sizes = MatrixParts::sizes_of(format);
+  const MatrixParts offsets{reserve(sizes.codes), reserve(sizes.scales),
+                            reserve(sizes.global_scale)};
+  matrices_.push_back({{format}, std::move(declared), offsets});
+  return matrices_.back().matrix;
 }
 
 const Vector& Weights::vector(const Name& name, size_t size, Adjust adjust) {
@@ -134,15 +125,40 @@ const Vector& Weights::constant(size_t size, Adjust fill) {
   return vectors_.back().vector;
 }
 
+uint64_t Weights::bytes_with(Quantization dense) const {
+  uint64_t bytes = bytes_;
+  for (const PendingMatrix& pending : matrices_) {
+    bytes += room_for(format_of(pending.declared, dense));
+    bytes -= room_for(pending.matrix.format);
+  }
+  return bytes;
+}
+
+std::vector<Weights::Declared> Weights::declared() const {
+  std::vector<Declared> all;
+  all.reserve(matrices_.size());
+  for (const PendingMatrix& pending : matrices_) all.push_back(pending.declared);
+  return all;
+}
+
 uint64_t Weights::values() const {
   uint64_t values = 0;
-  for (const Matrix& matrix : matrices_) values += matrix.format.rows * matrix.format.cols;
+  for (const PendingMatrix& pending : matrices_) {
+    values += pending.matrix.format.rows * pending.matrix.format.cols;
+  }
   return values;
 }
 
-void Weights::load(Device& device, ReadMethod method, const Progress& progress) {
+uint64_t Weights::staging_bytes() const {
+  const bool converts = std::ranges::any_of(matrices_, [](const PendingMatrix& pending) {
+    return pending.matrix.format != pending.declared.source.format_as_copied();
+  });
+  return Conveyor::kBytes + (converts ? Converter::kBytes : 0);
+}
+
+void Weights::load(Device& device, ReadMethod method, size_t threads, const Progress& progress) {
   memory_ = device.allocate(bytes_);
-  load_parts(device, method, progress);
+  load_matrices(device, method, threads, progress);
 
   std::vector<uint8_t> buffer;
   for (PendingVector& pending : vectors_) {
@@ -155,12 +171,20 @@ void Weights::load(Device& device, ReadMethod method, const Progress& progress) 
   if (progress) progress(bytes_, bytes_);
 }
 
-void Weights::load_parts(Device& device, ReadMethod method, const Progress& progress) {
-  Conveyor conveyor(device, method);
-  for (const auto& [range, offset, pointer] : parts_) {
-    if (progress) progress(offset, bytes_);
-    *pointer = memory_->data() + offset;
-    conveyor.copy(range, memory_->data() + offset);
+void Weights::load_matrices(Device& device, ReadMethod method, size_t threads,
+                            const Progress& progress) {
+  uint8_t* const memory = memory_->data();
+  Conveyor conveyor(method, threads, [&](uint64_t offset, std::span<const std::byte> bytes) {
+    device.upload(bytes, memory + offset);
+  });
+  for (auto& [matrix, declared, offsets] : matrices_) {
+    if (progress) progress(offsets.codes, bytes_);
+    matrix.codes = memory + offsets.codes;
+    if (matrix.format.has_grid()) matrix.scales = memory + offsets.scales;
+    if (matrix.format.global != GlobalScale::kNone) {
+      matrix.global_scale = memory + offsets.global_scale;
+    }
+    conveyor.carry(declared.source, matrix.format, offsets);
   }
   conveyor.finish();
 }

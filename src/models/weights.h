@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/progress.h"
@@ -13,12 +14,19 @@
 #include "device/device.h"
 #include "experts/io/reader.h"
 #include "models/config.h"
+#include "models/loading/matrix_source.h"
 
 namespace spillway {
 
 // A small tensor, as F32 in the device's memory.
 struct Vector {
   float* data = nullptr;
+};
+
+// How matrices are held where that is not as they are stored.
+struct WeightOptions {
+  bool reference = false;  // an excerpt that cannot keep its encoding is F32 rather than F16
+  Quantization dense = Quantization::kNone;
 };
 
 // The weights that stay in a device's memory. Layers declare them first, which checks their shapes
@@ -28,31 +36,61 @@ class Weights {
   // Changes a vector's values while loading.
   using Adjust = std::function<void(std::span<float>)>;
 
-  static constexpr uint64_t kStagingBytes = uint64_t{8} << 20;
+  // kOwn: routers and the like, which --dense and pack leave alone.
+  enum class Precision : uint8_t { kAny, kOwn };
 
-  explicit Weights(const Checkpoint& checkpoint) : checkpoint_(checkpoint) {}
+  // Where a matrix lies inside another: `source` is `groups` equal runs of rows, and from each run
+  // come `rows` rows starting at `first_row`, transposed or not; the results are stacked.
+  struct Excerpt {
+    Name source;
+    size_t source_rows;
+    size_t source_cols;
+    size_t groups;
+    size_t first_row;
+    size_t rows;
+    bool transposed;
+  };
+
+  // A matrix that a layer has asked for.
+  struct Declared {
+    std::string name;
+    MatrixSource source;
+    Precision precision;
+  };
+
+  explicit Weights(const Checkpoint& checkpoint, WeightOptions options = {})
+      : checkpoint_(checkpoint), options_(options) {}
 
   bool contains(const Name& name) const;
-  size_t rows(const Name& name) const;
+  size_t rows(const Name& name, size_t cols) const;
   // A matrix that stays on disk.
   StoredMatrix locate(const Name& name, size_t rows, size_t cols) const;
+  StoredIntegers locate_integers(const Name& name, size_t rows, size_t cols) const;
 
-  const Matrix& matrix(const Name& name, size_t rows, size_t cols);
+  const Matrix& matrix(const Name& name, size_t rows, size_t cols,
+                       Precision precision = Precision::kAny);
+  // `name` if the checkpoint has it, and otherwise the excerpt.
+  const Matrix& matrix(const Name& name, const Excerpt& excerpt);
   // A tensor of any shape with `size` values.
   const Vector& vector(const Name& name, size_t size, Adjust adjust = {});
   // Values that `fill` computes.
   const Vector& constant(size_t size, Adjust fill);
 
   uint64_t bytes() const { return bytes_; }
+  // What that would be under another --dense.
+  uint64_t bytes_with(Quantization dense) const;
+  std::vector<Declared> declared() const;
   // In the matrices.
   uint64_t values() const;
-  void load(Device& device, ReadMethod method, const Progress& progress);
+  // The host memory that load() works in.
+  uint64_t staging_bytes() const;
+  void load(Device& device, ReadMethod method, size_t threads, const Progress& progress);
 
  private:
-  struct Part {
-    ByteRange range;
-    size_t offset;
-    const uint8_t** pointer;
+  struct PendingMatrix {
+    Matrix matrix;
+    Declared declared;
+    MatrixParts offsets;
   };
 
   struct PendingVector {
@@ -64,11 +102,13 @@ class Weights {
   };
 
   size_t reserve(size_t bytes);
-  void load_parts(Device& device, ReadMethod method, const Progress& progress);
+  MatrixFormat format_of(const Declared& declared, Quantization dense) const;
+  const Matrix& add_matrix(Declared declared);
+  void load_matrices(Device& device, ReadMethod method, size_t threads, const Progress& progress);
 
   const Checkpoint& checkpoint_;
-  std::deque<Matrix> matrices_;
-  std::vector<Part> parts_;
+  WeightOptions options_;
+  std::deque<PendingMatrix> matrices_;
   std::deque<PendingVector> vectors_;
   uint64_t bytes_ = 0;
   std::unique_ptr<Buffer> memory_;

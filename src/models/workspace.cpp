@@ -1,6 +1,7 @@
 #include "models/workspace.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -8,7 +9,7 @@ namespace spillway {
 namespace {
 
 size_t activation_bytes(const StepShape& shape, size_t rows) {
-  return 3 * rows * shape.hidden * sizeof(float);
+  return rows * ((shape.streams + 2) * shape.hidden + shape.carried) * sizeof(float);
 }
 
 size_t scratch_bytes(const StepShape& shape, size_t rows, size_t tile_rows) {
@@ -55,16 +56,20 @@ Pass Workspace::begin(const Step& step, ExpertPool& experts) {
   for (const StepItem& item : step.items) add_segments(item);
 
   const size_t rows = tokens_.size();
-  const Rows all = Rows::dense(activations_->floats(), 3 * rows, shape_.hidden);
+  float* next = activations_->floats();
+  const auto take = [&](size_t width) {
+    return Rows::dense(std::exchange(next, next + rows * width), rows, width);
+  };
   return {
       .device = device_,
       .experts = experts,
       .on_routes = step.on_routes,
       .tokens = tokens_,
       .tiles = tiles_,
-      .residual = all.slice(0, rows),
-      .input = all.slice(rows, rows),
-      .output = all.slice(2 * rows, rows),
+      .residual = take(shape_.streams * shape_.hidden),
+      .carried = take(shape_.carried),
+      .input = take(shape_.hidden),
+      .output = take(shape_.hidden),
       .routes = routes_,
   };
 }

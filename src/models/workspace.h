@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -16,6 +17,11 @@ struct StepShape {
   size_t vocabulary = 0;
   size_t scratch = 0;  // the widest layer's temporaries
   size_t routes = 0;   // per token
+  size_t streams = 1;  // in the residual, each as wide as `hidden`
+  size_t carried = 0;
+
+  // Rounded up so that what follows stays aligned.
+  void carry(size_t width) { carried = std::max(carried, round_up(width, 16)); }
 };
 
 // All the memory of one stage of a step of up to `rows` tokens.

@@ -43,6 +43,30 @@ void Sequence::reserve(size_t tokens) {
   for (Part& part : parts_) part.reserve(length_, tokens);
 }
 
+std::vector<Sequence::Piece> Sequence::fixed_pieces() const {
+  std::vector<Piece> pieces;
+  pieces.reserve(parts_.size());
+  for (const Part& part : parts_) {
+    pieces.push_back({&part.pool->device(), part.fixed.get(), part.fixed_bytes()});
+  }
+  return pieces;
+}
+
+std::vector<Sequence::Piece> Sequence::page_pieces(size_t page) const {
+  std::vector<Piece> pieces;
+  pieces.reserve(parts_.size());
+  for (const Part& part : parts_) pieces.push_back(part.piece(part.pages[page]));
+  return pieces;
+}
+
+std::vector<Sequence::Piece> Sequence::all_pieces() const {
+  std::vector<Piece> pieces = fixed_pieces();
+  for (const Part& part : parts_) {
+    for (const StatePool::Memory& page : part.pages) pieces.push_back(part.piece(page));
+  }
+  return pieces;
+}
+
 void Sequence::Part::reserve(size_t length, size_t tokens) {
   const size_t open_page = length / kPageTokens;
   if (open_page < pages.size() && pages[open_page].use_count() > 1) {

@@ -13,6 +13,13 @@ namespace spillway {
 // which are copied only when written to, and has its own fixed state.
 class Sequence {
  public:
+  // A range of one device's memory.
+  struct Piece {
+    Device* device;
+    uint8_t* data;
+    size_t bytes;
+  };
+
   // With a pool for each stage of the model.
   explicit Sequence(std::span<StatePool> pools);
   Sequence(Sequence&&) = default;
@@ -39,6 +46,11 @@ class Sequence {
   // Completes a snapshot of `source` at `length`, whose fixed state is here already.
   void share_pages(const Sequence& source, size_t length);
 
+  // Its memory, a piece for each stage, for what copies state without understanding it.
+  std::vector<Piece> fixed_pieces() const;
+  std::vector<Piece> page_pieces(size_t page) const;
+  std::vector<Piece> all_pieces() const;
+
  private:
   struct Part {
     StatePool* pool;
@@ -47,6 +59,9 @@ class Sequence {
     std::vector<uint8_t*> page_table;
 
     size_t fixed_bytes() const { return pool->layout().fixed_bytes(); }
+    Piece piece(const StatePool::Memory& page) const {
+      return {&pool->device(), page.get(), pool->layout().page_bytes()};
+    }
     void reserve(size_t length, size_t tokens);
   };
 

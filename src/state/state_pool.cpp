@@ -1,6 +1,7 @@
 #include "state/state_pool.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spillway {
 namespace {
@@ -30,16 +31,24 @@ size_t StatePool::pages_per_block(const StateLayout& layout, size_t allocation_u
   return pieces_to_fill(page, allocation_unit, 1, std::max<size_t>(allocation_unit / page, 16));
 }
 
-StatePool::StatePool(Device& device, const StateLayout& layout, StateBudget& budget)
-    : device_(device), layout_(layout), budget_(budget) {}
+StatePool::StatePool(Device& device, StateLayout layout, StateBudget& budget)
+    : device_(device), layout_(std::move(layout)), budget_(budget) {}
 
-StatePool::Memory StatePool::allocate_fixed() { return allocate(layout_.fixed_bytes()); }
+StatePool::Memory StatePool::allocate_fixed() {
+  const Memory memory = allocate(layout_.fixed_bytes());
+  bytes_in_use_ += layout_.fixed_bytes();
+  return {memory.get(), [this, memory](uint8_t*) { bytes_in_use_ -= layout_.fixed_bytes(); }};
+}
 
 StatePool::Memory StatePool::allocate_page() {
   const std::shared_ptr<Block> block = block_with_room();
   uint8_t* page = block->free_pages.back();
   block->free_pages.pop_back();
-  return {page, [block](uint8_t* freed) { block->free_pages.push_back(freed); }};
+  bytes_in_use_ += layout_.page_bytes();
+  return {page, [this, block](uint8_t* freed) {
+            block->free_pages.push_back(freed);
+            bytes_in_use_ -= layout_.page_bytes();
+          }};
 }
 
 std::shared_ptr<StatePool::Block> StatePool::block_with_room() {

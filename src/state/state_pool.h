@@ -13,7 +13,7 @@ namespace spillway {
 class StateBudget {
  public:
   virtual ~StateBudget() = default;
-  // Frees this much elsewhere, or throws.
+  // Frees this much elsewhere, or throws OutOfMemory.
   virtual void take(uint64_t bytes) = 0;
   virtual void give_back(uint64_t bytes) = 0;
   // The device had less than it should have had. Returns false if no more can be freed.
@@ -28,7 +28,7 @@ class StatePool {
   // Pages are allocated this many at a time, where a device would waste much on each alone.
   static size_t pages_per_block(const StateLayout& layout, size_t allocation_unit);
 
-  StatePool(Device& device, const StateLayout& layout, StateBudget& budget);
+  StatePool(Device& device, StateLayout layout, StateBudget& budget);
 
   Device& device() const { return device_; }
   const StateLayout& layout() const { return layout_; }
@@ -37,6 +37,8 @@ class StatePool {
   Memory allocate_fixed();
   // Holds anything.
   Memory allocate_page();
+  // Of all that is handed out and not yet freed.
+  uint64_t bytes_in_use() const { return bytes_in_use_; }
 
  private:
   struct Block {
@@ -50,6 +52,7 @@ class StatePool {
   Device& device_;
   StateLayout layout_;
   StateBudget& budget_;
+  uint64_t bytes_in_use_ = 0;
   std::vector<std::weak_ptr<Block>> blocks_;  // each lasts as long as any of its pages
 };
 

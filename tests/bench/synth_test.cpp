@@ -1,7 +1,10 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <sys/stat.h>
 
 #include <cmath>
 #include <filesystem>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -25,9 +28,9 @@ constexpr float kDeviation = 0.0076F;  // the least that any model has
 
 // The odd tensor makes a GGUF pad.
 Recipe one_matrix(Container container, Storage storage = {}) {
-  Recipe recipe{container, {{"general.architecture", "none"}}, {{"odd", {3}, kF32, {1, 0}}}};
-  add_matrix(recipe.tensors, "m", {kRows, kCols}, storage, kDeviation);
-  return recipe;
+  std::vector<RandomTensor> tensors{{"odd", {3}, kF32, {1, 0}}};
+  add_matrix(tensors, "m", {kRows, kCols}, storage, kDeviation);
+  return {container, {{"general.architecture", "none"}}, {{tensors}}};
 }
 
 std::vector<uint8_t> load(const ByteRange& range) {
@@ -36,11 +39,12 @@ std::vector<uint8_t> load(const ByteRange& range) {
   return bytes;
 }
 
-std::vector<std::vector<float>> written_rows(const Recipe& recipe, uint64_t seed) {
+std::vector<std::vector<float>> written_rows(const Recipe& recipe, uint64_t seed,
+                                             Holes holes = Holes::kNone) {
   const TempDir dir;
-  write_checkpoint(recipe, dir.path() / "out", seed);
+  write_checkpoint(recipe, dir.path() / "out", seed, holes);
   const Checkpoint checkpoint(dir.path() / "out");
-  const StoredMatrix stored = checkpoint.matrix("m.weight");
+  const StoredMatrix stored = checkpoint.matrix("m.weight", kRows, kCols);
   const auto codes = load(stored.codes);
   const auto scales = load(stored.scales);
   const auto global = load(stored.global_scale);
@@ -67,12 +71,58 @@ void expect_ordinary(Container container, Storage storage) {
   EXPECT_EQ(std::set(rows.begin(), rows.end()).size(), kRows);
 }
 
-TEST(Synth, EveryStorageGivesCentredDistinctRowsOfTheRightSize) {
-  for (const Storage storage : {Storage{kBf16}, {kFp8}, {kFp8, kBf16}, {kNvfp4}}) {
-    expect_ordinary(kSafetensors, storage);
+void for_every_storage(void (*expect)(Container, Storage)) {
+  const std::vector<Storage> in_safetensors{{kBf16},         {kFp8},   {kFp8, kBf16}, {kFp8, kF32},
+                                            {kFp8, kUe8m0},  {kNvfp4}, {kFp4},        {kInt4},
+                                            {kInt4, {}, 64}, {kInt8}};
+  for (const Storage storage : in_safetensors) expect(kSafetensors, storage);
+  for (const Encoding encoding :
+       {kF32, kF16, kQ8_0, kQ2K, kQ3K, kQ4K, kQ5K, kQ6K, kMxfp4, kIq2Xxs, kIq2S, kIq3Xxs, kIq4Xs}) {
+    expect(kGguf, {encoding});
   }
-  for (const Encoding encoding : {kF32, kQ8_0, kQ4K, kQ5K, kQ6K}) {
-    expect_ordinary(kGguf, {encoding});
+}
+
+TEST(Synth, EveryStorageGivesCentredDistinctRowsOfTheRightSize) {
+  for_every_storage(expect_ordinary);
+}
+
+TEST(Synth, EveryStorageReadsHolesAsZeros) {
+  for_every_storage([](Container container, Storage storage) {
+    const auto rows = written_rows(one_matrix(container, storage), 0, Holes::kMatrices);
+    EXPECT_EQ(std::ranges::count(rows, std::vector<float>(kCols)), kRows)
+        << info(storage.encoding).name;
+  });
+}
+
+// A hole may be less than a page, may be many small ones, and may end the file.
+TEST(Synth, HolesTakeNoRoomAndLeaveTheirNeighboursInPlace) {
+  std::vector<RandomTensor> tensors;
+  const auto add = [&](size_t size, std::optional<Holes> hole_from) {
+    tensors.push_back({fmt::format("{:05}", tensors.size()), {size}, kF32, {1, 0}, hole_from});
+  };
+  for (const size_t hole : {1, 1000, 1024, 1025, 5 << 20}) {
+    add(hole, Holes::kExperts);
+    add(7, Holes::kMatrices);
+  }
+  for (size_t i = 0; i < 500; ++i) add(1000, Holes::kExperts);
+
+  for (const Container container : {kSafetensors, kGguf}) {
+    const TempDir dir;
+    const Written written =
+        write_checkpoint({container, {{"general.architecture", "none"}}, {{tensors}}},
+                         dir.path() / "out", 0, Holes::kExperts);
+    const Checkpoint checkpoint(dir.path() / "out");
+    for (const RandomTensor& tensor : tensors) {
+      const auto bytes = load(checkpoint.matrix(tensor.name).codes);
+      const float expected = tensor.hole_from == Holes::kExperts ? 0 : 1;
+      EXPECT_EQ(formats::load_f32(bytes.data()), expected) << tensor.name;
+      EXPECT_EQ(formats::load_f32(&bytes[bytes.size() - 4]), expected) << tensor.name;
+    }
+    struct stat status{};
+    ASSERT_EQ(stat(checkpoint.files().front()->path().c_str(), &status), 0);
+    EXPECT_LT(status.st_blocks * 512, 128 * kKiB);
+    EXPECT_LT(written.disk_bytes, 128 * kKiB);
+    EXPECT_GT(written.bytes, 20 * kMiB);
   }
 }
 
@@ -87,14 +137,14 @@ TEST(Synth, TheNameAppearsOnlyAtTheEnd) {
   const TempDir dir;
   const fs::path out = dir.path() / "out/";
   uint64_t reported = 0;
-  const uint64_t size =
-      write_checkpoint(one_matrix(kSafetensors), out, 0, [&](uint64_t done, uint64_t /*total*/) {
-        EXPECT_FALSE(fs::exists(out));
-        reported = done;
-      });
+  const Written written = write_checkpoint(one_matrix(kSafetensors), out, 0, Holes::kNone,
+                                           [&](uint64_t done, uint64_t /*total*/) {
+                                             EXPECT_FALSE(fs::exists(out));
+                                             reported = done;
+                                           });
   uint64_t on_disk = 0;
   for (const auto& file : fs::directory_iterator(out)) on_disk += file.file_size();
-  EXPECT_EQ(size, on_disk);
+  EXPECT_EQ(written.bytes, on_disk);
   EXPECT_EQ(reported, on_disk);
   EXPECT_EQ(std::ranges::distance(fs::directory_iterator(dir.path())), 1);
 }
@@ -109,7 +159,8 @@ TEST(Synth, OverwritesNothing) {
   const auto take_the_name = [&](uint64_t done, uint64_t total) {
     if (done == total) dir.write("late", "mine");
   };
-  EXPECT_ERROR(write_checkpoint(recipe, dir.path() / "late", 0, take_the_name), "already exists");
+  EXPECT_ERROR(write_checkpoint(recipe, dir.path() / "late", 0, Holes::kNone, take_the_name),
+               "already exists");
   EXPECT_EQ(read_file(dir.path() / "late"), "mine");
   EXPECT_EQ(std::ranges::distance(fs::directory_iterator(dir.path())), 3);
 }
@@ -118,10 +169,11 @@ TEST(Synth, ChecksTheFolderAndItsSpaceFirst) {
   const TempDir dir;
   Recipe recipe = one_matrix(kGguf);
   const auto never = [](uint64_t, uint64_t) { throw Error("it began to write"); };
-  EXPECT_ERROR(write_checkpoint(recipe, dir.path() / "absent/out", 0, never), "No such file");
-  recipe.tensors.push_back({"exabyte", {kGiB, kGiB}, kFp8});
+  EXPECT_ERROR(write_checkpoint(recipe, dir.path() / "absent/out", 0, Holes::kNone, never),
+               "No such file");
+  recipe.shards[0].tensors.push_back({"exabyte", {kGiB, kGiB}, kFp8});
   recipe.container = kSafetensors;
-  EXPECT_ERROR(write_checkpoint(recipe, dir.path() / "out", 0, never), "make room");
+  EXPECT_ERROR(write_checkpoint(recipe, dir.path() / "out", 0, Holes::kNone, never), "make room");
   EXPECT_TRUE(fs::is_empty(dir.path()));
 }
 

@@ -1,13 +1,11 @@
 """The headers of whole synthetic models, against what is published about the real ones."""
 
 import json
-import math
 import re
 import subprocess
 from collections import Counter
 from functools import cache
 
-import gguf
 import pytest
 import safetensors.torch
 import torch
@@ -16,25 +14,20 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 
 from support import llama_cpp
 from support.gguf_layout import placements
+from support.headers import DTYPES, TensorReader, read_folder, size
 from support.releases import FFNS, MIXERS
 from support.weights import separate_experts
 
 MOE, DENSE = "qwen3.6-35b-a3b", "qwen3.6-27b"
-DTYPES = {
-    "F32": torch.float32,
-    "BF16": torch.bfloat16,
-    "F8_E4M3": torch.float8_e4m3fn,
-    "U8": torch.uint8,
-}
 
 
 @pytest.fixture
-def headers(build_dir, tmp_path):
+def headers(spillway, tmp_path):
     """Writes a model with holes for weights."""
 
     def write(name, encoding):
         out = tmp_path / f"{name}-{encoding}"
-        subprocess.run([build_dir / "tests" / "synth_probe", name, encoding, out], check=True)
+        spillway.output("bench", "synth", name, out, encoding=encoding, sparse_all=True)
         return out
 
     return write
@@ -52,25 +45,6 @@ def text_weights(folder):
     with torch.device("meta"):
         model = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))
     return {name: value for name, value in model.state_dict().items() if ".visual." not in name}
-
-
-def read_folder(folder):
-    """Each tensor's dtype and shape, having checked the index."""
-    index = json.loads((folder / "model.safetensors.index.json").read_text())
-    tensors, shards = {}, {}
-    for path in folder.glob("*.safetensors"):
-        with safe_open(path, "pt") as shard:
-            for name in shard.offset_keys():
-                view = shard.get_slice(name)
-                tensors[name], shards[name] = (view.get_dtype(), view.get_shape()), path.name
-    assert index["weight_map"] == shards
-    assert index["metadata"]["total_size"] == sum(map(size, tensors.values()))
-    return tensors
-
-
-def size(tensor):
-    dtype, shape = tensor
-    return DTYPES[dtype].itemsize * math.prod(shape)
 
 
 def stored_as(name, shape, encoding):
@@ -139,30 +113,20 @@ def test_safetensors_sizes(headers, encoding, expert, rest, dense_token_gb):
     assert round(sum(map(size, dense.values())) / 1e9, 2) == dense_token_gb
 
 
-def test_tensors_lie_in_the_order_that_the_library_gives_them(headers, tmp_path):
-    with safe_open(min(headers(DENSE, "nvfp4").glob("*.safetensors")), "pt") as shard:
+@pytest.mark.parametrize(
+    ("name", "encoding", "number"), [(DENSE, "nvfp4", 1), ("deepseek-v4-flash", "fp4", 2)]
+)
+def test_tensors_lie_in_the_order_that_the_library_gives_them(
+    headers, tmp_path, name, encoding, number
+):
+    [path] = headers(name, encoding).glob(f"model-{number:05}-*")
+    with safe_open(path, "pt") as shard:
         order = shard.offset_keys()
         dtypes = {name: DTYPES[shard.get_slice(name).get_dtype()] for name in order}
     tiny = {name: torch.zeros(1, dtype=dtype) for name, dtype in dtypes.items()}
     safetensors.torch.save_file(tiny, tmp_path / "tiny")
     with safe_open(tmp_path / "tiny", "pt") as shard:
         assert shard.offset_keys() == order
-
-
-class TensorReader(gguf.GGUFReader):
-    """Skips the vocabulary, on which the package would spend many seconds."""
-
-    def _get_field_parts(self, offset, kind):
-        if kind != gguf.GGUFValueType.ARRAY:
-            return super()._get_field_parts(offset, kind)
-        data = memoryview(self.data)[offset:]
-        element, count = int.from_bytes(data[:4], "little"), int.from_bytes(data[4:12], "little")
-        if element != gguf.GGUFValueType.STRING:
-            return 12 + 4 * count, [], [], []
-        end = 12
-        for _ in range(count):
-            end += 8 + int.from_bytes(data[end : end + 8], "little")
-        return end, [], [], []
 
 
 @pytest.mark.parametrize("name", [MOE, DENSE])

@@ -21,13 +21,14 @@ int main(int argc, char** argv) try {
 
   const Json request = Json::parse(std::cin);
   if (request.contains("messages")) {
-    std::optional<bool> think;
-    if (request.contains("think")) think = request["think"].get<bool>();
-    const Json tools = request.value("tools", Json());
-    const spillway::Prompt prompt = model.render(request["messages"], tools, think);
+    spillway::TemplateInput input{request["messages"], request.value("tools", Json())};
+    input.switches = request.value("switches", Json::object());
+    if (request.contains("think")) input.switches["enable_thinking"] = request["think"];
+    const spillway::RenderedChat chat = model.render(input);
+    const spillway::TokenizedText prompt = model.tokenizer().encode_with_offsets(chat.text);
     result["tokens"] = prompt.tokens;
-    result["stable"] = prompt.stable;
-    result["in_reasoning"] = prompt.dialect.ends_in_reasoning(prompt.tokens, model.tokenizer());
+    result["stable"] = prompt.tokens_before(chat.history_bytes);
+    result["in_reasoning"] = model.dialect().ends_in_reasoning(prompt.tokens, model.tokenizer());
   }
   std::cout << result;
   return 0;

@@ -6,6 +6,7 @@
 #include "chat/conversation.h"
 #include "chat/length_guard.h"
 #include "chat/plain_text.h"
+#include "chat/stop_strings.h"
 #include "support/expect_error.h"
 #include "support/temp_dir.h"
 
@@ -53,37 +54,33 @@ const std::filesystem::path& write_model(const TempDir& folder) {
 }
 
 // Favours each token of its script in turn, and above all a padding row past the vocabulary.
-struct ScriptedSource final : TokenSource {
+struct ScriptedSource final : Runner {
   size_t context() const override { return capacity; }
+  RunnerStatus status() const override { return {}; }
+  void set_budgets(const Budgets& /*budgets*/) override {}
 
-  Prefill prefill(std::span<const Token> prompt, size_t stable, const Monitor& monitor) override {
-    sequence.assign(prompt.begin(), prompt.end());
-    stable_tokens = stable;
-    position = 0;
-    if (!monitor(0, prompt.size())) return {};
-    return {next_logits(), 3};
-  }
-
-  std::span<const float> advance(Token token) override {
-    sequence.push_back(token);
-    EXPECT_LE(sequence.size(), capacity);
-    return next_logits();
-  }
-
-  std::span<const float> next_logits() {
-    logits.assign(kVocabulary + 1, 0);
-    logits.back() = 2;
-    logits.at(position < script.size() ? script[position] : kEnd) = 1;
-    ++position;
-    return logits;
+  void submit(std::shared_ptr<Job> job) override {
+    sequence.assign(job->prompt().begin(), job->prompt().end());
+    stable_tokens = job->landmarks().stable;
+    if (stalled) return;
+    job->on_start({.tokens = 3});
+    for (size_t position = 0;; ++position) {
+      std::vector<float> logits(kVocabulary + 1);
+      logits.back() = 2;
+      logits.at(position < script.size() ? script[position] : kEnd) = 1;
+      const std::optional<Job::Choice> choice = job->choose(logits);
+      if (!choice) break;
+      sequence.push_back(choice->token);
+      EXPECT_LE(sequence.size(), capacity);
+    }
+    job->on_end(nullptr);
   }
 
   std::vector<Token> script;
   size_t capacity = 1000;
-  size_t position = 0;
+  bool stalled = false;
   size_t stable_tokens = 0;
   std::vector<Token> sequence;
-  std::vector<float> logits;
 };
 
 struct Generate : testing::Test {
@@ -119,7 +116,7 @@ TEST_F(Generate, EndsAtAStopToken) {
   EXPECT_EQ(reply.text, "\n ok\n");
   EXPECT_EQ(reply.finish_reason, FinishReason::kStop);
   EXPECT_EQ(reply.prompt_tokens, 18);
-  EXPECT_EQ(reply.cached_tokens, 3);
+  EXPECT_EQ(reply.reuse.tokens, 3);
   EXPECT_EQ(reply.generated_tokens, 6);
   EXPECT_EQ(decode(source.sequence), "user:Hi<|end|>assistant:\n ok\n");
   EXPECT_EQ(decode(std::span(source.sequence).first(source.stable_tokens)), "user:Hi<|end|>");
@@ -192,11 +189,19 @@ TEST_F(Generate, CanBeCancelled) {
   EXPECT_EQ(partial.text, "ab");
   EXPECT_EQ(partial.finish_reason, FinishReason::kCancelled);
 
+  source.stalled = true;
   observer.cancelled = [] { return true; };
   const Reply none = say("abcdef");
   EXPECT_EQ(none.generated_tokens, 0);
   EXPECT_EQ(none.finish_reason, FinishReason::kCancelled);
   EXPECT_EQ(none.prefill_rate(), std::nullopt);
+}
+
+TEST_F(Generate, ClosesTheReasoningWhenItsBudgetIsSpent) {
+  options.reasoning_budget = 3;
+  const Reply reply = say("abc-def", true);
+  EXPECT_EQ(reply.reasoning, "abc");
+  EXPECT_EQ(reply.text, "def");
 }
 
 TEST_F(Generate, HistoryKeepsReasoningApartAndContentAsText) {

@@ -8,8 +8,9 @@ import gguf
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from transformers import AutoTokenizer, GenerationConfig
+from transformers import AutoTokenizer, GenerationConfig, PreTrainedTokenizerFast
 
+from support import wire_formats as wire
 from support.vocabulary import MARKERS, synthetic_tokenizer
 
 SIZE = 300
@@ -176,10 +177,10 @@ def test_bad_files_are_named(probe, tmp_path, files, expected):
 
 
 @contextmanager
-def gguf_writer(path, markers=MARKERS):
+def gguf_writer(path, markers=MARKERS, architecture="llama"):
     """Writes the synthetic vocabulary, ending in `markers`, and whatever else is added."""
     tokenizer = synthetic_tokenizer(SIZE)
-    writer = gguf.GGUFWriter(path, "llama")
+    writer = gguf.GGUFWriter(path, architecture)
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list([tokenizer.id_to_token(i) for i in range(END_OF_TEXT)] + markers)
@@ -219,3 +220,128 @@ def test_gguf_metadata(probe, tmp_path):
     assert result["stop_tokens"] == [END, 5, 6, END_OF_TEXT]
     assert (result["sampling"]["temperature"], result["sampling"]["top_k"]) == (0.5, 20)
     assert text_of(probe(tmp_path / "model.gguf", messages=HELLO, tools=TOOLS)) == "tools"
+
+
+def test_glm_samples_though_its_files_lack_do_sample(probe, shared_dir, tmp_path):
+    published = json.loads((shared_dir / "models/glm-5.2/generation_config.json").read_text())
+    model = wire.write_glm(tmp_path, "")
+    for changes, temperature in [({}, 1), ({"temperature": 0.5}, 0.5), ({"do_sample": False}, 0)]:
+        (model / "generation_config.json").write_text(json.dumps(published | changes))
+        sampling = probe(model)["sampling"]
+        assert (sampling["temperature"], sampling["top_k"]) == (temperature, 0)
+        assert sampling["top_p"] == pytest.approx(published["top_p"])
+
+
+def test_a_glm_gguf_samples_and_stops_at_the_next_role(probe, tmp_path):
+    roles = ["<|endoftext|>", "<|user|>", "<|observation|>"]
+    with gguf_writer(tmp_path / "model.gguf", roles, "glm-dsa") as writer:
+        writer.add_eos_token_id(END_OF_TEXT)
+    result = probe(tmp_path / "model.gguf")
+    assert result["stop_tokens"] == list(range(END_OF_TEXT, SIZE))
+    assert (result["sampling"]["temperature"], round(result["sampling"]["top_p"], 2)) == (1, 0.95)
+
+
+@pytest.mark.parametrize("tools", [None, TOOLS * 2])
+@pytest.mark.parametrize(
+    "switches",
+    [{}, {"enable_thinking": False}, {"clear_thinking": False, "reasoning_effort": "high"}],
+)
+def test_a_glm_without_a_template_gets_the_published_prompt(
+    probe, shared_dir, tmp_path, tools, switches
+):
+    call = {"function": {"name": "tide", "arguments": {"port": "Brest", "days": ["é", 2]}}}
+    reply = {"role": "assistant", "reasoning_content": "Ask.", "content": " So.\n"}
+    results = [{"role": "tool", "content": text} for text in "ab"]
+    messages = [*DIALOGUE, reply | {"tool_calls": [call] * 2}, *results]
+    model = wire.write_glm(tmp_path, None)
+    expected = PreTrainedTokenizerFast(tokenizer_object=wire.glm_tokenizer()).apply_chat_template(
+        messages,
+        tools=tools,
+        chat_template=(shared_dir / "models/glm-5.2/chat_template.jinja").read_text(),
+        add_generation_prompt=True,
+        **switches,
+    )
+    result = probe(model, messages=messages, tools=tools, switches=switches)
+    assert result["tokens"] == expected["input_ids"]
+
+
+def test_a_glm_gguf_keeps_its_own_template(probe, tmp_path):
+    with gguf_writer(tmp_path / "model.gguf", architecture="glm-dsa") as writer:
+        writer.add_chat_template("its own")
+    assert text_of(probe(tmp_path / "model.gguf", messages=HELLO)) == "its own"
+
+
+@pytest.fixture
+def deepseek_facts(shared_dir):
+    return shared_dir / "models" / "deepseek-v4-flash"
+
+
+def deepseek_text(result):
+    return wire.deepseek_tokenizer().decode(result["tokens"], skip_special_tokens=False)
+
+
+@pytest.mark.parametrize("number", [1, 2, 3, 4])
+def test_deepseeks_own_vectors(probe, deepseek_facts, tmp_path, number):
+    vectors = deepseek_facts / "encoding-vectors"
+    case = json.loads((vectors / f"test_input_{number}.json").read_text())
+    request = case if isinstance(case, dict) else {"messages": case}
+    for message in request["messages"]:
+        for call in message.get("tool_calls", []):
+            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    model = wire.write_deepseek(tmp_path)
+    (model / "tokenizer_config.json").write_text(
+        (deepseek_facts / "tokenizer_config.json").read_text()
+    )
+    result = probe(model, think=number != 4, **request)
+    expected = (vectors / f"test_output_{number}.txt").read_text()
+    opening = "<｜Assistant｜>" + ("<think>" if number != 4 else "</think>")
+    assert deepseek_text(result) == expected + opening
+    assert result["tokens"][: result["stable"]] == wire.deepseek_tokenizer().encode(expected).ids
+    assert result["in_reasoning"] == (number != 4)
+    assert result["stop_tokens"] == [wire.deepseek_tokenizer().token_to_id(wire.EOS)]
+
+
+def test_deepseeks_turns(probe, tmp_path):
+    calls = [("f", {"n": 2, "s": "2", "o": {"é": [None, True]}}), ("g", {})]
+    reply = {"role": "assistant", "content": "So.", "reasoning_content": "Hm."}
+    reply["tool_calls"] = [{"function": {"name": n, "arguments": a}} for n, a in calls]
+    results = [{"role": "tool", "content": text} for text in "ab"]
+    messages = [{"role": "developer", "content": "Old."}, *HELLO, *HELLO, reply, *results, *HELLO]
+    model = wire.write_deepseek(tmp_path)
+    turns = (
+        f"<｜User｜>Hello\n\nHello<｜Assistant｜></think>So.{wire.dsml_calls(*calls)}{wire.EOS}"
+        "<｜User｜><tool_result>a</tool_result>\n\n<tool_result>b</tool_result>\n\nHello"
+        "<｜Assistant｜><think>"
+    )
+    assert deepseek_text(probe(model, messages=messages)) == wire.BOS + turns
+    # Tools keep everything, and stand after a system message even where there is none.
+    text = deepseek_text(probe(model, messages=messages, tools=TOOLS))
+    assert text.startswith(f"{wire.BOS}\n\n## Tools")
+    assert text.endswith("<｜User｜>Old." + turns.replace("</think>", "<think>Hm.</think>"))
+
+
+@pytest.mark.parametrize("container", ["folder", "gguf", "named gguf"])
+@pytest.mark.parametrize("suffix", ["", "0731"])
+def test_deepseeks_efforts_differ_by_release(probe, deepseek_facts, tmp_path, container, suffix):
+    release = f"DeepSeek-V4-Flash-{suffix}".rstrip("-")
+    if container == "folder":
+        config = (deepseek_facts / f"config.{suffix}.json".replace("..", ".")).read_text()
+        model, text = wire.write_deepseek(tmp_path, **json.loads(config)), deepseek_text
+    else:
+        model, text = tmp_path / f"{release if container == 'gguf' else 'model'}.gguf", text_of
+        with gguf_writer(model, architecture="deepseek4") as writer:
+            writer.add_name(release if container == "named gguf" else "model")
+            writer.add_chat_template("a converter's")
+    words = json.loads((deepseek_facts / "prompt_strings.json").read_text())
+    for effort in ("low", "medium", "high", "max"):
+        result = probe(model, messages=HELLO, switches={"reasoning_effort": effort})
+        prefix = words["effort_prefix"][release].get(effort, "")
+        assert text(result) == f"{wire.BOS}{prefix}<｜User｜>Hello<｜Assistant｜><think>"
+    assert (result["sampling"]["temperature"], result["sampling"]["top_k"]) == (1, 0)
+    result = probe(model, messages=HELLO, switches={"reasoning_effort": "max"}, think=False)
+    assert text(result) == f"{wire.BOS}<｜User｜>Hello<｜Assistant｜></think>"
+
+
+def test_a_template_in_deepseeks_folder_replaces_the_built_in_one(probe, tmp_path):
+    (wire.write_deepseek(tmp_path) / "chat_template.jinja").write_text("mine")
+    assert deepseek_text(probe(tmp_path, messages=HELLO)) == "mine"

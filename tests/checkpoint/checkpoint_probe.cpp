@@ -1,7 +1,9 @@
 // checkpoint_probe MODEL                      prints the config as JSON
 // checkpoint_probe MODEL NAME [FIRST COUNT]   prints "rows cols\n", then the rows as raw F32
+// checkpoint_probe MODEL NAME --cols COLS     the same, where the file records no shape
+// checkpoint_probe MODEL NAME --integers      prints a table of integers as JSON
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstdio>
 #include <nlohmann/json.hpp>
@@ -33,15 +35,26 @@ void print_values(const StoredMatrix& stored) {
   }
 }
 
+void print_integers(const StoredIntegers& stored) {
+  std::vector rows(stored.rows, std::vector<int64_t>(stored.cols));
+  for (size_t row = 0; row < stored.rows; ++row) stored.read_row(row, rows[row]);
+  fmt::print("{}\n", rows);
+}
+
 void probe(const std::vector<std::string>& args) {
   const Checkpoint checkpoint(args.at(0));
   if (args.size() == 1) {
     fmt::print("{}\n", checkpoint.config().dump());
-    return;
+  } else if (args.size() == 2) {
+    print_values(checkpoint.matrix(args[1]));
+  } else if (args[2] == "--integers") {
+    print_integers(checkpoint.integers(args[1]));
+  } else if (args[2] == "--cols") {
+    print_values(checkpoint.matrix(args[1], 0, std::stoul(args.at(3))));
+  } else {
+    print_values(
+        checkpoint.matrix(args[1]).slice_rows(std::stoul(args[2]), std::stoul(args.at(3))));
   }
-  const StoredMatrix matrix = checkpoint.matrix(args[1]);
-  print_values(args.size() == 4 ? matrix.slice_rows(std::stoul(args[2]), std::stoul(args[3]))
-                                : matrix);
 }
 
 }  // namespace

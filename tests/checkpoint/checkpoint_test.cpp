@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/tensor_table.h"
 #include "support/expect_error.h"
 #include "support/temp_dir.h"
 
@@ -210,8 +211,11 @@ TEST_F(Safetensors, RefusesAnEncodingOnlyWhenAskedForIt) {
       {"MLX", {{"x.weight", "U32", {8, 1}}, {"x.scales", "F16", {1}}}},
       {"I32", {{"x.weight_packed", "I32", {8, 1}}, {"x.weight_scale", "F16", {8, 1}}}},
       {"U8 without", {{"x.weight_packed", "U8", {2, 16}}, {"x.weight_scale", "U8", {2, 1}}}},
-      {"FP8 with no", {{"x.weight", "F8_E4M3", {8, 8}}, {"x.scale", "F8_E8M0", {1, 1}}}},
+      {"FP8 with no", {{"x.weight", "F8_E4M3", {8, 8}}}},
       {"FP8 with scales in U8", {{"x.weight", "F8_E4M3", {8}}, {"x.weight_scale", "U8", {}}}},
+      {"I8 with scales in F32", {{"x.weight", "I8", {2, 16}}, {"x.scale", "F32", {2, 1}}}},
+      {"F8_E8M0", {{"x.weight", "F8_E8M0", {8}}}},
+      {"flattened integers, where", {{"x.weight", "U8", {8}}, {"x.weight.qs", "F32", {1}}}},
       {"stacked FP8", {{"x.weight", "F8_E4M3", {2, 200, 8}}, {"x.weight_scale", "F32", {2, 2, 1}}}},
   };
   for (const auto& [encoding, entries] : cases) {
@@ -234,6 +238,51 @@ TEST_F(Safetensors, RefusesScalesOfTheWrongShape) {
   EXPECT_ERROR(nvfp4(16, 1, 1), "scales of shape [4, 1] where NVFP4 needs [4, 2]");
   EXPECT_ERROR(nvfp4(16, 2, 2), "needs one F32");
   EXPECT_ERROR(nvfp4(17, 2, 1), "mid-block");
+  EXPECT_ERROR(open({{"w", "I8", {4, 32}}, {"w.scale", "F8_E8M0", {4, 4}}}).matrix("w"),
+               "scales of shape [4, 4] where FP4 needs [4, 2]");
+}
+
+TEST_F(Safetensors, TellsAFlattenedMatrixByItsLengths) {
+  constexpr size_t kRows = 10;
+  constexpr size_t kCols = 768;
+  const auto format = [&](size_t row_bytes, size_t scales, size_t rows) {
+    return open({{"w", "U8", {kRows * row_bytes}}, {"w.qs", "F32", {scales}}})
+        .matrix("w", rows, kCols)
+        .format;
+  };
+  const auto expected = [](Encoding encoding, size_t group) {
+    return MatrixFormat{encoding, kRows, kCols, {Encoding::kF32, 1, group}};
+  };
+  for (const size_t rows : {kRows, size_t{0}}) {
+    EXPECT_EQ(format(768, 10, rows), expected(Encoding::kInt8, kCols));
+    EXPECT_EQ(format(384, 10, rows), expected(Encoding::kInt4, kCols));
+    EXPECT_EQ(format(384, 60, rows), expected(Encoding::kInt4, 128));
+    EXPECT_EQ(format(384, 120, rows), expected(Encoding::kInt4, 64));
+    EXPECT_ERROR(format(192, 10, rows), "unsupported encoding (colibri's int2)");
+    EXPECT_ERROR(format(288, 120, rows), "unsupported encoding (colibri's int3)");
+    EXPECT_ERROR(format(294, 1, rows), "unsupported encoding (colibri's E8 lattice)");
+    EXPECT_ERROR(format(384, 240, rows), "has 3840 bytes and 240 scales");
+    EXPECT_ERROR(format(383, 0, rows), "has 3830 bytes and 0 scales");
+  }
+  EXPECT_ERROR(format(768, 6, kRows), "unsupported encoding (colibri's FP8)");
+  EXPECT_ERROR(format(384, 10, kRows + 1), "the shape that the model's settings call for");
+}
+
+TEST_F(Safetensors, OpensNumberedOutputsWithoutAnIndex) {
+  dir.write("out-00001.safetensors", safetensors({{"y", "U8", {2, 3}}}));
+  dir.write("out-00000.safetensors", safetensors({{"x", "F32", {1}}}));
+  dir.write("out-mtp-00000.safetensors", safetensors({{"z", "BF16", {}}}));
+  dir.write("other.safetensors", "never opened");
+  const Checkpoint model = open();
+  std::vector<std::string> listed;
+  for (const auto& [name, tensor] : model.tensors().entries()) {
+    listed.push_back(
+        fmt::format("{} {} {} {}", name, tensor.type->name, tensor.rank, tensor.bytes.size));
+  }
+  EXPECT_THAT(listed, testing::ElementsAre("x F32 1 4", "y U8 2 6", "z BF16 0 2"));
+
+  dir.write("out-00002.safetensors", safetensors({{"x", "F32", {1}}}));
+  EXPECT_ERROR(open(), "tensor \"x\" is in several files");
 }
 
 TEST_F(Safetensors, SlicesOnlyWhereScalesAllow) {

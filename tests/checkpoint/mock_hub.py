@@ -3,7 +3,8 @@
 import hashlib
 import json
 import threading
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
@@ -29,6 +30,8 @@ class Request:
     path: str
     range: str | None
     authorization: str | None
+    port: int  # the client's, which tells its connections apart
+    time: float = field(default_factory=time.monotonic)
 
 
 @dataclass
@@ -36,6 +39,7 @@ class Fault:
     """What happens to one download."""
 
     status: int | None = None
+    headers: dict | None = None  # with the status
     drop_after: int | None = None
     stall_after: int | None = None  # until MockHub.release is set
     content: bytes | None = None
@@ -48,11 +52,14 @@ class MockHub:
         self.files = {}
         self.faults = {}  # file name -> a Fault for each of its next downloads
         self.edits = {}  # file name -> fields to replace in its entry of the listing
+        # file name -> a size to which zeros pad it. Only parts are served: the whole is a 410.
+        self.padded = {}
         self.revision = None  # replaces the commit
         self.status = None  # the answer to every request
         self.honours_range = True
         self.pages_on_cdn = False
         self.requests = []
+        self.sent = []  # (file name, bytes) for each answer with a file's content
         self.release = threading.Event()
         self.servers = []
         self.url = self._start("hub", tls)
@@ -60,6 +67,7 @@ class MockHub:
 
     def _start(self, name, tls):
         server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.socket.listen(64)  # the default of 5 drops connections that come at once
         server.hub, server.name = self, name
         server.handle_error = lambda *_: None  # tests kill clients in mid-request
         if tls:
@@ -86,19 +94,26 @@ class MockHub:
             r.range for r in self.requests if r.server == server and r.path.endswith("/" + name)
         ]
 
+    def bytes_sent(self, name):
+        return sum(count for file, count in self.sent if file == name)
+
     def entries(self):
         folders = {name.rpartition("/")[0] for name in self.files} - {""}
         entries = [{"type": "directory", "oid": "0" * 40, "path": name} for name in sorted(folders)]
         for name, content in self.files.items():
-            entry = {"type": "file", "path": name, "size": len(content), "oid": git_sha1(content)}
+            size = self.padded.get(name, len(content))
+            entry = {"type": "file", "path": name, "size": size, "oid": git_sha1(content)}
             if in_lfs(name):
-                lfs = {"oid": blob_name(name, content), "size": len(content), "pointerSize": 130}
+                lfs = {"oid": blob_name(name, content), "size": size, "pointerSize": 130}
                 entry["lfs"] = lfs
             entries.append(entry | self.edits.get(name, {}))
         return entries
 
 
 class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"  # keeps connections open
+    disable_nagle_algorithm = True
+
     def log_message(self, *_):
         pass
 
@@ -107,7 +122,7 @@ class Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         path = unquote(url.path)
         if self.command == "GET":
-            headers = self.headers["Range"], self.headers["Authorization"]
+            headers = self.headers["Range"], self.headers["Authorization"], self.client_address[1]
             hub.requests.append(Request(self.server.name, path, *headers))
 
         name = path.removeprefix(f"/{REPO}/resolve/").partition("/")[2]
@@ -131,6 +146,8 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body[:cut])
+        if cut is not None:
+            self.close_connection = True
 
     def send_page(self, path, first):
         entries = self.hub.entries()
@@ -151,14 +168,23 @@ class Handler(BaseHTTPRequestHandler):
 
         fault = hub.faults[name].pop(0) if hub.faults.get(name) else Fault()
         if fault.status:
-            self.reply(fault.status, b"an error page")
+            self.reply(fault.status, b"an error page", fault.headers)
             return
         content = fault.content or content
-        status, first = 200, 0
+        size = hub.padded.get(name, len(content))
+        asked = self.headers["Range"] or "bytes=0-"
+        first, _, last = asked.removeprefix("bytes=").partition("-")
+        if name in hub.padded and not last:
+            self.reply(410)
+            return
+        status, body = 200, content
         if self.headers["Range"] and hub.honours_range:
-            status, first = 206, int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
-            headers["Content-Range"] = f"bytes {first}-{len(content) - 1}/{len(content)}"
-        self.reply(status, content[first:], headers, fault.stall_after or fault.drop_after)
+            start, end = int(first), min(int(last or size) + 1, size)
+            status, body = 206, content[start:end].ljust(end - start, b"\0")
+            headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
+        cut = fault.stall_after or fault.drop_after
+        hub.sent.append((name, len(body[:cut])))
+        self.reply(status, body, headers, cut)
         if fault.stall_after:
             hub.release.wait()
-            self.wfile.write(content[first + fault.stall_after :])
+            self.wfile.write(body[fault.stall_after :])

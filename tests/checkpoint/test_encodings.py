@@ -12,7 +12,11 @@ from gguf import GGMLQuantizationType as Ggml
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-SUPPORTED = [Ggml.F32, Ggml.F16, Ggml.BF16, Ggml.Q4_0, Ggml.Q8_0, Ggml.Q4_K, Ggml.Q5_K, Ggml.Q6_K]
+SUPPORTED = [
+    *(Ggml.F32, Ggml.F16, Ggml.BF16, Ggml.Q4_0, Ggml.Q8_0, Ggml.MXFP4),
+    *(Ggml.Q2_K, Ggml.Q3_K, Ggml.Q4_K, Ggml.Q5_K, Ggml.Q6_K),
+    *(Ggml.IQ2_XXS, Ggml.IQ2_S, Ggml.IQ3_XXS, Ggml.IQ4_XS),
+]
 # The package gives Q8_1, which no file holds, a size that ggml has since changed.
 UNSUPPORTED = [kind for kind in Ggml if kind not in SUPPORTED and kind != Ggml.Q8_1]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
@@ -69,7 +73,18 @@ def random_blocks(kind, *outer):
 
 def dequantize(blocks, kind):
     with np.errstate(all="ignore"):
-        return gguf.quants.dequantize(blocks, kind)
+        values = gguf.quants.dequantize(blocks, kind)
+    if kind == Ggml.MXFP4:  # the package reads the scale that means NaN as a number
+        values[(blocks[..., ::17] == 0xFF).repeat(32, -1)] = np.nan
+    return values
+
+
+def pack_nibbles(codes):
+    return (codes[:, 0::2] | codes[:, 1::2] << 4).to(torch.uint8)
+
+
+def filled(byte, dtype, *shape):
+    return torch.full(shape, byte, dtype=torch.uint8).view(dtype)
 
 
 def random_fp8(*shape):
@@ -216,7 +231,7 @@ def test_fp8_per_tensor_and_per_channel(decode, save, dtype, shape):
 )
 def test_nvfp4(decode, save, codes_name, global_name, global_scale):
     codes = torch.randint(16, (37, 80))
-    packed = (codes[:, 0::2] | codes[:, 1::2] << 4).to(torch.uint8)
+    packed = pack_nibbles(codes)
     scales = random_fp8(37, 5)
     folder = save(
         {f"x.{codes_name}": packed, "x.weight_scale": scales, f"x.{global_name}": global_scale}
@@ -224,6 +239,79 @@ def test_nvfp4(decode, save, codes_name, global_name, global_scale):
     expected = E2M1[codes] * scales.float().repeat_interleave(16, 1) / 8000
     np.testing.assert_allclose(decode(folder, "x.weight"), expected, rtol=3e-7)
     np.testing.assert_allclose(decode(folder, "x.weight", 5, 9), expected[5:14], rtol=3e-7)
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e8m0fnu, torch.float32], ids=str)
+def test_deepseek_fp8(decode, save, dtype):
+    codes = random_fp8(300, 421)
+    scales = (2.0 ** torch.randint(-20, 4, (3, 4))).to(dtype)
+    folder = save({"x.weight": codes, "x.scale": scales})
+    expected = codes.float() * per_value(scales, 300, 421)
+    np.testing.assert_array_equal(decode(folder, "x.weight"), expected)
+    np.testing.assert_array_equal(decode(folder, "x.weight", 128, 130), expected[128:258])
+
+
+def test_deepseek_fp4(decode, save):
+    codes = torch.randint(16, (64, 128))
+    scales = torch.randperm(256).to(torch.uint8).view(torch.float8_e8m0fnu).reshape(64, 4)
+    folder = save({"x.weight": pack_nibbles(codes).view(torch.int8), "x.scale": scales})
+    expected = E2M1[codes] * scales.float().repeat_interleave(32, 1)
+    np.testing.assert_array_equal(decode(folder, "x.weight"), expected)
+    np.testing.assert_array_equal(decode(folder, "x.weight", 5, 9), expected[5:14])
+
+
+@pytest.mark.parametrize(("bits", "group"), [(8, None), (4, None), (4, 64), (4, 128)])
+@pytest.mark.parametrize("cols", [192, 512, 202])
+def test_flattened_integers(decode, save, bits, group, cols):
+    group = group or cols
+    values = torch.randint(-(2 ** (bits - 1)), 2 ** (bits - 1), (37, cols))
+    codes = pack_nibbles(values + 8) if bits == 4 else values.to(torch.int8).view(torch.uint8)
+    scales = torch.rand(37, -(-cols // group))
+    folder = save({"x.weight": codes.flatten(), "x.weight.qs": scales.flatten()})
+    expected = values * scales.repeat_interleave(group, 1)[:, :cols]
+    np.testing.assert_array_equal(decode(folder, "x.weight", "--cols", cols), expected)
+
+
+def test_worked_examples(decode, save, tmp_path):
+    int4 = filled(0x88, torch.uint8, 3 * 3072)
+    int4[6209] = 0x2D
+    int4_scales = torch.ones(3 * 96)
+    int4_scales[194] = 0.01
+    folder = save(
+        {
+            "fp8.weight": filled(0x5C, torch.float8_e4m3fn, 1, 1),
+            "fp8.scale": filled(0x73, torch.float8_e8m0fnu, 1, 1),
+            "fp4.weight": filled(0xB5, torch.int8, 1, 16),
+            "fp4.scale": filled(0x79, torch.float8_e8m0fnu, 1, 1),
+            "int4.weight": int4,
+            "int4.weight.qs": int4_scales,
+        }
+    )
+    assert decode(folder, "fp8.weight").item() == 0.005859375
+    assert decode(folder, "fp4.weight")[0, :2].tolist() == [0.046875, -0.0234375]
+    values = decode(folder, "int4.weight", "--cols", 6144)
+    assert np.count_nonzero(values) == 2
+    assert values[2, 130:132] == pytest.approx([0.05, -0.06])
+
+    writer = gguf.GGUFWriter(tmp_path / "synthetic.gguf", "llama")
+    writer.add_tensor("w", np.array([[0x79, 0xB5] + [0] * 15], np.uint8), raw_dtype=Ggml.MXFP4)
+    finish(writer)
+    assert decode(tmp_path / "synthetic.gguf", "w")[0, ::16].tolist() == [0.046875, -0.0234375]
+
+
+def test_tables_of_integers(probe, save, tmp_path):
+    wide = torch.randint(-(2**62), 2**62, (37, 6))
+    folder = save({"table": wide, "floats": torch.ones(2)})
+    assert json.loads(probe(folder, "table", "--integers").stdout) == wide.tolist()
+    assert b"holds F32 where I32 or I64" in probe(folder, "floats", "--integers").stderr
+    assert b"'absent' is missing" in probe(folder, "absent", "--integers").stderr
+
+    narrow = wide.to(torch.int32)
+    writer = gguf.GGUFWriter(tmp_path / "synthetic.gguf", "llama")
+    writer.add_tensor("table", narrow.numpy())
+    finish(writer)
+    result = probe(tmp_path / "synthetic.gguf", "table", "--integers")
+    assert json.loads(result.stdout) == narrow.tolist()
 
 
 def test_a_published_model(decode, hub_model):

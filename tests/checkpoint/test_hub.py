@@ -213,10 +213,16 @@ def test_local_paths_never_reach_the_hub(client, hub):
 
 @pytest.mark.parametrize(
     ("status", "remedy"),
-    [(401, "set HF_TOKEN"), (403, "accept the terms"), (404, "spelling"), (503, "again later")],
+    [
+        (401, "set HF_TOKEN"),
+        (403, "accept the terms"),
+        (404, "spelling"),
+        (429, "set HF_TOKEN"),
+        (503, "again later"),
+    ],
 )
 def test_explains_refusals(client, hub, status, remedy):
-    hub.faults[SHARD] = [Fault(status=status)] * 10
+    hub.faults["config.json"] = [Fault(status=status)] * 10
     of_a_file = client.error("pull")
     hub.status = status
     for error in (of_a_file, client.error("pull")):
@@ -238,6 +244,19 @@ def test_resumes_after_dropped_connections(client, hub):
     hub.faults[SHARD] = [*[Fault(drop_after=1000)] * 6, Fault(status=503)]
     assert contents(client.run("pull")) == NEEDED
     assert hub.downloads(SHARD) == [None, *(f"bytes={n}000-" for n in (1, 2, 3, 4, 5, 6, 6))]
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_outlasts_a_file_server_that_fails_for_a_while(client, hub, status):
+    hub.faults[SHARD] = [Fault(status=status)] * 9
+    assert contents(client.run("pull")) == NEEDED
+
+
+def test_waits_until_the_rate_limit_is_renewed(client, hub):
+    hub.faults["config.json"] = [Fault(status=429, headers={"RateLimit": '"resolvers";r=0;t=1'})]
+    assert contents(client.run("pull")) == NEEDED
+    refused, served = (r.time for r in hub.requests if r.path.endswith("/config.json"))
+    assert served - refused >= 1
 
 
 def test_resumes_after_a_stall(client, hub):

@@ -1,6 +1,7 @@
 import subprocess
 
 import pytest
+from huggingface_hub import constants
 
 
 class Program:
@@ -71,3 +72,12 @@ def greedy_answer(transformers_smol):
         return tokenizer.decode(ids[prompt["input_ids"].shape[1] :], skip_special_tokens=True)
 
     return answer
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(monkeypatch, tmp_path_factory):
+    """No test sees the state that another, or the user, has saved."""
+    monkeypatch.setenv("HF_HOME", constants.HF_HOME)
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    return folder

@@ -122,3 +122,20 @@ def test_each_line_of_a_pipe_is_a_turn(program, smol, greedy_answer):
     turns = [tuple(map(int, n)) for n in re.findall(r"prompt (\d+), (\d+) reused", done.stderr)]
     assert turns[0][1] == 0
     assert turns[1][1] >= turns[0][0]
+
+
+def test_a_chat_goes_on_warm_after_a_restart(program, smol, greedy_answer, cache_folder):
+    first = greedy_answer([user(QUESTION)], 12)
+    history = [user(QUESTION), {"role": "assistant", "content": first}, user("And of Spain?")]
+    flags = ["--reference", "--max-tokens", 12]
+
+    program.output("chat", smol, *flags, "--private", stdin=QUESTION.encode())
+    program.output("run", smol, QUESTION, *flags)
+    assert not list(cache_folder.iterdir())
+
+    opening = program.call("chat", smol, *flags, stdin=QUESTION.encode())
+    done = program.call("chat", smol, *flags, "--continue", stdin=b"And of Spain?")
+    assert done.stdout == greedy_answer(history, 12) + "\n"
+    assert int(re.search(r"(\d+) reused", done.stderr)[1]) > int(
+        re.search(r"prompt (\d+)", opening.stderr)[1]
+    )

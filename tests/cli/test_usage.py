@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
-COMMANDS = ["chat", "run", "plan", "pull", "score", "bench speed", "bench synth"]
+COMMANDS = ["chat", "run", "plan", "pull", "pack", "score"]
+COMMANDS += ["bench speed", "bench cache", "bench synth"]
 
 
 def test_version_is_the_projects(program):
@@ -50,14 +51,18 @@ def test_every_flag_is_documented(program, command):
         ("score m", "--token-ids"),
         ("score m --text a --token-ids b", "--token-ids"),
         ("bench speed m --runs 0", "--runs"),
+        ("bench cache", "TRACE"),
+        ("bench cache t --capacity 11", "at most 1"),
+        ("bench cache t --capacity nan", "at most 1"),
     ],
 )
 def test_wrong_calls(program, call, expected):
     assert expected in program.error(2, *call.split())
 
 
-def test_cuda_without_a_card(program):
-    line = program.error(1, "run", "m", "Hi", "--device", "cuda")
+def test_cuda_without_a_card_is_reported_before_a_download(program, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    line = program.error(1, "run", "owner/absent", "Hi", "--device", "cuda")
     assert line.startswith("spillway: --device cuda: ")
     assert any(cause in line for cause in ("no CUDA", "NVIDIA driver"))
 

@@ -9,7 +9,7 @@ namespace spillway {
 namespace {
 
 TEST_P(Conformance, AgreesWithTheCpu) {
-  cpu::CpuDevice trusted(1, false);
+  cpu::CpuDevice trusted(1, !GetParam().rounds);
   EXPECT_EQ(find_disagreement(*device, trusted), std::nullopt);
 }
 
@@ -37,6 +37,7 @@ class FaultyDevice final : public Device {
   size_t attention_page_bytes(const AttentionShape& shape) const override {
     return cpu_.attention_page_bytes(shape);
   }
+  size_t entry_value_bytes() const override { return cpu_.entry_value_bytes(); }
   size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const override {
     return cpu_.delta_rule_state_bytes(shape);
   }
@@ -47,9 +48,25 @@ class FaultyDevice final : public Device {
       spoil("linear", projections[0].out);
     }
   }
+  void grouped_linear(Rows x, const Matrix& weights, size_t groups, Rows out) override {
+    cpu_.grouped_linear(x, weights, groups, out);
+    spoil("grouped_linear", out);
+  }
   void rms_norm(Rows x, const float* weight, float epsilon, Rows out) override {
     cpu_.rms_norm(x, weight, epsilon, out);
     spoil("rms_norm", out);
+  }
+  void layer_norm(Rows x, const float* weight, const float* bias, float epsilon) override {
+    cpu_.layer_norm(x, weight, bias, epsilon);
+    spoil("layer_norm", x);
+  }
+  void copy_rows(Rows from, Rows to) override {
+    cpu_.copy_rows(from, to);
+    spoil("copy_rows", to);
+  }
+  void clamp(Rows x, float low, float high) override {
+    cpu_.clamp(x, low, high);
+    spoil("clamp", x);
   }
   void add(Rows x, Rows y, float factor) override {
     cpu_.add(x, y, factor);
@@ -63,10 +80,48 @@ class FaultyDevice final : public Device {
     cpu_.rope(x, rope, position);
     spoil("rope", x);
   }
+  void hadamard(Rows x) override {
+    cpu_.hadamard(x);
+    spoil("hadamard", x);
+  }
+  void round(Rows x, const Rounding& rounding) override {
+    rounder_.round(x, rounding);
+    spoil("round", x);
+  }
   void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
                  PagedState cache, size_t position, Rows out) override {
     cpu_.attention(shape, queries, keys, values, cache, position, out);
     spoil("attention", out);
+  }
+  void store_entries(Rows entries, const EntryTable& table, size_t first) override {
+    cpu_.store_entries(entries, table, first);
+  }
+  void select_entries(Rows queries, Rows head_weights, const EntryTable& keys, size_t position,
+                      Rows chosen) override {
+    cpu_.select_entries(queries, head_weights, keys, position, chosen);
+    spoil("select_entries", chosen);
+  }
+  void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
+                      Rows out) override {
+    cpu_.attend_entries(queries, attention, position, out);
+    spoil("attend_entries", out);
+  }
+  void compress(Rows values, Rows scores, const Compression& compression, float* state,
+                size_t position, Rows out) override {
+    cpu_.compress(values, scores, compression, state, position, out);
+    spoil("compress", out);
+  }
+  void weigh_streams(Rows weights, const StreamRule& rule) override {
+    cpu_.weigh_streams(weights, rule);
+    spoil("weigh_streams", weights);
+  }
+  void merge_streams(Rows streams, Rows weights, Rows out) override {
+    cpu_.merge_streams(streams, weights, out);
+    spoil("merge_streams", out);
+  }
+  void spread_streams(Rows y, Rows weights, Rows streams) override {
+    cpu_.spread_streams(y, weights, streams);
+    spoil("spread_streams", streams);
   }
   void convolve(Rows x, const Convolution& convolution, float* tail) override {
     cpu_.convolve(x, convolution, tail);
@@ -101,6 +156,7 @@ class FaultyDevice final : public Device {
 
   Fault fault_;
   cpu::CpuDevice cpu_{1, true};
+  cpu::CpuDevice rounder_{1, false};  // a reference device does not round
 };
 
 std::string verdict(const Fault& fault) {
@@ -116,10 +172,14 @@ void expect_named(const Fault& fault, std::string_view start) {
 TEST(Agreement, NamesAnOperationThatIsSlightlyOff) {
   EXPECT_EQ(verdict({"none", 1}), "agrees");
   for (const char* operation :
-       {"rms_norm", "add", "gate", "rope", "convolve", "delta_rule", "route", "combine"}) {
+       {"rms_norm", "add", "gate", "rope", "convolve", "delta_rule", "route", "combine",
+        "layer_norm", "copy_rows", "clamp", "hadamard", "round", "compress", "select_entries",
+        "weigh_streams", "merge_streams", "spread_streams"}) {
     expect_named({operation, 1e-4F}, operation);
   }
-  expect_named({"attention", 0.01F}, "attention");
+  for (const char* operation : {"attention", "attend_entries", "grouped_linear"}) {
+    expect_named({operation, 0.01F}, operation);
+  }
   expect_named({.operation = "linear", .error = 0.02F, .encoding = Encoding::kQ5K},
                "linear in Q5_K, batch of 1: results are off by 2%");
   expect_named({.operation = "expert_ffn", .error = 0.05F, .encoding = Encoding::kNvfp4},

@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <functional>
 #include <memory>
@@ -9,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "device/cpu/cpu_device.h"
 #include "device/device.h"
 
 // The conformance suite holds every operation of every device, and of every instruction set, to a
@@ -33,6 +36,13 @@ struct Values {
 
   double at(size_t row, size_t column) const { return host[row * rows.width + column]; }
 };
+
+// Calls `run(first, count)` for pieces of 1, 2, 4 ... rows.
+inline void in_pieces(size_t rows, const std::function<void(size_t, size_t)>& run) {
+  for (size_t first = 0, count = 1; first < rows; first += count, count *= 2) {
+    run(first, std::min(count, rows - first));
+  }
+}
 
 class Conformance : public testing::TestWithParam<DeviceUnderTest> {
  protected:
@@ -60,10 +70,49 @@ class Conformance : public testing::TestWithParam<DeviceUnderTest> {
     return place(std::vector<float>(count * width, NAN), width).rows;
   }
 
+  // The same values, with NaNs between the rows and at no particular alignment.
+  Values spaced(const Values& values) {
+    const size_t width = values.rows.width;
+    const Rows rows = unwritten_spaced(values.rows.count, width);
+    for (size_t i = 0; i < rows.count; ++i) {
+      device->upload(std::as_bytes(std::span(values.host).subspan(i * width, width)), rows.row(i));
+    }
+    return {values.host, rows};
+  }
+  Rows unwritten_spaced(size_t count, size_t width) {
+    return unwritten(count, width + kGap).columns(kGap, width);
+  }
+
   Values fetch(Rows rows) {
     std::vector<float> host(rows.count * rows.width);
-    device->download(rows.data, std::as_writable_bytes(std::span(host)));
+    const size_t runs = rows.stride == rows.width ? 1 : rows.count;
+    for (size_t i = 0; i < runs; ++i) {
+      const size_t length = host.size() / runs;
+      device->download(rows.row(i),
+                       std::as_writable_bytes(std::span(host).subspan(i * length, length)));
+    }
     return {std::move(host), rows};
+  }
+
+  void expect_unwritten(Rows rows) {
+    EXPECT_TRUE(
+        std::ranges::all_of(fetch(rows).host, [](float value) { return std::isnan(value); }));
+  }
+  // Of spaced rows.
+  void expect_gaps_unwritten(Rows rows) {
+    expect_unwritten({rows.data - kGap, rows.count, kGap, rows.stride});
+  }
+
+  // The CPU with another number of threads, which must not change a bit. Any other device itself.
+  Device& twin() {
+    if (!GetParam().same_bits) return *device;
+    if (!twin_) twin_ = std::make_unique<cpu::CpuDevice>(1, !GetParam().rounds);
+    return *twin_;
+  }
+  void expect_same_bits_if_promised(Rows first, Rows second) {
+    if (!GetParam().same_bits) return;
+    const auto bits = [](float value) { return std::bit_cast<uint32_t>(value); };
+    EXPECT_TRUE(std::ranges::equal(fetch(first).host, fetch(second).host, {}, bits, bits));
   }
 
   void expect_near(Rows rows, const std::function<double(size_t, size_t)>& expected,
@@ -83,6 +132,9 @@ class Conformance : public testing::TestWithParam<DeviceUnderTest> {
   std::mt19937 random{testing::UnitTest::GetInstance()->current_test_info()->line() + 0U};
 
  private:
+  static constexpr size_t kGap = 3;
+
+  std::unique_ptr<Device> twin_;
   std::vector<std::unique_ptr<Buffer>> buffers_;
 };
 

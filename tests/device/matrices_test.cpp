@@ -55,7 +55,7 @@ struct TestMatrix {
 };
 
 // How far rounding to an operand can move a number, relative to its size.
-struct Rounding {
+struct OperandError {
   double weights = 0;
   double inputs = 0;
 
@@ -64,10 +64,11 @@ struct Rounding {
 };
 
 // A GPU takes more than eight tokens in 16 bits.
-Rounding operand_rounding(const DeviceUnderTest& device, Encoding encoding, size_t tokens) {
+OperandError operand_rounding(const DeviceUnderTest& device, Encoding encoding, size_t tokens) {
   if (device.same_bits || !device.rounds || tokens <= 8 || encoding == Encoding::kF32) return {};
   if (encoding == Encoding::kBf16) return {0, 0x1p-8};
-  const bool exact = encoding == Encoding::kF16 || encoding == Encoding::kNvfp4;
+  const bool exact = encoding == Encoding::kF16 || encoding == Encoding::kNvfp4 ||
+                     encoding == Encoding::kFp4 || encoding == Encoding::kMxfp4;
   return {exact ? 0 : 0x1p-11, 0x1p-11};
 }
 
@@ -149,7 +150,7 @@ std::vector<float> spread_out(std::span<const float> x, size_t cols) {
 
 // `padded` has a column on either side of the results, which must not have been written.
 void expect_products(const TestMatrix& weights, std::span<const float> x, const Values& padded,
-                     const Rounding& rounding) {
+                     const OperandError& rounding) {
   const MatrixFormat& format = weights.matrix.format;
   for (size_t token = 0; token < padded.rows.count; ++token) {
     const std::span actual = row_of(padded, token);
@@ -172,7 +173,8 @@ TEST_P(Conformance, LinearTakesAnyLayoutAndMagnitude) {
   };
   for (const auto& [tokens, rows, cols, offset] :
        {Case{1, 5, 9000, 0}, Case{1, 67, 203, 7}, Case{3, 1, 2300, 2}, Case{8, 35, 512, 0},
-        Case{9, 1, 7, 3}, Case{19, 133, 203, 5}, Case{10, 19, 2300, 12}, Case{141, 3, 160, 0}}) {
+        Case{9, 1, 7, 3}, Case{19, 133, 203, 5}, Case{10, 19, 2300, 12}, Case{141, 3, 160, 0},
+        Case{1, 33, 192, 0}}) {
     const auto place_bytes = [&](const auto& bytes) {
       return upload(misaligned(bytes, offset)) + offset;
     };
@@ -244,7 +246,79 @@ TEST_P(Conformance, LinearTakesManyProjectionsOfMixedFormats) {
   }
 }
 
-void expect_same_within(const Rounding& rounding, const TestMatrix& weights, const Values& x,
+// The other projection would take rounded inputs, which are off by far more than this allows.
+TEST_P(Conformance, PreciseProjectionsMeetUnroundedInputs) {
+  constexpr size_t kTokens = 19;
+  const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
+  for (const Encoding encoding : {Encoding::kBf16, Encoding::kF16, Encoding::kF32}) {
+    const TestMatrix plain = wide_ranging_matrix({encoding, 5, 100}, random, place_bytes);
+    const TestMatrix precise = wide_ranging_matrix({encoding, 35, 100}, random, place_bytes);
+    const Values x = random_values(kTokens, 100);
+    const Rows plain_out = unwritten(kTokens, 5);
+    const Rows precise_out = unwritten(kTokens, 35);
+    device->linear(x.rows, {{{&plain.matrix, plain_out}, {&precise.matrix, precise_out, true}}});
+    const auto expect_within = [&](const TestMatrix& weights, const Values& actual, double share) {
+      for (size_t i = 0; i < actual.host.size(); ++i) {
+        const size_t row = i % actual.rows.width;
+        const std::span input = row_of(x, i / actual.rows.width);
+        ASSERT_NEAR(actual.host[i], weights.dot(row, input).first, share * weights.norm(row, input))
+            << info(encoding).name << " at " << i;
+      }
+    };
+    expect_within(precise, fetch(precise_out), 3e-6);
+    expect_within(plain, fetch(plain_out), 0x1p-6);
+  }
+}
+
+// `out` has one column to spare in each group.
+void expect_group_products(const TestMatrix& weights, size_t groups, const Values& x,
+                           const Values& out, const OperandError& rounding) {
+  const MatrixFormat& format = weights.matrix.format;
+  const size_t rows = format.rows / groups;
+  for (size_t part = 0; part < x.rows.count * groups; ++part) {
+    const std::span input = std::span(x.host).subspan(part * (x.rows.width / groups), format.cols);
+    const std::span actual = std::span(out.host).subspan(part * (rows + 1), rows + 1);
+    ASSERT_TRUE(std::isnan(actual.back()));
+    for (size_t i = 0; i < rows; ++i) {
+      const auto [sum, size] = weights.dot(part % groups * rows + i, input);
+      ASSERT_NEAR(actual[i], sum, (2e-5 + rounding.weights) * size)
+          << "part " << part << ", row " << i;
+    }
+  }
+}
+
+// Groups start in the middle of a block of scales.
+TEST_P(Conformance, GroupedLinearGivesEachGroupItsOwnRows) {
+  struct Case {
+    size_t tokens, groups, rows, cols;
+  };
+  const auto place_bytes = [&](const auto& bytes) { return upload(misaligned(bytes)) + 1; };
+  for (const auto& [tokens, groups, rows, cols] : {Case{1, 18, 9, 64}, Case{11, 3, 45, 192}}) {
+    for (const MatrixFormat& format : every_format(groups * rows, cols)) {
+      SCOPED_TRACE(fmt::format("{} tokens of {}", tokens, info(format.encoding).name));
+      const TestMatrix weights = wide_ranging_matrix(format, random, place_bytes);
+      const size_t part = format.cols + 5;
+      std::vector<float> host = exact_inputs(tokens * groups, part, random);
+      for (size_t i = 0; i < host.size(); ++i) host[i] = i % part < format.cols ? host[i] : NAN;
+      const Values x = spaced(place(host, groups * part));
+      const Rows whole = unwritten_spaced(tokens, groups * (rows + 1));
+      const Rows pieces = unwritten(tokens, whole.width);
+      device->grouped_linear(x.rows, weights.matrix, groups, whole);
+      in_pieces(tokens, [&](size_t first, size_t count) {
+        twin().grouped_linear(x.rows.slice(first, count), weights.matrix, groups,
+                              pieces.slice(first, count));
+      });
+      for (const Rows out : {whole, pieces}) {
+        expect_group_products(weights, groups, x, fetch(out),
+                              operand_rounding(GetParam(), format.encoding, tokens));
+      }
+      expect_gaps_unwritten(whole);
+      expect_same_bits_if_promised(whole, pieces);
+    }
+  }
+}
+
+void expect_same_within(const OperandError& rounding, const TestMatrix& weights, const Values& x,
                         const Values& first, const Values& second) {
   for (size_t i = 0; i < first.host.size(); ++i) {
     const size_t row = i % first.rows.width;
@@ -324,7 +398,7 @@ struct TestExpert {
 
 void expect_job(const DeviceUnderTest& device, const TestExpert& expert,
                 std::span<const Route> routes, const Values& actual) {
-  const Rounding rounding =
+  const OperandError rounding =
       operand_rounding(device, expert.weights.down.format.encoding, expert.out.rows.count);
   for (size_t i = 0; i < routes.size(); ++i) {
     const std::span hidden = row_of(expert.hidden, routes[i].row);
@@ -336,6 +410,37 @@ void expect_job(const DeviceUnderTest& device, const TestExpert& expert,
                                          rounding.of_sum(expert.down.norm(column, hidden));
       ASSERT_NEAR(actual.at(i, column), expert.out.at(routes[i].row, column), tolerance)
           << "route " << i << ", column " << column;
+    }
+  }
+}
+
+// Every matrix is the identity, but for the gate's order of columns.
+TEST_P(Conformance, ExpertsLimitGatesFromAboveAndUpsFromBothSides) {
+  constexpr size_t kWidth = 32;
+  constexpr float kLimit = 1.25F;
+  const auto shift_by = [&](size_t columns, Encoding encoding) -> Matrix {
+    std::vector<uint16_t> ones(kWidth * kWidth);
+    for (size_t i = 0; i < kWidth; ++i) {
+      ones[i * kWidth + (i + columns) % kWidth] = encoding == Encoding::kF16 ? 0x3C00 : 0x3F80;
+    }
+    return {{encoding, kWidth, kWidth}, reinterpret_cast<uint8_t*>(upload(ones))};
+  };
+  const Matrix identity = shift_by(0, Encoding::kF16);
+  for (const Encoding gate_encoding : {Encoding::kF16, Encoding::kBf16}) {
+    for (const uint32_t tokens : {1, 3, 19}) {
+      std::vector<float> host(tokens * kWidth);
+      for (float& value : host) value = static_cast<float>(random() % 65) / 8 - 4;
+      const Values x = place(host, kWidth);
+      std::vector<Route> routes(tokens);
+      for (uint32_t i = 0; i < tokens; ++i) routes[i].row = i;
+      const Rows out = unwritten(tokens, kWidth);
+      device->expert_ffn(
+          x.rows, {{{{shift_by(1, gate_encoding), identity, identity, kLimit}, routes, out}}});
+      const auto expected = [&](size_t r, size_t c) {
+        return silu(std::min<double>(x.at(r, (c + 1) % kWidth), kLimit)) *
+               std::clamp<double>(x.at(r, c), -kLimit, kLimit);
+      };
+      expect_near(out, expected, GetParam().rounds ? 5e-4 : 2e-6);
     }
   }
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <numbers>
 #include <numeric>
 
@@ -30,6 +31,75 @@ TEST_P(Conformance, RmsNorm) {
       return x.at(r, c) / std::sqrt(mean_squares[r] + 0.25) * weight.at(0, c);
     };
     expect_near(x.rows, expected, kTolerance);
+  }
+}
+
+double mean_of(const Values& x, size_t row, const std::function<double(double)>& term) {
+  double sum = 0;
+  for (size_t c = 0; c < x.rows.width; ++c) sum += term(x.at(row, c));
+  return sum / static_cast<double>(x.rows.width);
+}
+
+TEST_P(Conformance, RmsNormWithoutWeights) {
+  for (const size_t width : {1, 37, 512, 16'384}) {
+    const Values x = spaced(random_values(3, width, 3));
+    const Rows out = unwritten_spaced(3, width);
+    device->rms_norm(x.rows, nullptr, 0.25F, out);
+    for (size_t row = 0; row < 3; ++row) {
+      const double rms = std::sqrt(mean_of(x, row, [](double v) { return v * v; }) + 0.25);
+      expect_near(
+          out.slice(row, 1), [&](size_t, size_t c) { return x.at(row, c) / rms; }, kTolerance);
+    }
+    expect_gaps_unwritten(out);
+  }
+}
+
+// With a mean far from zero, the variance cannot come from the mean of the squares.
+TEST_P(Conformance, LayerNorm) {
+  for (const size_t width : {1, 37, 128, 1000}) {
+    std::vector<float> host = random_values(11, width).host;
+    for (float& value : host) value += 50;
+    const Values x = spaced(place(host, width));
+    const Values weight = random_values(1, width);
+    const Values bias = random_values(1, width);
+    device->layer_norm(x.rows, weight.rows.data, bias.rows.data, 0.25F);
+    for (size_t row = 0; row < x.rows.count; ++row) {
+      const double mean = mean_of(x, row, std::identity{});
+      const double variance = mean_of(x, row, [&](double v) { return std::pow(v - mean, 2); });
+      const auto expected = [&](size_t, size_t c) {
+        return (x.at(row, c) - mean) / std::sqrt(variance + 0.25) * weight.at(0, c) + bias.at(0, c);
+      };
+      expect_near(x.rows.slice(row, 1), expected, 1e-4);
+    }
+    expect_gaps_unwritten(x.rows);
+  }
+}
+
+TEST_P(Conformance, CopiesAndClampsRows) {
+  for (const size_t width : {1, 2, 37, 64, 5003}) {
+    const Values x = spaced(random_values(5, width));
+    const Rows copy = unwritten_spaced(5, width);
+    device->copy_rows(x.rows, copy);
+    EXPECT_EQ(fetch(copy).host, x.host);
+    device->clamp(copy, -0.5F, kNoLimit);
+    device->clamp(copy, -kNoLimit, 1);
+    expect_near(copy, [&](size_t r, size_t c) { return std::clamp(x.at(r, c), -0.5, 1.0); }, 0);
+    expect_gaps_unwritten(copy);
+  }
+}
+
+TEST_P(Conformance, HadamardMultipliesBySylvestersMatrix) {
+  for (const size_t width : {1, 2, 16, 128, 1024}) {
+    const Values x = spaced(random_values(width < 1024 ? 11 : 2, width));
+    device->hadamard(x.rows);
+    const auto expected = [&](size_t r, size_t c) {
+      double sum = 0;
+      for (size_t i = 0; i < width; ++i)
+        sum += std::popcount(i & c) % 2 == 0 ? x.at(r, i) : -x.at(r, i);
+      return sum / std::sqrt(width);
+    };
+    expect_near(x.rows, expected, kTolerance);
+    expect_gaps_unwritten(x.rows);
   }
 }
 
@@ -87,6 +157,11 @@ TEST_P(Conformance, NoRowsChangeNothing) {
   device->add(none, none, 1);
   device->gate(none, none, Activation::kSilu);
   device->rope(none, {x.rows.data, 2, 4}, 5);
+  device->layer_norm(none, x.rows.data, x.rows.data, 1);
+  device->copy_rows(none, none);
+  device->clamp(none, 0, 0);
+  device->hadamard(none);
+  device->round(none, Rounding::fp4(4));
   device->convolve(none, {x.rows.data, 2}, x.rows.data);
   device->route(none, {2}, {});
   device->combine(none, {}, x.rows);
@@ -129,6 +204,37 @@ TEST_P(Conformance, RopeTurnsOnlyTheLeadingPairs) {
   }
 }
 
+TEST_P(Conformance, RopeTurnsTheEndsOfHeadsInStepsAndBack) {
+  constexpr size_t kHead = 11;
+  constexpr size_t kFirst = 5;
+  const Values frequencies = place({1, 0.125F, 0x1p-10F}, 3);
+  for (const bool adjacent : {false, true}) {
+    const Values x = spaced(random_values(4, 3 * kHead));
+    Rope rope{frequencies.rows.data,
+              3,
+              kHead,
+              adjacent ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves,
+              1,
+              kFirst,
+              128};
+    device->rope(x.rows, rope, 1000);
+    const auto expected = [&](size_t r, size_t c) {
+      if (c % kHead < kFirst) return x.at(r, c);
+      const size_t i = c % kHead - kFirst;
+      const size_t gap = adjacent ? 1 : 3;
+      const double angle =
+          static_cast<double>(1000 + 128 * r) * frequencies.at(0, adjacent ? i / 2 : i % 3);
+      const double partner = i / gap % 2 == 0 ? -x.at(r, c + gap) : x.at(r, c - gap);
+      return x.at(r, c) * std::cos(angle) + partner * std::sin(angle);
+    };
+    expect_near(x.rows, expected, kTolerance);
+    rope.backwards = true;
+    device->rope(x.rows, rope, 1000);
+    expect_near(x.rows, [&](size_t r, size_t c) { return x.at(r, c); }, kTolerance);
+    expect_gaps_unwritten(x.rows);
+  }
+}
+
 TEST_P(Conformance, RoutesToTheLikeliestAndBreaksTiesLow) {
   const Values logits = place({0, 2, 1, 2, 1, -1, 9, 8, 7, 6, 5, 4}, 6);
   const double chosen = 2 * std::exp(2) + std::numbers::e;
@@ -166,6 +272,92 @@ TEST_P(Conformance, RoutesAmongManyExpertsWithTies) {
       }
     }
   }
+}
+
+std::vector<double> slow_scores(const Values& logits, size_t row, RouterRule::Score kind) {
+  const double total = mean_of(logits, row, [](double v) { return std::exp(v); }) *
+                       static_cast<double>(logits.rows.width);
+  std::vector<double> scores;
+  for (size_t expert = 0; expert < logits.rows.width; ++expert) {
+    const double power = std::exp(logits.at(row, expert));
+    switch (kind) {
+      case RouterRule::Score::kSoftmax:
+        scores.push_back(power / total);
+        break;
+      case RouterRule::Score::kSigmoid:
+        scores.push_back(power / (1 + power));
+        break;
+      case RouterRule::Score::kSqrtSoftplus:
+        scores.push_back(std::sqrt(std::log1p(power)));
+        break;
+    }
+  }
+  return scores;
+}
+
+void expect_routes(std::span<const Route> routes, uint32_t row, std::span<const uint32_t> experts,
+                   const std::vector<double>& scores, const RouterRule& rule) {
+  double total = 0;
+  for (const uint32_t expert : experts) total += scores[expert];
+  for (size_t i = 0; i < experts.size(); ++i) {
+    ASSERT_EQ(std::pair(routes[i].row, routes[i].expert), std::pair(row, experts[i]));
+    const double weight = rule.scale * scores[experts[i]] / (rule.renormalize ? total : 1);
+    ASSERT_NEAR(routes[i].weight, weight, 1e-5 * weight);
+  }
+}
+
+// Few different logits and biases make many exact ties, and no near ones.
+TEST_P(Conformance, RoutesByScoreAndBiasAndWeighsByScore) {
+  constexpr size_t kExperts = 259;
+  constexpr size_t kTop = 40;
+  std::vector<float> host(3 * kExperts);
+  for (float& logit : host) logit = static_cast<float>(random() % 12) - 6.5F;
+  const Values logits = spaced(place(host, kExperts));
+  std::vector<float> biases(kExperts);
+  for (float& bias : biases) bias = static_cast<float>(random() % 3) * 0.7F;
+  using enum RouterRule::Score;
+  for (const RouterRule& rule : {RouterRule{kTop, true, kSigmoid, 2.5F, upload(biases)},
+                                 {kTop, false, kSigmoid},
+                                 {kTop, true, kSqrtSoftplus, 1.5F, upload(biases)},
+                                 {kTop, false, kSqrtSoftplus, 3, upload(biases)},
+                                 {kTop, false, kSoftmax, 2}}) {
+    std::vector<Route> routes(3 * kTop);
+    device->route(logits.rows, rule, routes);
+    for (uint32_t row = 0; row < 3; ++row) {
+      const std::vector<double> scores = slow_scores(logits, row, rule.score);
+      std::vector<uint32_t> order(kExperts);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, std::greater{},
+                               [&](size_t e) { return scores[e] + (rule.bias ? biases[e] : 0); });
+      expect_routes(std::span(routes).subspan(row * kTop), row, std::span(order).first(kTop),
+                    scores, rule);
+    }
+  }
+}
+
+// A table may name an expert twice.
+TEST_P(Conformance, WeighsPresetRoutes) {
+  const std::vector<uint32_t> experts{69, 0, 5, 3, 3, 1};
+  const Values logits = spaced(random_values(2, 70, 10));
+  using enum RouterRule::Score;
+  for (const RouterRule& rule : {RouterRule{3, true, kSqrtSoftplus, 1.5F, nullptr, true},
+                                 {3, false, kSigmoid, 1, nullptr, true}}) {
+    std::vector<Route> routes(experts.size());
+    for (uint32_t i = 0; i < routes.size(); ++i) routes[i] = {experts[i], 7 + i / 3, NAN};
+    device->route(logits.rows, rule, routes);
+    for (size_t row = 0; row < 2; ++row) {
+      expect_routes(std::span(routes).subspan(3 * row), 7 + row,
+                    std::span(experts).subspan(3 * row, 3), slow_scores(logits, row, rule.score),
+                    rule);
+    }
+  }
+}
+
+TEST_P(Conformance, ScoresThatAllUnderflowGiveNoWeight) {
+  std::vector<Route> routes(2);
+  device->route(place({-500, -400, -300}, 3).rows, {2, true, RouterRule::Score::kSqrtSoftplus},
+                routes);
+  for (const Route& route : routes) EXPECT_EQ(route.weight, 0);
 }
 
 TEST_P(Conformance, RoutesNanLogitsToDistinctExperts) {

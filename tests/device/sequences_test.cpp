@@ -9,13 +9,6 @@
 namespace spillway {
 namespace {
 
-// Calls `run(first, count)` for pieces of 1, 2, 4 ... rows.
-void in_pieces(size_t rows, const std::function<void(size_t, size_t)>& run) {
-  for (size_t first = 0, count = 1; first < rows; first += count, count *= 2) {
-    run(first, std::min(count, rows - first));
-  }
-}
-
 std::vector<double> slow_attention(const AttentionShape& shape, const Values& q, const Values& k,
                                    const Values& v, size_t row, size_t position) {
   const size_t size = shape.head_size;

@@ -4,23 +4,16 @@
 
 #include <numeric>
 
-#include "engine/session.h"
 #include "engine/tiny_runs.h"
 #include "support/expect_error.h"
 
 namespace spillway {
 namespace {
 
-Tokens join(std::span<const Token> first, const Tokens& second) {
-  Tokens joined(first.begin(), first.end());
-  joined.insert(joined.end(), second.begin(), second.end());
-  return joined;
-}
-
 class EngineTest : public testing::Test {
  protected:
   // The last token's logits, from nothing.
-  Logits cold(const Tokens& tokens) { return copy(Session(engine).prefill(tokens, 0, {}).logits); }
+  Logits cold(const Tokens& tokens) { return cold_logits(engine, tokens); }
 
   TempDir folder;
   Checkpoint checkpoint{with_tiny_model(folder)};
@@ -61,46 +54,17 @@ TEST_F(EngineTest, HiddenStatesAreWhatTheHeadSees) {
 
 TEST_F(EngineTest, GeneratedTokensEqualPromptTokens) {
   const Tokens tokens = random_tokens(135, 1);
-  Session session(engine);
-  Logits logits = copy(session.prefill(std::span(tokens).first(120), 0, {}).logits);
-  for (const Token token : std::span(tokens).subspan(120)) logits = copy(session.advance(token));
+  Sequence sequence = engine.new_sequence();
+  Logits logits = feed(engine, sequence, std::span(tokens).first(120));
+  for (const Token token : std::span(tokens).subspan(120))
+    logits = feed(engine, sequence, {&token, 1});
   EXPECT_EQ(logits, cold(tokens));
-}
-
-TEST_F(EngineTest, ARewrittenTailResumesFromTheSnapshot) {
-  Session session(engine);
-  Tokens prompt = random_tokens(450, 1);
-  session.prefill(prompt, 440, {});
-  for (const size_t stable : {440, 470}) {
-    session.advance(1);
-    const Token changed = (prompt[stable] + 1) % kTinyVocabulary;
-    prompt = join(join(std::span(prompt).first(stable), {changed}), random_tokens(40, stable));
-    const auto [logits, reused] = session.prefill(prompt, stable + 30, {});
-    EXPECT_EQ(reused, stable);
-    EXPECT_EQ(copy(logits), cold(prompt));
-  }
-  prompt[3] = (prompt[3] + 1) % kTinyVocabulary;
-  const auto [logits, reused] = session.prefill(prompt, 0, {});
-  EXPECT_EQ(reused, 0);
-  EXPECT_EQ(copy(logits), cold(prompt));
-}
-
-TEST_F(EngineTest, ACancelledPrefillLosesOnlyItself) {
-  Session session(engine);
-  const Tokens first = random_tokens(50, 1);
-  const Tokens second = join(first, random_tokens(30, 2));
-  session.prefill(first, 45, {});
-  EXPECT_TRUE(
-      session.prefill(second, 75, [](double done, size_t) { return done < 20; }).logits.empty());
-  const auto [logits, reused] = session.prefill(second, 75, {});
-  EXPECT_EQ(reused, 45);
-  EXPECT_EQ(copy(logits), cold(second));
 }
 
 TEST_F(EngineTest, RefusesWhatItCannotRun) {
   EXPECT_ERROR(cold(random_tokens(2001, 1)), "2001 tokens > 2000 maximum");
   EXPECT_ERROR(cold({1, kTinyVocabulary}), "token id 50 is outside");
-  EXPECT_ERROR(cold({}), "empty");
+  EXPECT_ERROR(engine.check_prompt({}), "empty");
 }
 
 }  // namespace

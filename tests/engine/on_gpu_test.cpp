@@ -1,9 +1,11 @@
 // These run on the stand-in for CUDA, and as engine_gpu_test on a real card.
 
+#include <gmock/gmock.h>
+
 #include <set>
 
 #include "engine/calibration.h"
-#include "engine/tiny_runs.h"
+#include "engine/jobs.h"
 
 namespace spillway {
 namespace {
@@ -49,6 +51,31 @@ TEST_F(AnyGpu, EveryWayWithMissesGivesTheCpusAnswer) {
     EXPECT_GT(stats.copied + stats.computed_on_cpu, 0);
     EXPECT_TRUE(mode != MissMode::kCopy || stats.computed_on_cpu == 0);
     EXPECT_TRUE(mode != MissMode::kCpu || stats.bytes_copied == 0);
+  }
+}
+
+TEST_F(AnyGpu, SharedStepsAndSavedStateGiveTheCpusAnswer) {
+  options.streams = 2;
+  Engine cpu(checkpoint, {.threads = 1, .reference = true}, {});
+  const Tokens prompt = random_tokens(140, 1);
+  const auto expect_cpus = [&](const TestJob& job) {
+    job.wait();
+    EXPECT_THAT(job.logits.back(),
+                testing::Pointwise(testing::FloatNear(2e-4F), cold_logits(cpu, job.whole())));
+  };
+  for (const size_t reused : {0, 139}) {
+    Engine engine(checkpoint, options, {});
+    StateFolder state(caches.path() / "state", state_key(checkpoint, engine.setup()), {});
+    Scheduler scheduler(engine, {.folder = &state});
+    const std::vector jobs = {job_for(prompt, 2), job_for(random_tokens(3, 2), 2)};
+    for (const JobPtr& job : jobs) scheduler.submit(job);
+    for (const JobPtr& job : jobs) expect_cpus(*job);
+    EXPECT_EQ(jobs[0]->reuse.tokens, reused);
+    EXPECT_EQ(scheduler.status().leaked_bytes + scheduler.status().leaked_slots, 0);
+
+    const uint64_t budget = scheduler.status().vram.value_or(MemoryUse()).budget - kMiB;
+    scheduler.set_budgets({.vram = budget});
+    EXPECT_EQ(scheduler.status().vram.value_or(MemoryUse()).budget, budget);
   }
 }
 

@@ -105,6 +105,59 @@ def test_config_that_cannot_be_followed(spillway, tmp_path, change):
     assert_names(line, str(model))
 
 
+GLM, DEEPSEEK = configs.glm_moe_dsa(4), configs.deepseek_v4()
+
+
+@pytest.mark.parametrize(
+    ("config", "change", "cause"),
+    [
+        pytest.param(config, change, cause, id=f"{config['model_type']}-{change}")
+        for config, change, cause in [
+            (GLM, {"indexer_types": ["shared", "full", "full", "shared"]}, "indexer"),
+            (GLM, {"indexer_types": ["full", "full"]}, "indexer_types"),
+            (GLM, {"indexer_types": ["full", "full", "full", "half"]}, "indexer_types"),
+            (GLM, {"indexer_types": ["full"] * 4}, "layers.3.self_attn.indexer"),
+            (GLM, {"mlp_layer_types": ["dense"]}, "mlp_layer_types"),
+            (GLM, {"index_topk": 0}, "index_topk"),
+            (GLM, {"index_head_dim": 8}, "latent attention"),
+            (GLM, {"kv_lora_rank": 44}, "latent attention"),
+            (GLM, {"n_group": 2}, "group"),
+            (GLM, {"scoring_func": "tanh"}, "scoring function"),
+            (GLM, {"hidden_act": "gelu"}, "gelu"),
+            (GLM, {"num_experts_per_tok": 12}, "num_experts_per_tok"),
+            (GLM, {"rope_interleave": False}, "interleave"),
+            (GLM, {"indexer_rope_interleave": False}, "interleave"),
+            (DEEPSEEK, {"compress_ratios": [0, 4]}, "compress_ratios"),
+            (DEEPSEEK, {"compress_ratios": [0, 4, 64, 4]}, "ratio"),
+            (DEEPSEEK, {"compress_ratios": [4, 4, 128, 4]}, "layers.0.attn."),
+            (DEEPSEEK, {"hc_mult": 2}, "2 streams"),
+            (DEEPSEEK, {"hc_sinkhorn_iters": 10**9}, "hc_sinkhorn_iters"),
+            (DEEPSEEK, {"sliding_window": 10**6}, "sliding_window"),
+            (DEEPSEEK, {"head_dim": 96}, "attention heads"),
+            (DEEPSEEK, {"qk_rope_head_dim": 144}, "attention heads"),
+            (DEEPSEEK, {"index_head_dim": 48}, "indexer's heads"),
+            (DEEPSEEK, {"o_groups": 4}, "group"),
+            (DEEPSEEK, {"num_hash_layers": 3}, "tid2eid"),
+            (DEEPSEEK, {"scoring_func": "tanh"}, "scoring function"),
+        ]
+    ],
+)
+def test_sparse_config_that_cannot_be_followed(spillway, tmp_path, config, change, cause):
+    model = write_folder(tmp_path / "model", config | change, random_weights(config))
+    line = spillway.refusal("score", model, token_ids=spillway.token_file([1, 2, 3]))
+    assert_names(line, str(model))
+    assert cause in line.replace(str(model), "")
+
+
+@pytest.mark.parametrize("expert", [-1, 11, 2**32])
+def test_hash_table_that_names_no_expert(spillway, tmp_path, expert):
+    weights = random_weights(DEEPSEEK)
+    weights["layers.1.ffn.gate.tid2eid"][2, 1] = expert
+    model = write_folder(tmp_path / "model", DEEPSEEK, weights)
+    line = spillway.refusal("score", model, token_ids=spillway.token_file([1, 2, 3]))
+    assert_names(line, str(model), "token 2", f"expert {expert}")
+
+
 def test_missing_tensor(refusal, tmp_path):
     weights = separate_experts(WEIGHTS)
     del weights["model.layers.2.mlp.experts.7.up_proj.weight"]

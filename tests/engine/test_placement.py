@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
+from support import configs
 from support.reference import random_tokens
+from support.releases import DEEPSEEK_RELEASES, GLM_RELEASES
+from support.safetensors_folder import write_folder
+from support.weights import random_weights
 
 TOKENS = random_tokens(900, 150)
 RESIDENT = "1G"
@@ -50,6 +54,29 @@ def test_same_bits_far_into_a_prompt(spillway, large_model):
     expected = spillway.score(large_model, tokens).logits
     for flags in ({"prefill_chunk": 1, "threads": 2}, {"prefill_chunk": 333, "threads": 3}):
         assert_same_bits(spillway.score(large_model, tokens, **flags).logits, expected, flags)
+
+
+@pytest.mark.parametrize(
+    ("config", "release"),
+    [
+        (configs.glm_moe_dsa(4, **configs.GLM_HEADS), GLM_RELEASES["nvfp4"]),
+        (configs.deepseek_v4((4, 128), **configs.DEEPSEEK_HEADS), DEEPSEEK_RELEASES["fp4"]),
+    ],
+    ids=["glm", "deepseek"],
+)
+def test_same_bits_with_sparse_attention(spillway, tmp_path, config, release):
+    config = config | {"n_routed_experts": 48}
+    published, stored, _ = release.encode(config, random_weights(config))
+    model = write_folder(tmp_path / "model", published, stored, shards=3)
+    ids = spillway.token_file(random_tokens(331, 300))
+    expected = spillway.score(model, token_ids=ids, ram=RESIDENT)
+    assert np.isfinite(expected.logits).all()
+    for threads, chunk in [(1, 1), (3, 3), (2, 127), (5, 257)]:
+        flags = {"token_ids": ids, "threads": threads, "prefill_chunk": chunk, "context": 300}
+        smallest = spillway.smallest_budget("score", model, **flags)
+        score = spillway.score(model, ram=f"{smallest}M", **flags)
+        assert_same_bits(score.logits, expected.logits, flags)
+        assert score.experts["misses"] > expected.experts["misses"]
 
 
 def test_same_answer_at_every_budget(spillway, large_model):

@@ -10,7 +10,6 @@
 
 #include "device/cuda/open.h"
 #include "engine/engine.h"
-#include "engine/session.h"
 #include "support/tiny_model.h"
 
 namespace spillway {
@@ -26,6 +25,27 @@ inline Tokens random_tokens(size_t count, uint32_t seed) {
 }
 
 inline Logits copy(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
+
+// Appends tokens, and returns the last one's logits.
+inline Logits feed(Engine& engine, Sequence& sequence, std::span<const Token> tokens,
+                   std::span<const SnapshotRequest> snapshots = {}) {
+  Logits last;
+  const StepItem item{&sequence, tokens, 1, snapshots};
+  const auto keep = [&](size_t, size_t, std::span<const float> logits) { last = copy(logits); };
+  engine.run_in_chunks({{&item, 1}, keep});
+  return last;
+}
+
+inline Logits cold_logits(Engine& engine, std::span<const Token> tokens) {
+  Sequence sequence = engine.new_sequence();
+  return feed(engine, sequence, tokens);
+}
+
+inline Tokens join(std::span<const Token> first, const Tokens& second) {
+  Tokens joined(first.begin(), first.end());
+  joined.insert(joined.end(), second.begin(), second.end());
+  return joined;
+}
 
 inline const std::filesystem::path& with_tiny_model(const TempDir& folder, size_t experts = 5) {
   write_tiny_model(folder, experts);
@@ -44,11 +64,13 @@ class OnGpu : public testing::Test {
   static Logits converse(Engine& engine, size_t prompt, size_t generated,
                          const BeforeToken& before_token = {}) {
     const Tokens tokens = random_tokens(prompt + generated, 1);
-    Session session(engine);
-    Logits all = copy(session.prefill(std::span(tokens).first(prompt), prompt / 2, {}).logits);
+    Sequence sequence = engine.new_sequence();
+    Sequence snapshot = engine.new_sequence();
+    const SnapshotRequest halfway{(prompt + 1) / 2, &snapshot};
+    Logits all = feed(engine, sequence, std::span(tokens).first(prompt), {&halfway, 1});
     for (size_t i = 0; i < generated; ++i) {
       if (before_token) before_token(i);
-      std::ranges::copy(session.advance(tokens[prompt + i]), std::back_inserter(all));
+      std::ranges::copy(feed(engine, sequence, {&tokens[prompt + i], 1}), std::back_inserter(all));
     }
     return all;
   }

@@ -94,6 +94,21 @@ TEST_P(ExpertPoolTest, HitsEvenWhenATokenOutnumbersTheSlots) {
   EXPECT_GE(stats.hits, kTopK);
 }
 
+TEST_P(ExpertPoolTest, ReadsExpectedExpertsAtOnceAndCountsThemAsMisses) {
+  ExpertPool pool = make_pool(0.5);
+  const Routing token = random_routing(1, 1);
+  for (const Route& route : token.routes) pool.expect(2, route.expert);
+  pool.warm_up();
+  const uint64_t read_early = pool.stats().bytes_read;
+  EXPECT_EQ(run(pool, 2, token), expected(2, token));
+  EXPECT_EQ(pool.stats().bytes_read, read_early);
+  EXPECT_EQ(pool.stats().misses, kTopK);
+
+  for (const Route& route : token.routes) pool.expect(2, route.expert);
+  run(pool, 2, token);
+  EXPECT_EQ(pool.stats().hits, kTopK);
+}
+
 TEST_P(ExpertPoolTest, ShrinksWhileFillingAndGrowsBack) {
   ExpertPool pool = make_pool(1);
   pool.fill_ram();

@@ -154,6 +154,166 @@ def qwen3_5_moe(sizes=ODD, value_heads_per_key=2, **changes):
     return _with_vision("qwen3_5_moe", "Qwen3_5MoeForConditionalGeneration", text)
 
 
+def glm_moe_dsa(layers=8, **changes):
+    """Eight layers have every kind of layer, and a second indexer that is shared."""
+    config = {
+        "architectures": ["GlmMoeDsaForCausalLM"],
+        "attention_bias": False,
+        "attention_dropout": 0.0,
+        "dtype": "bfloat16",
+        "eos_token_id": [328, 330],
+        "ep_size": 1,
+        "first_k_dense_replace": min(3, layers // 2),
+        "hidden_act": "silu",
+        "hidden_size": 84,
+        "index_head_dim": 48,
+        "index_n_heads": 7,
+        "index_share_for_mtp_iteration": True,
+        "index_skip_topk_offset": 3,
+        "index_topk": 21,
+        "index_topk_freq": 4,
+        "index_topk_pattern": None,
+        "indexer_rope_interleave": True,
+        "indexer_types": ["full" if i < 2 or i % 4 == 2 else "shared" for i in range(layers)],
+        "initializer_range": 0.02,
+        "intermediate_size": 107,
+        "kv_lora_rank": 48,
+        "max_position_embeddings": 1048576,
+        "model_type": "glm_moe_dsa",
+        "moe_intermediate_size": 43,
+        "moe_layer_freq": 1,
+        "moe_router_dtype": "float32",
+        "n_group": 1,
+        "n_routed_experts": 11,
+        "n_shared_experts": 1,
+        "norm_topk_prob": True,
+        "num_attention_heads": 3,
+        "num_experts_per_tok": 3,
+        "num_hidden_layers": layers,
+        "num_nextn_predict_layers": 1,
+        "pad_token_id": 328,
+        "pretraining_tp": 1,
+        "q_lora_rank": 52,
+        "qk_nope_head_dim": 24,
+        "qk_rope_head_dim": 16,
+        "rms_norm_eps": NORM_EPS,
+        "rope_interleave": True,
+        "rope_parameters": {"rope_theta": 8000000, "rope_type": "default"},
+        "routed_scaling_factor": 2.5,
+        "scoring_func": "sigmoid",
+        "tie_word_embeddings": False,
+        "topk_group": 1,
+        "topk_method": "noaux_tc",
+        "use_cache": True,
+        "v_head_dim": 36,
+        "vocab_size": 331,
+    } | changes
+    dense = config["first_k_dense_replace"]
+    return {
+        "head_dim": config["qk_nope_head_dim"],
+        "mlp_layer_types": ["dense"] * dense + ["sparse"] * (layers - dense),
+        "num_key_value_heads": config["num_attention_heads"],
+        "qk_head_dim": config["qk_nope_head_dim"] + config["qk_rope_head_dim"],
+    } | config
+
+
+def deepseek_v4(ratios=(0, 4, 128, 4), dspark=False, **changes):
+    """`dspark` gives the -0731 release. Constants are such that a wrong use of any shows."""
+    config = {
+        "architectures": ["DeepseekV4ForCausalLM"],
+        "attention_bias": False,
+        "attention_dropout": 0.0,
+        "bos_token_id": 328,
+        "compress_ratios": [*ratios, *[0] * (3 if dspark else 1)],
+        "compress_rope_theta": 160000,
+        "eos_token_id": 330,
+        "expert_dtype": "fp4",
+        "hc_eps": 0.03,
+        "hc_mult": 4,
+        "hc_sinkhorn_iters": 3,
+        "head_dim": 80,
+        "hidden_act": "silu",
+        "hidden_size": 84,
+        "index_head_dim": 32,
+        "index_n_heads": 7,
+        "index_topk": 9,
+        "initializer_range": 0.02,
+        "max_position_embeddings": 32768,
+        "model_type": "deepseek_v4",
+        "moe_intermediate_size": 43,
+        "n_routed_experts": 11,
+        "n_shared_experts": 1,
+        "norm_topk_prob": True,
+        "num_attention_heads": 6,
+        "num_experts_per_tok": 3,
+        "num_hash_layers": (len(ratios) + 1) // 2,
+        "num_hidden_layers": len(ratios),
+        "num_key_value_heads": 1,
+        "num_nextn_predict_layers": 1,
+        "o_groups": 3,
+        "o_lora_rank": 22,
+        "q_lora_rank": 52,
+        "qk_rope_head_dim": 16,
+        "rms_norm_eps": NORM_EPS,
+        "rope_scaling": _deepseek_yarn(2048),
+        "rope_theta": 10000,
+        "routed_scaling_factor": 1.5,
+        "scoring_func": "sqrtsoftplus",
+        "sliding_window": 19,
+        "swiglu_limit": 2.0,
+        "tie_word_embeddings": False,
+        "topk_method": "noaux_tc",
+        "torch_dtype": "bfloat16",
+        "use_cache": True,
+        "vocab_size": 331,
+    }
+    if dspark:
+        config |= {
+            "dspark_block_size": 5,
+            "dspark_markov_rank": 8,
+            "dspark_noise_token_id": 327,
+            "dspark_target_layer_ids": list(range(len(ratios)))[-3:],
+        }
+    return config | changes
+
+
+def _deepseek_yarn(context):
+    betas = {"beta_fast": 32, "beta_slow": 1}
+    return betas | {"factor": 16, "original_max_position_embeddings": context, "type": "yarn"}
+
+
+# Changes that give a head its published sizes and constants, and rows that every encoding can hold.
+_BY_256 = {
+    "hidden_size": 256,
+    "index_head_dim": 128,
+    "moe_intermediate_size": 256,
+    "n_routed_experts": 5,
+    "q_lora_rank": 128,
+    "qk_rope_head_dim": 64,
+}
+GLM_HEADS = _BY_256 | {
+    "intermediate_size": 256,
+    "kv_lora_rank": 512,
+    "num_attention_heads": 2,
+    "qk_nope_head_dim": 192,
+    "rms_norm_eps": 1e-5,
+    "v_head_dim": 256,
+}
+DEEPSEEK_HEADS = _BY_256 | {
+    "hc_eps": 1e-6,
+    "hc_sinkhorn_iters": 20,
+    "head_dim": 512,
+    "max_position_embeddings": 1048576,
+    "num_attention_heads": 4,
+    "o_groups": 2,
+    "o_lora_rank": 128,
+    "rms_norm_eps": 1e-6,
+    "rope_scaling": _deepseek_yarn(65536),
+    "sliding_window": 128,
+    "swiglu_limit": 10.0,
+}
+
+
 def _hybrid_decoder(sizes, value_heads_per_key):
     pairs = sizes.head_dim // 8
     return _decoder(sizes) | {

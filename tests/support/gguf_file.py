@@ -11,6 +11,8 @@ from support.gguf_layout import ARCHITECTURES, placements
 from support.vocabulary import CHAT_TEMPLATE, synthetic_tokenizer
 
 _PRE_TOKENIZERS = {
+    "deepseek4": "joyai-llm",
+    "glm-dsa": "glm4",
     "granitemoe": "refact",
     "llama": "smollm",
     "qwen35": "qwen35",
@@ -24,7 +26,7 @@ def write_gguf(path, config, weights, *, tokenizer=None, split=0, fuse_gate_up=F
     writer = gguf.GGUFWriter(path, ARCHITECTURES[config["model_type"]], split_max_tensors=split)
     _add_sizes(writer, text, mtp)
     _add_rope(writer, text)
-    _add_vocabulary(writer, text, tokenizer or synthetic_tokenizer(text["vocab_size"]))
+    add_vocabulary(writer, text, tokenizer or synthetic_tokenizer(text["vocab_size"]))
     for placement in placements(config, weights, fuse_gate_up, mtp):
         tensor = placement.alter(weights[placement.source][placement.index]).contiguous()
         if tensor.dtype == torch.bfloat16 and tensor.ndim > 1 and "_inp" not in placement.name:
@@ -32,11 +34,16 @@ def write_gguf(path, config, weights, *, tokenizer=None, split=0, fuse_gate_up=F
             writer.add_tensor(placement.name, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
         else:
             writer.add_tensor(placement.name, tensor.float().numpy())
+    return finish(writer)
+
+
+def finish(writer):
+    """Returns the first file."""
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    return writer.format_shard_names(path)[0]
+    return writer.format_shard_names(writer.path)[0]
 
 
 def dequantised(path, config, weights):
@@ -117,7 +124,7 @@ def _llama3_divisors(text, scaling):
     return 1 / (kept + (1 - kept) / scaling["factor"])
 
 
-def _add_vocabulary(writer, text, tokenizer):
+def add_vocabulary(writer, text, tokenizer):
     ids = range(text["vocab_size"])
     added = tokenizer.get_added_tokens_decoder()
     writer.add_tokenizer_model("gpt2")

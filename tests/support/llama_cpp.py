@@ -3,10 +3,11 @@
 import ctypes
 import subprocess
 import sys
-from ctypes import POINTER, c_bool, c_char_p, c_float, c_int32, c_size_t, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_float, c_int32, c_int64, c_size_t, c_void_p
 from functools import cache
 from pathlib import Path
 
+import gguf
 import numpy as np
 
 PREFIX = Path(sys.prefix)
@@ -22,6 +23,20 @@ UNEVEN_EXPERTS = [
 def quantize(source, target, kind, *flags):
     command = [PREFIX / "bin" / "llama-quantize", *flags, source, target, kind]
     subprocess.run(command, check=True, capture_output=True)
+    return target
+
+
+def encode(matrix, kind):
+    """The bytes of each row of an F32 array in a ggml type, with all columns equally important."""
+    cols = matrix.shape[-1]
+    shape = gguf.quants.quant_shape_to_byte_shape(matrix.shape, kind)
+    source, target = np.ascontiguousarray(matrix, np.float32), np.empty(shape, np.uint8)
+    importance = np.ones(cols, np.float32)
+    chunk = _library().ggml_quantize_chunk
+    written = chunk(
+        kind, source.ctypes, target.ctypes, 0, matrix.size // cols, cols, importance.ctypes
+    )
+    assert written == target.size
     return target
 
 
@@ -98,6 +113,7 @@ def _library():
     for name, (result, *arguments) in {
         "ggml_backend_reg_by_name": (c_void_p, c_char_p),
         "ggml_backend_unload": (None, c_void_p),
+        "ggml_quantize_chunk": (c_size_t, c_int32, c_void_p, c_void_p, *[c_int64] * 3, c_void_p),
         "llama_model_default_params": (_ModelParams,),
         "llama_model_load_from_file": (c_void_p, c_char_p, _ModelParams),
         "llama_model_get_vocab": (c_void_p, c_void_p),

@@ -26,6 +26,7 @@ class Score:
     tokens: int
     perplexity: float
     experts: dict
+    device: str
 
 
 class Program:
@@ -72,7 +73,8 @@ class Program:
         if self.device:
             flags.setdefault("device", self.device)
         report = self.json("score", model, logits=logits, **flags)
-        score = Score(np.load(logits), report["tokens"], report["perplexity"], report["experts"])
+        figures = (report[key] for key in ("tokens", "perplexity", "experts", "device"))
+        score = Score(np.load(logits), *figures)
         logits.unlink()
         return score
 

@@ -25,6 +25,9 @@ class Reference:
         self.model, loading = AutoModelForCausalLM.from_pretrained(
             folder, dtype=torch.float32, experts_implementation="eager", output_loading_info=True
         )
+        # transformers passes over GLM's draft layer only under its published number.
+        draft = f"model.layers.{self.model.config.num_hidden_layers}."
+        loading["unexpected_keys"] = [k for k in loading["unexpected_keys"] if draft not in k]
         assert not any(loading.values()), f"transformers did not load {folder} whole: {loading}"
         self._margins = []
         for module in self.model.modules():
@@ -59,10 +62,15 @@ def random_tokens(vocab, count, seed=0):
     return np.random.default_rng(seed).integers(vocab, size=count).tolist()
 
 
+def relative_error(actual, expected):
+    """For each token."""
+    assert actual.shape == expected.shape
+    return np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
+
+
 def assert_close(actual, expected):
     """The relative error is under 1e-3 at every token."""
-    assert actual.shape == expected.shape
-    error = np.linalg.norm(actual - expected, axis=1) / np.linalg.norm(expected, axis=1)
+    error = relative_error(actual, expected)
     wrong = np.flatnonzero(~(error < 1e-3))
     assert not wrong.size, (
         f"{wrong.size} tokens from {wrong[0]} on are off by up to {error.max():.2g}"

@@ -13,12 +13,14 @@ CHAT_TEMPLATE = (
 PRINTABLE_IDS = 94  # the first ids are "!" to "~"
 
 
-def synthetic_tokenizer(size):
+def synthetic_tokenizer(size, markup=()):
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    merges = list(islice(product(ascii_uppercase, repeat=2), size - len(alphabet) - len(MARKERS)))
+    filler = size - len(alphabet) - len(markup) - len(MARKERS)
+    merges = list(islice(product(ascii_uppercase, repeat=2), filler))
     tokens = alphabet + [left + right for left, right in merges]
     tokenizer = Tokenizer(models.BPE({token: i for i, token in enumerate(tokens)}, merges))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
+    tokenizer.add_tokens(list(markup))
     tokenizer.add_special_tokens(MARKERS)
     return tokenizer

@@ -6,8 +6,12 @@ from support.configs import head_dim, text_config
 
 
 def random_weights(config):
-    """Every parameter is random, and large enough to move the logits. Experts are fused."""
-    return _Builder(config).build()
+    """Every parameter is random, and large enough to move the logits.
+
+    Experts are fused, except in GLM and DeepSeek, which never publish them so.
+    """
+    builder = {"glm_moe_dsa": _Glm, "deepseek_v4": _DeepSeek}.get(config["model_type"], _Builder)
+    return builder(config).build()
 
 
 def separate_experts(weights):
@@ -152,3 +156,144 @@ class _Builder:
 
     def normal(self, name, shape, mean, deviation):
         self.weights[name] = torch.normal(mean, deviation, shape, generator=self.generator)
+
+
+class _Glm(_Builder):
+    def build(self):
+        config = self.config
+        self.normal("model.embed_tokens.weight", (config["vocab_size"], self.hidden), 0, 1)
+        self.matrix("lm_head.weight", config["vocab_size"], self.hidden, gain=2)
+        self.norm("model.norm", self.hidden)
+        kinds = zip(config["indexer_types"], config["mlp_layer_types"], strict=True)
+        for layer, (indexer, mlp) in enumerate([*kinds, ("full", "sparse")]):
+            name = f"model.layers.{layer}"
+            self.norm(f"{name}.input_layernorm", self.hidden)
+            self.attention(f"{name}.self_attn")
+            if indexer == "full":
+                self.indexer(f"{name}.self_attn.indexer")
+            self.norm(f"{name}.post_attention_layernorm", self.hidden)
+            if mlp == "dense":
+                self.mlp(f"{name}.mlp", config["intermediate_size"])
+            else:
+                self.experts(f"{name}.mlp")
+        # The last of those layers is the draft head's.
+        self.linear(f"{name}.eh_proj", self.hidden, 2 * self.hidden)
+        for norm in ("enorm", "hnorm", "shared_head.norm"):
+            self.norm(f"{name}.{norm}", self.hidden)
+        return self.weights
+
+    def attention(self, name):
+        config = self.config
+        heads, value = config["num_attention_heads"], config["v_head_dim"]
+        plain, rotary = config["qk_nope_head_dim"], config["qk_rope_head_dim"]
+        rank, latent = config["q_lora_rank"], config["kv_lora_rank"]
+        self.linear(f"{name}.q_a_proj", rank, self.hidden)
+        self.norm(f"{name}.q_a_layernorm", rank)
+        self.linear(f"{name}.q_b_proj", heads * (plain + rotary), rank)
+        self.linear(f"{name}.kv_a_proj_with_mqa", latent + rotary, self.hidden)
+        self.norm(f"{name}.kv_a_layernorm", latent)
+        self.linear(f"{name}.kv_b_proj", heads * (plain + value), latent)
+        self.linear(f"{name}.o_proj", self.hidden, heads * value)
+
+    def indexer(self, name):
+        heads, size = self.config["index_n_heads"], self.config["index_head_dim"]
+        self.linear(f"{name}.wq_b", heads * size, self.config["q_lora_rank"])
+        # So small that the norm's epsilon, which no config gives, counts.
+        self.matrix(f"{name}.wk.weight", size, self.hidden, gain=0.005)
+        self.norm(f"{name}.k_norm", size)
+        self.normal(f"{name}.k_norm.bias", (size,), 0, 0.3)
+        self.linear(f"{name}.weights_proj", heads, self.hidden)
+
+    def experts(self, name):
+        count, width = self.config["n_routed_experts"], self.config["moe_intermediate_size"]
+        self.linear(f"{name}.gate", count, self.hidden)
+        # As in the real model, the offset is so large that BF16 would lose much of the spread.
+        self.normal(f"{name}.gate.e_score_correction_bias", (count,), 6.94, 0.05)
+        for expert in range(count):
+            self.mlp(f"{name}.experts.{expert}", width)
+        self.mlp(f"{name}.shared_experts", width * self.config["n_shared_experts"])
+
+
+class _DeepSeek(_Builder):
+    def build(self):
+        config = self.config
+        self.normal("embed.weight", (config["vocab_size"], self.hidden), 0, 1)
+        self.matrix("head.weight", config["vocab_size"], self.hidden, gain=2)
+        self.last_norm("")
+        layers = config["num_hidden_layers"]
+        for layer, ratio in enumerate(config["compress_ratios"]):
+            name = f"layers.{layer}" if layer < layers else f"mtp.{layer - layers}"
+            for part in ("attn", "ffn"):
+                self.mixer(f"{name}.hc_{part}", rows=24, scales=3)
+                self.norm(f"{name}.{part}_norm", self.hidden)
+            self.compressed_attention(f"{name}.attn", ratio)
+            self.experts(f"{name}.ffn", hashed=layer < config["num_hash_layers"])
+        self.draft_head(name)
+        return self.weights
+
+    def last_norm(self, prefix):
+        self.mixer(f"{prefix}hc_head", rows=4, scales=1)
+        self.norm(f"{prefix}norm", self.hidden)
+
+    def mixer(self, name, rows, scales):
+        self.matrix(f"{name}_fn", rows, 4 * self.hidden)
+        self.normal(f"{name}_base", (rows,), 0, 1.5)
+        self.normal(f"{name}_scale", (scales,), 0.8, 0.25)
+
+    def compressed_attention(self, name, ratio):
+        config = self.config
+        heads, size, rank = config["num_attention_heads"], config["head_dim"], config["q_lora_rank"]
+        outputs = config["o_groups"] * config["o_lora_rank"]
+        self.linear(f"{name}.wq_a", rank, self.hidden)
+        self.norm(f"{name}.q_norm", rank)
+        self.matrix(f"{name}.wq_b.weight", heads * size, rank, gain=0.5)
+        self.linear(f"{name}.wkv", size, self.hidden)
+        self.norm(f"{name}.kv_norm", size)
+        self.normal(f"{name}.attn_sink", (heads,), 2, 1.5)
+        self.linear(f"{name}.wo_a", outputs, heads * size // config["o_groups"])
+        # A mean over many entries is small.
+        self.matrix(f"{name}.wo_b.weight", self.hidden, outputs, gain=3)
+        if ratio:
+            self.compressor(f"{name}.compressor", ratio, size)
+        if ratio == 4:
+            heads, size = config["index_n_heads"], config["index_head_dim"]
+            self.linear(f"{name}.indexer.wq_b", heads * size, rank)
+            self.linear(f"{name}.indexer.weights_proj", heads, self.hidden)
+            self.compressor(f"{name}.indexer.compressor", ratio, size)
+
+    def compressor(self, name, ratio, size):
+        width = 2 * size if ratio == 4 else size
+        self.linear(f"{name}.wkv", width, self.hidden)
+        self.linear(f"{name}.wgate", width, self.hidden)
+        self.normal(f"{name}.ape", (ratio, width), 0, 1)
+        self.norm(f"{name}.norm", size)
+
+    def experts(self, name, hashed):
+        config = self.config
+        count, width = config["n_routed_experts"], config["moe_intermediate_size"]
+        self.matrix(f"{name}.gate.weight", count, self.hidden, gain=2)
+        if hashed:
+            order = torch.rand(config["vocab_size"], count, generator=self.generator).argsort()
+            self.weights[f"{name}.gate.tid2eid"] = order[:, : config["num_experts_per_tok"]].clone()
+        else:
+            self.normal(f"{name}.gate.bias", (count,), 6.94, 0.1)
+        # About a fifth of the activations pass the limit.
+        limit = config["swiglu_limit"]
+        for expert in [*(f"experts.{i}" for i in range(count)), "shared_experts"]:
+            self.matrix(f"{name}.{expert}.w1.weight", width, self.hidden, gain=0.75 * limit)
+            self.matrix(f"{name}.{expert}.w3.weight", width, self.hidden, gain=0.75 * limit)
+            self.matrix(f"{name}.{expert}.w2.weight", self.hidden, width, gain=2 / limit**2)
+
+    def draft_head(self, last):
+        """What it has beside its blocks."""
+        self.last_norm(f"{last}.")
+        if rank := self.config.get("dspark_markov_rank"):
+            self.linear("mtp.0.main_proj", self.hidden, 3 * self.hidden)
+            self.norm("mtp.0.main_norm", self.hidden)
+            self.linear(f"{last}.confidence_head.proj", 1, self.hidden + rank)
+            for table in ("markov_w1", "markov_w2"):
+                self.linear(f"{last}.markov_head.{table}", self.config["vocab_size"], rank)
+        else:
+            for source in "eh":
+                self.linear(f"mtp.0.{source}_proj", self.hidden, self.hidden)
+                self.norm(f"mtp.0.{source}norm", self.hidden)

@@ -217,6 +217,17 @@ def test_patterns_are_the_published_ones(shared_dir, model, pattern):
     assert f" {pattern}\n" in (shared_dir / "models" / model / "FACTS.md").read_text("utf-8")
 
 
+def test_deepseeks_three_splits_are_the_published_ones(probe, shared_dir):
+    facts = (shared_dir / "models/deepseek-v4-flash/FACTS.md").read_text("utf-8")
+    patterns = facts.partition("matches and gaps:\n\n")[2].splitlines()[:3]
+    reference = Tokenizer.from_str(trained_json("joyai-llm"))
+    reference.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(Regex(pattern.strip()), "isolated") for pattern in patterns]
+        + [pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)]
+    )
+    assert_agrees(probe, gguf_metadata(reference, "joyai-llm"), reference, texts())
+
+
 @pytest.mark.parametrize(
     "step",
     [

@@ -16,20 +16,22 @@ struct FileLayout {
   std::vector<const RandomTensor*> tensors;  // the recipe's
   size_t alignment = 1;
 
-  uint64_t size() const {
+  // What it takes of a disk, near enough. Without holes, that is its length.
+  uint64_t size(Holes holes = Holes::kNone) const {
     uint64_t bytes = header.size();
-    for (const RandomTensor* tensor : tensors) bytes += round_up(tensor->bytes(), alignment);
+    for (const RandomTensor* tensor : tensors) {
+      if (!tensor->is_hole(holes)) bytes += round_up(tensor->bytes(), alignment);
+    }
     return bytes;
   }
 };
 
-// Shards, their index and, last, config.json.
+// Shards, their index, the texts and, last, config.json.
 std::vector<FileLayout> lay_out_safetensors(const Recipe& recipe);
-FileLayout lay_out_gguf(const Recipe& recipe);
+std::vector<FileLayout> lay_out_gguf(const Recipe& recipe);
 
 inline std::vector<FileLayout> lay_out(const Recipe& recipe) {
-  if (recipe.container == Container::kGguf) return {lay_out_gguf(recipe)};
-  return lay_out_safetensors(recipe);
+  return recipe.container == Container::kGguf ? lay_out_gguf(recipe) : lay_out_safetensors(recipe);
 }
 
 }  // namespace spillway::synth

@@ -1,57 +1,34 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <string_view>
 #include <tuple>
 
-#include "base/byte_size.h"
-#include "base/error.h"
 #include "bench/synth/layout.h"
 #include "checkpoint/safetensors.h"
 
 namespace spillway::synth {
 namespace {
 
-constexpr uint64_t kShardBytes = 4 * kGiB;
-
-struct Dtype {
-  Encoding encoding;
-  std::string_view name;
-};
-
 // The safetensors library sorts a file's tensors in this order, and then by name. Doing likewise
 // puts an expert's scales as far from its codes as they are in a published file.
-constexpr auto kDtypes = std::to_array<Dtype>({
-    {Encoding::kF32, "F32"},
-    {Encoding::kBf16, "BF16"},
-    {Encoding::kFp8, "F8_E4M3"},
-    {Encoding::kNvfp4, "U8"},
-});
+enum class Dtype : uint8_t { kI64, kF32, kBf16, kE8m0, kE4m3, kI8, kU8 };
+constexpr std::array kDtypeNames{"I64", "F32", "BF16", "F8_E8M0", "F8_E4M3", "I8", "U8"};
 
-const Dtype* dtype(const RandomTensor& tensor) {
-  const auto* found = std::ranges::find(kDtypes, tensor.encoding, &Dtype::encoding);
-  require(found != kDtypes.end(), "the encoding has a safetensors dtype");
-  return found;
-}
-
-std::vector<FileLayout> split_into_shards(const Recipe& recipe) {
-  std::vector<FileLayout> shards;
-  uint64_t filled = 0;
-  for (const RandomTensor& tensor : recipe.tensors) {
-    if (shards.empty() || filled + tensor.bytes() > kShardBytes) {
-      shards.emplace_back();
-      filled = 0;
-    }
-    shards.back().tensors.push_back(&tensor);
-    filled += tensor.bytes();
+Dtype dtype(const RandomTensor& tensor) {
+  if (tensor.ids) return Dtype::kI64;
+  // clang-format off
+  switch (tensor.encoding) {
+    case Encoding::kF32:   return Dtype::kF32;
+    case Encoding::kBf16:  return Dtype::kBf16;
+    case Encoding::kUe8m0: return Dtype::kE8m0;
+    case Encoding::kFp8:   return Dtype::kE4m3;
+    case Encoding::kFp4:   return Dtype::kI8;
+    default:               return Dtype::kU8;
   }
-  for (size_t i = 0; i < shards.size(); ++i) {
-    shards[i].name = fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
-    std::ranges::sort(shards[i].tensors, {}, [](const RandomTensor* tensor) {
-      return std::tuple(dtype(*tensor), std::string_view(tensor->name));
-    });
-  }
-  return shards;
+  // clang-format on
 }
 
 // The length of the JSON, and then the JSON, padded with spaces to a multiple of 8.
@@ -60,9 +37,10 @@ std::string header(const FileLayout& shard) {
   uint64_t offset = 0;
   for (const RandomTensor* tensor : shard.tensors) {
     std::vector<size_t> shape = tensor->shape;
-    if (tensor->encoding == Encoding::kNvfp4) shape.back() /= 2;  // two codes to a U8
+    const bool has_nibbles = info(tensor->encoding).block_values > 1;
+    if (has_nibbles) shape.back() /= 2;
     nlohmann::json& entry = entries[tensor->name];
-    entry["dtype"] = dtype(*tensor)->name;
+    entry["dtype"] = kDtypeNames.at(static_cast<size_t>(dtype(*tensor)));
     entry["shape"] = shape;
     entry["data_offsets"] = {offset, offset + tensor->bytes()};
     offset += tensor->bytes();
@@ -73,21 +51,41 @@ std::string header(const FileLayout& shard) {
   return text.insert(0, length.data(), length.size());
 }
 
-}  // namespace
+FileLayout lay_out_shard(const Shard& shard, size_t number, size_t count) {
+  FileLayout file{shard.name, shard.header};
+  if (file.name.empty()) file.name = fmt::format("model-{:05}-of-{:05}.safetensors", number, count);
+  for (const RandomTensor& tensor : shard.tensors) file.tensors.push_back(&tensor);
+  if (!file.header.empty()) return file;
+  std::ranges::sort(file.tensors, {}, [](const RandomTensor* tensor) {
+    return std::tuple(dtype(*tensor), std::string_view(tensor->name));
+  });
+  file.header = header(file);
+  return file;
+}
 
-std::vector<FileLayout> lay_out_safetensors(const Recipe& recipe) {
-  std::vector<FileLayout> files = split_into_shards(recipe);
+std::string index_of(const std::vector<FileLayout>& shards) {
   nlohmann::json index;
+  nlohmann::json& places = index["weight_map"];
   uint64_t total = 0;
-  for (FileLayout& shard : files) {
-    shard.header = header(shard);
+  for (const FileLayout& shard : shards) {
     for (const RandomTensor* tensor : shard.tensors) {
-      index["weight_map"][tensor->name] = shard.name;
+      places[tensor->name] = shard.name;
       total += tensor->bytes();
     }
   }
   index["metadata"]["total_size"] = total;
-  files.push_back({std::string(kSafetensorsIndexName), index.dump(2) + '\n'});
+  return index.dump(2) + '\n';
+}
+
+}  // namespace
+
+std::vector<FileLayout> lay_out_safetensors(const Recipe& recipe) {
+  std::vector<FileLayout> files(recipe.shards.size());
+  for (size_t i = 0; i < files.size(); ++i) {
+    files[i] = lay_out_shard(recipe.shards[i], i + 1, files.size());
+  }
+  if (recipe.needs_index) files.push_back({std::string(kSafetensorsIndexName), index_of(files)});
+  for (const TextFile& file : recipe.texts) files.push_back({file.name, file.text});
   files.push_back({std::string(kConfigName), recipe.config.dump(2) + '\n'});
   return files;
 }

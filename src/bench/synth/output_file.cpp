@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -20,17 +21,39 @@ void check(bool succeeded) {
 
 }  // namespace
 
-OutputFile::OutputFile(const std::filesystem::path& path, uint64_t size)
+OutputFile::OutputFile(const std::filesystem::path& path)
     : buffers_(2 * kBufferBytes), filling_(buffers_.data()) {
   file_ = Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   check(static_cast<bool>(file_));
   direct_ = fcntl(file_.get(), F_SETFL, O_DIRECT) == 0;
-  // Asks for few, long extents. The length still grows only with the data, so a file that was cut
-  // short does not pass for a whole one.
+}
+
+// The length still grows only with the data, so a file that was cut short does not pass for whole.
+void OutputFile::reserve(uint64_t size) {
   static_cast<void>(fallocate(file_.get(), FALLOC_FL_KEEP_SIZE, 0, static_cast<off_t>(size)));
 }
 
 void OutputFile::append(std::span<const uint8_t> bytes) {
+  if (skipped_ > 0) pass_skipped();
+  fill(bytes);
+}
+
+void OutputFile::pass_skipped() {
+  const auto zeros = [this](size_t count) {
+    static constexpr std::array<uint8_t, Mapping::kPage> kZeros{};
+    fill(std::span(kZeros).first(count));
+    skipped_ -= count;
+  };
+  zeros(std::min(skipped_, round_up(filled_, Mapping::kPage) - filled_));
+  if (const uint64_t hole = round_down(skipped_, Mapping::kPage); hole > 0) {
+    start_write();
+    written_ += static_cast<off_t>(hole);
+    skipped_ -= hole;
+  }
+  zeros(skipped_);
+}
+
+void OutputFile::fill(std::span<const uint8_t> bytes) {
   while (!bytes.empty()) {
     const size_t count = std::min(bytes.size(), kBufferBytes - filled_);
     std::copy_n(bytes.data(), count, filling_ + filled_);
@@ -41,6 +64,7 @@ void OutputFile::append(std::span<const uint8_t> bytes) {
 }
 
 void OutputFile::finish() {
+  pass_skipped();
   start_write();
   writing_.get();
   check(ftruncate(file_.get(), written_) == 0);

@@ -1,13 +1,13 @@
 #include <fmt/format.h>
 
-#include <cmath>
 #include <string>
 #include <utility>
 
+#include "base/byte_size.h"
 #include "bench/synth/models.h"
-#include "bench/synth/storage.h"
+#include "bench/synth/shards.h"
+#include "bench/synth/tensor_list.h"
 #include "bench/synth/vocabulary.h"
-#include "models/config.h"
 
 namespace spillway::synth {
 namespace {
@@ -65,45 +65,33 @@ Mix q4_k_m_27b(size_t layer) {
   return result;
 }
 
-class Tensors {
+class Tensors : public TensorList {
  public:
-  Tensors(const Sizes& sizes, Container container, MixOfLayer mix_of)
-      : sizes_(sizes), container_(container), floats_{is_gguf() ? kF32 : kBf16} {
+  Tensors(const Sizes& sizes, size_t first, Container container, MixOfLayer mix_of)
+      : TensorList(container), sizes_(sizes), floats_(is_gguf() ? kF32 : kBf16) {
     const Name model{"model.language_model.", ""};
-    // Large, so that the token still shows in the last layer's residual, and routing stays varied.
-    add_matrix(list_, in(model + Name{"embed_tokens", "token_embd"}), {kVocabulary, sizes.hidden},
-               mix_of(0).embedding, 4);
+    embedding(model + Name{"embed_tokens", "token_embd"}, kVocabulary, sizes.hidden,
+              mix_of(0).embedding);
     for (size_t i = 0; i < sizes.layers; ++i) {
       const Name layer = model + Name{fmt::format("layers.{}.", i), fmt::format("blk.{}.", i)};
-      mix_ = mix_of(i);
-      norm(layer + Name{"input_layernorm", "attn_norm"}, sizes.hidden);
+      mix_ = mix_of(first + i);
+      offset_norm(layer + Name{"input_layernorm", "attn_norm"}, sizes.hidden);
       has_attention(i) ? attention(layer + Name{"self_attn.", "attn_"})
                        : delta_net(layer + Name{"linear_attn.", ""});
-      norm(layer + Name{"post_attention_layernorm", "post_attention_norm"}, sizes.hidden);
-      sizes.experts > 0 ? experts(layer + Name{"mlp.", "ffn_"})
-                        : feed_forward(layer + Name{"mlp.", "ffn_"}, "", mix_.up, mix_.down);
+      offset_norm(layer + Name{"post_attention_layernorm", "post_attention_norm"}, sizes.hidden);
+      const Name mlp = layer + Name{"mlp.", "ffn_"};
+      sizes.experts > 0 ? mixture(mlp) : feed_forward(projections(mlp), always_used());
     }
-    norm(model + Name{"norm", "output_norm"}, sizes.hidden);
+    offset_norm(model + Name{"norm", "output_norm"}, sizes.hidden);
     matrix({"lm_head", "output"}, {kVocabulary, sizes.hidden}, mix_.head);
   }
 
-  std::vector<RandomTensor> take() { return std::move(list_); }
-
  private:
-  bool is_gguf() const { return container_ == Container::kGguf; }
-  std::string in(const Name& name) const { return name.in(container_); }
-  // Keeps an output as large as the input.
-  static float unit_gain(size_t inputs) { return 1 / std::sqrt(static_cast<float>(inputs)); }
+  FeedForward always_used() const { return {sizes_.hidden, sizes_.width, mix_.up, mix_.down}; }
 
-  void floats(const Name& name, std::vector<size_t> shape, Distribution values) {
-    list_.push_back({in(name), std::move(shape), floats_.encoding, values});
-  }
-  void matrix(const Name& module, const std::vector<size_t>& shape, Storage storage) {
-    add_matrix(list_, in(module), shape, storage, unit_gain(shape.back()));
-  }
   // The model adds 1 to these weights, which a GGUF has done already.
-  void norm(const Name& module, size_t size) {
-    floats(module + ".weight", {size}, {is_gguf() ? 1.0F : 0.0F, 0.05F});
+  void offset_norm(const Name& module, size_t size) {
+    norm(module, size, floats_, is_gguf() ? 1 : 0);
   }
 
   void attention(const Name& prefix) {
@@ -113,8 +101,8 @@ class Tensors {
     matrix(prefix + Name{"k_proj", "k"}, {keys, sizes_.hidden}, mix_.mixer);
     matrix(prefix + Name{"v_proj", "v"}, {keys, sizes_.hidden}, mix_.values);
     matrix(prefix + Name{"o_proj", "output"}, {sizes_.hidden, queries}, mix_.mixer);
-    norm(prefix + "q_norm", kHeadSize);
-    norm(prefix + "k_norm", kHeadSize);
+    offset_norm(prefix + "q_norm", kHeadSize);
+    offset_norm(prefix + "k_norm", kHeadSize);
   }
 
   void delta_net(const Name& prefix) {
@@ -126,53 +114,40 @@ class Tensors {
     matrix(prefix + Name{"in_proj_a", "ssm_alpha"}, {heads, sizes_.hidden}, mix_.rates);
     matrix(prefix + Name{"in_proj_b", "ssm_beta"}, {heads, sizes_.hidden}, mix_.rates);
     matrix(prefix + Name{"out_proj", "ssm_out"}, {sizes_.hidden, values}, mix_.mixer);
-    matrix(prefix + Name{"conv1d", "ssm_conv1d"},
+    floats(prefix + Name{"conv1d", "ssm_conv1d"} + ".weight",
            is_gguf() ? std::vector{channels, kTaps} : std::vector<size_t>{channels, 1, kTaps},
-           floats_);
+           floats_, {0, unit_gain(kTaps)});
     // A GGUF holds -exp(A_log).
-    floats(prefix + Name{"A_log", "ssm_a"}, {heads}, {is_gguf() ? -1.0F : 0.0F, 0.1F});
-    floats(prefix + Name{"dt_bias", "ssm_dt.bias"}, {heads}, {-2, 0.5F});
-    floats(prefix + Name{"norm.weight", "ssm_norm.weight"}, {kStateSize}, {1, 0.05F});
+    floats(prefix + Name{"A_log", "ssm_a"}, {heads}, floats_, {is_gguf() ? -1.0F : 0.0F, 0.1F});
+    floats(prefix + Name{"dt_bias", "ssm_dt.bias"}, {heads}, floats_, {-2, 0.5F});
+    norm(prefix + Name{"norm", "ssm_norm"}, kStateSize, floats_);
   }
 
-  void feed_forward(const Name& prefix, const char* gguf_suffix, Storage up, Storage down,
-                    const std::vector<size_t>& stack = {}) {
-    const auto add = [&](const char* part, size_t rows, size_t cols, Storage storage) {
-      std::vector<size_t> shape = stack;
-      shape.insert(shape.end(), {rows, cols});
-      matrix(prefix + part + Name{"_proj", gguf_suffix}, shape, storage);
-    };
-    add("gate", sizes_.width, sizes_.hidden, up);
-    add("up", sizes_.width, sizes_.hidden, up);
-    add("down", sizes_.hidden, sizes_.width, down);
-  }
-
-  void experts(const Name& prefix) {
+  void mixture(const Name& prefix) {
     const size_t count = sizes_.experts;
     const size_t hidden = sizes_.hidden;
     const size_t width = sizes_.width;
-    matrix(prefix + Name{"gate", "gate_inp"}, {count, hidden}, floats_);
+    matrix(prefix + Name{"gate", "gate_inp"}, {count, hidden}, {floats_});
     matrix(prefix + Name{"shared_expert_gate", "gate_inp_shexp"},
-           is_gguf() ? std::vector{hidden} : std::vector<size_t>{1, hidden}, floats_);
-    feed_forward(prefix + Name{"shared_expert.", ""}, "_shexp", mix_.up, mix_.down);
-    if (is_gguf()) {
-      feed_forward(prefix, "_exps", mix_.expert_up, mix_.expert_down, {count});
-    } else if (mix_.expert_up.encoding == kBf16) {
-      floats(prefix + "experts.gate_up_proj", {count, 2 * width, hidden}, {0, unit_gain(hidden)});
-      floats(prefix + "experts.down_proj", {count, hidden, width}, {0, unit_gain(width)});
+           is_gguf() ? std::vector{hidden} : std::vector<size_t>{1, hidden}, {floats_});
+    feed_forward(projections(prefix + Name{"shared_expert.", ""}, "_shexp"), always_used());
+    if (mix_.expert_up.encoding == kBf16) {
+      const auto fused = [&](const char* name, size_t rows, size_t cols) {
+        floats(prefix + name, {count, rows, cols}, kBf16, {0, unit_gain(cols)}).hole_from =
+            Holes::kExperts;
+      };
+      fused("experts.gate_up_proj", 2 * width, hidden);
+      fused("experts.down_proj", hidden, width);
     } else {
-      for (size_t i = 0; i < count; ++i) {
-        feed_forward(prefix + Name{fmt::format("experts.{}.", i), ""}, "", mix_.expert_up,
-                     mix_.expert_down);
-      }
+      experts(count, {hidden, width, mix_.expert_up, mix_.expert_down}, [&](size_t i) {
+        return projections(prefix + Name{fmt::format("experts.{}.", i), ""}, "_exps");
+      });
     }
   }
 
   Sizes sizes_;
-  Container container_;
-  Storage floats_;  // for what no release quantises
+  Encoding floats_;  // for what no release quantises
   Mix mix_;
-  std::vector<RandomTensor> list_;
 };
 
 Json config(const Sizes& sizes) {
@@ -241,33 +216,38 @@ Json metadata(const Sizes& sizes) {
                      {"expert_count", sizes.experts},
                      {"expert_used_count", kTopK}});
   }
-  const char* architecture = dense ? "qwen35" : "qwen35moe";
-  Json result{{"general.architecture", architecture}};
-  for (const auto& [key, value] : settings.items()) {
-    result[fmt::format("{}.{}", architecture, key)] = value;
-  }
-  result.update(placeholder_vocabulary(kVocabulary, "qwen35"));
-  return result;
+  return gguf_metadata(dense ? "qwen35" : "qwen35moe", settings);
 }
 
-Recipe recipe(Sizes sizes, size_t layers, Container container, MixOfLayer mix_of) {
-  sizes.layers = layers;
-  Recipe result{container, container == Container::kGguf ? metadata(sizes) : config(sizes),
-                Tensors(sizes, container, mix_of).take()};
-  if (Json quantization = quantization_config(result.tensors); !quantization.is_null()) {
+Recipe recipe(Sizes sizes, const Cut& cut, Container container, MixOfLayer mix_of) {
+  sizes.layers = cut.layers;
+  sizes.experts = cut.experts;
+  std::vector<RandomTensor> tensors = Tensors(sizes, cut.first, container, mix_of).take();
+  if (container == Container::kGguf) {
+    Recipe result{container, metadata(sizes), {{std::move(tensors)}}};
+    const NamedToken end{.id = kVocabulary - 1, .text = "<|endoftext|>", .role = "eos"};
+    add_vocabulary(result, {kVocabulary, "qwen35", {end}});
+    result.config["tokenizer.ggml.bos_token_id"] = end.id;
+    return result;
+  }
+  Recipe result{container, config(sizes)};
+  if (Json quantization = quantization_config(tensors); !quantization.is_null()) {
     result.config["quantization_config"] = std::move(quantization);
   }
+  result.shards = split_in_order(std::move(tensors), 4 * kGiB);
   return result;
 }
 
 NamedModel model(std::string_view name, const Sizes& sizes, MixOfLayer q4_k_m) {
   using enum Container;
   const auto release = [&](std::string_view encoding, Container container, MixOfLayer mix_of) {
-    return Release{encoding,
-                   [=](size_t layers) { return recipe(sizes, layers, container, mix_of); }};
+    return Release{encoding, [=](const Cut& cut) { return recipe(sizes, cut, container, mix_of); }};
   };
   return {name,
           sizes.layers,
+          sizes.experts,
+          sizes.experts > 0 ? kTopK : 0,
+          [](size_t layer) { return layer % kAttentionInterval == 0; },
           {release("bf16", kSafetensors, bf16), release("fp8", kSafetensors, fp8),
            release("nvfp4", kSafetensors, nvfp4), release("q4_k_m", kGguf, q4_k_m),
            release("q8_0", kGguf, q8_0)}};

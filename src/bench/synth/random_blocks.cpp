@@ -6,11 +6,13 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <optional>
 #include <random>
 
 #include "base/arithmetic.h"
 #include "base/byte_size.h"
 #include "base/error.h"
+#include "formats/matrix.h"
 
 namespace spillway::synth {
 namespace {
@@ -51,6 +53,23 @@ uint8_t to_fp8(float value) {
 // The deviation of an even draw from `count` consecutive integers.
 float even_deviation(float count) { return std::sqrt((count * count - 1) / 12); }
 
+// What random blocks give if the F16 scale at `scale_at` is 1.
+float unit_deviation(Encoding encoding, size_t scale_at) {
+  constexpr size_t kBlocks = 128;
+  const MatrixFormat format{encoding, 1, info(encoding).block_values};
+  std::vector<uint8_t> block(format.row_bytes());
+  std::vector<float> values(format.cols);
+  uint64_t state = 0;
+  float squares = 0;
+  for (size_t i = 0; i < kBlocks; ++i) {
+    std::ranges::generate(block, [&] { return next_word(state); });
+    store(&block[scale_at], to_f16(1));
+    decode_row({format, block.data()}, 0, values);
+    for (const float value : values) squares += value * value;
+  }
+  return std::sqrt(squares / static_cast<float>(kBlocks * format.cols));
+}
+
 // Each method writes one block, and marks the bits in it that can take any value.
 struct BlockMaker {
   Distribution values;
@@ -58,19 +77,32 @@ struct BlockMaker {
   std::normal_distribution<float> normal;
   uint8_t* block = nullptr;
   uint8_t* free_bits = nullptr;
+  std::optional<float> unit;  // unit_deviation(), once it is known
 
   void make(Encoding encoding) {
     // clang-format off
     switch (encoding) {
-      case Encoding::kF32:   number(std::bit_cast<uint32_t>(sample()), 0x807FFFFFU); break;
-      case Encoding::kBf16:  number<uint16_t>(to_bf16(sample()), 0x807F); break;
-      case Encoding::kFp8:   number<uint8_t>(to_fp8(sample()), 0x87); break;
-      case Encoding::kNvfp4: release(0, formats::Nvfp4::kBlockBytes); break;
-      case Encoding::kQ8_0:  q8_0(); break;
-      case Encoding::kQ4K:   with_minimums(formats::Q4K::kBlockBytes, 16); break;
-      case Encoding::kQ5K:   with_minimums(formats::Q5K::kBlockBytes, 32); break;
-      case Encoding::kQ6K:   q6_k(); break;
-      default:               require(false, "the encoding has random blocks");
+      case Encoding::kF32:    number(std::bit_cast<uint32_t>(sample()), 0x807FFFFFU); break;
+      case Encoding::kF16:    number<uint16_t>(to_f16(sample()), 0x83FF); break;
+      case Encoding::kBf16:   number<uint16_t>(to_bf16(sample()), 0x807F); break;
+      case Encoding::kFp8:    number<uint8_t>(to_fp8(sample()), 0x87); break;
+      case Encoding::kUe8m0:  *block = power_of_two(values.mean); break;
+      case Encoding::kNvfp4:
+      case Encoding::kFp4:    release(0, info(encoding).block_bytes); break;
+      case Encoding::kMxfp4:  mxfp4(); break;
+      case Encoding::kInt4:   odd_codes(0, 1, 0x11); break;
+      case Encoding::kInt8:   odd_codes(0, 1, 0x01); break;
+      case Encoding::kQ8_0:   q8_0(); break;
+      case Encoding::kQ2K:    q2_k(); break;
+      case Encoding::kQ4K:    with_minimums(formats::Q4K::kBlockBytes, 16); break;
+      case Encoding::kQ5K:    with_minimums(formats::Q5K::kBlockBytes, 32); break;
+      case Encoding::kQ3K:    signed_groups(encoding, formats::Q3K::kScaleAt); break;
+      case Encoding::kQ6K:    signed_groups(encoding, formats::Q6K::kScaleAt); break;
+      case Encoding::kIq2Xxs:
+      case Encoding::kIq2S:
+      case Encoding::kIq3Xxs:
+      case Encoding::kIq4Xs:  signed_groups(encoding, 0); break;
+      default:                require(false, "the encoding has random blocks");
     }
     // clang-format on
   }
@@ -87,12 +119,38 @@ struct BlockMaker {
     if (values.mean == 0) store(free_bits, sign_and_mantissa);
   }
 
-  // Odd codes have no bias, and leave out -128, as quantisers do.
+  // The one below `size` or the one above, so often that the mean square is right.
+  uint8_t power_of_two(float size) {
+    const int below = std::ilogb(size);
+    const float ratio = std::ldexp(size, -below);
+    const bool up = std::bernoulli_distribution((ratio * ratio - 1) / 3)(random);
+    return 127 + below + (up ? 1 : 0);
+  }
+
+  void mxfp4() {
+    *block = power_of_two(values.deviation / kFp4Codes.deviation);
+    release(formats::Mxfp4::kCodesAt, formats::Mxfp4::kBlockBytes);
+  }
+
+  // Odd codes have no bias, and leave out the lowest, as quantisers do.
+  void odd_codes(size_t from, size_t to, uint8_t lowest_bits) const {
+    std::fill(block + from, block + to, lowest_bits);
+    release(from, to, ~lowest_bits);
+  }
+
   void q8_0() const {
-    using formats::Q80;
-    store(block, to_f16(values.deviation / even_deviation(256)));
-    std::fill(block + Q80::kCodesAt, block + Q80::kBlockBytes, 1);
-    release(Q80::kCodesAt, Q80::kBlockBytes, 0xFE);
+    store(block, to_f16(values.deviation / kInt8Codes.deviation));
+    odd_codes(formats::Q80::kCodesAt, formats::Q80::kBlockBytes, 0x01);
+  }
+
+  // Each group has a scale from 8 to 15, and the same number as its minimum, which centres it.
+  void q2_k() {
+    using formats::Q2K;
+    const float step = values.deviation / even_deviation(4) / std::hypot(11.5F, even_deviation(8));
+    store(block + Q2K::kUnitsAt, to_f16(step));
+    store(block + Q2K::kUnitsAt + 2, to_f16(step * 1.5F));
+    std::generate_n(block, Q2K::kCodesAt, [&] { return (8 + random() % 8) * 0x11; });
+    release(Q2K::kCodesAt, Q2K::kUnitsAt);
   }
 
   // Each group has a scale from 32 to 63, and the same number as its minimum, which centres it.
@@ -108,11 +166,12 @@ struct BlockMaker {
     release(formats::Q4K::kCodesAt, bytes);
   }
 
-  void q6_k() const {
-    using formats::Q6K;
-    store(block + Q6K::kScaleAt,
-          to_f16(values.deviation / even_deviation(64) / even_deviation(256)));
-    release(0, Q6K::kScaleAt);
+  // Any bits will do, but for the size of the block's one F16 scale.
+  void signed_groups(Encoding encoding, size_t scale_at) {
+    if (!unit) unit = unit_deviation(encoding, scale_at);
+    release(0, info(encoding).block_bytes);
+    store(block + scale_at, to_f16(values.deviation / *unit));
+    store<uint16_t>(free_bits + scale_at, 0x8000);
   }
 };
 
@@ -153,6 +212,19 @@ std::span<const uint8_t> RandomBlocks::draw(Encoding encoding, Distribution valu
   }
   state_ = state;
   return {out, size};
+}
+
+std::span<const uint8_t> RandomBlocks::draw_row(Ids ids, size_t length) {
+  require(length <= ids.limit, "there are enough ids for a row");
+  std::vector<uint64_t> row;
+  drawn_.resize(std::max(drawn_.size(), length * ids.bytes_each));
+  while (row.size() < length) {
+    const uint64_t id = next_word(state_) % ids.limit;
+    if (std::ranges::count(row, id) > 0) continue;
+    std::memcpy(&drawn_[row.size() * ids.bytes_each], &id, ids.bytes_each);
+    row.push_back(id);
+  }
+  return {drawn_.data(), length * ids.bytes_each};
 }
 
 }  // namespace spillway::synth

@@ -8,8 +8,10 @@
 
 namespace spillway::synth {
 
-// An NVFP4 block has no scale of its own, so evenly drawn codes always give this.
-inline constexpr Distribution kNvfp4Codes{0, 2.926F};
+// These blocks have no scale of their own, so their codes always give the same.
+inline constexpr Distribution kFp4Codes{0, 2.926F};
+inline constexpr Distribution kInt4Codes{0, 4.583F};
+inline constexpr Distribution kInt8Codes{0, 73.9F};
 
 // Makes encoded weights faster than a disk takes them. Shaping values is slow, so that is done once
 // for a small pool of each kind. A draw copies from the pool with fresh random bits wherever any
@@ -21,6 +23,8 @@ class RandomBlocks {
   // Whole blocks, at least one and at most `most` bytes, valid until the next call. Only
   // floating-point encodings can have a mean.
   std::span<const uint8_t> draw(Encoding encoding, Distribution values, uint64_t most);
+  // One row of a table of ids, valid until the next call.
+  std::span<const uint8_t> draw_row(Ids ids, size_t length);
 
  private:
   struct Pool {

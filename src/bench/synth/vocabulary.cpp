@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kNormalToken = 1;
 constexpr int kControlToken = 3;
+constexpr int kUserDefinedToken = 4;
+constexpr const char* kMerge = "- -";  // there must be one
 
 // GPT-2's alphabet, in UTF-8: Latin-1's visible characters, then 68 stand-ins for the other bytes.
 std::vector<std::string> byte_tokens() {
@@ -23,23 +25,68 @@ std::vector<std::string> byte_tokens() {
   return tokens;
 }
 
+std::vector<std::string> all_tokens(const Vocabulary& vocabulary) {
+  std::vector<std::string> tokens(vocabulary.size);
+  for (const NamedToken& token : vocabulary.named) tokens.at(token.id) = token.text;
+  std::vector<std::string> learned = byte_tokens();
+  learned.emplace_back("--");
+  auto next = learned.begin();
+  for (size_t id = 0; id < tokens.size(); ++id) {
+    if (tokens[id].empty()) tokens[id] = next != learned.end() ? *next++ : fmt::format("[{}]", id);
+  }
+  return tokens;
+}
+
+void add_to_metadata(Json& metadata, const Vocabulary& vocabulary) {
+  std::vector<int> types(vocabulary.size, kNormalToken);
+  for (const NamedToken& token : vocabulary.named) {
+    types[token.id] = token.special ? kControlToken : kUserDefinedToken;
+    if (token.role.empty()) continue;
+    metadata[fmt::format("tokenizer.ggml.{}_token_id", token.role)] = token.id;
+  }
+  metadata.update({{"tokenizer.ggml.model", "gpt2"},
+                   {"tokenizer.ggml.pre", vocabulary.pipeline},
+                   {"tokenizer.ggml.add_bos_token", false},
+                   {"tokenizer.ggml.merges", Json::array({kMerge})},
+                   {"tokenizer.ggml.token_type", types},
+                   {"tokenizer.ggml.tokens", all_tokens(vocabulary)}});
+}
+
+void add_files(std::vector<TextFile>& files, const Vocabulary& vocabulary) {
+  const nlohmann::json byte_level{
+      {"type", "ByteLevel"}, {"add_prefix_space", false}, {"trim_offsets", false}};
+  nlohmann::json tokenizer{
+      {"pre_tokenizer", byte_level},
+      {"decoder", byte_level},
+      {"model", {{"type", "BPE"}, {"merges", nlohmann::json::array({kMerge})}}}};
+  nlohmann::json& ids = tokenizer["model"]["vocab"];
+  for (size_t id = 0; const std::string& text : all_tokens(vocabulary)) ids[text] = id++;
+
+  Json settings = Json::object();
+  for (const NamedToken& token : vocabulary.named) {
+    tokenizer["added_tokens"].push_back({{"id", token.id},
+                                         {"content", token.text},
+                                         {"special", token.special},
+                                         {"normalized", false},
+                                         {"single_word", false},
+                                         {"lstrip", false},
+                                         {"rstrip", false}});
+    if (token.role == "bos" || token.role == "eos") {
+      settings[fmt::format("{}_token", token.role)] = token.text;
+    }
+  }
+  files.push_back({"tokenizer.json", tokenizer.dump() + '\n'});
+  files.push_back({"tokenizer_config.json", settings.dump(2) + '\n'});
+}
+
 }  // namespace
 
-Json placeholder_vocabulary(size_t size, std::string_view pipeline) {
-  std::vector<std::string> tokens = byte_tokens();
-  tokens.emplace_back("--");  // there must be a merge
-  while (tokens.size() < size - 1) tokens.push_back(fmt::format("[{}]", tokens.size()));
-  tokens.emplace_back("<|endoftext|>");
-  std::vector<int> types(size - 1, kNormalToken);
-  types.push_back(kControlToken);
-  return {{"tokenizer.ggml.model", "gpt2"},
-          {"tokenizer.ggml.pre", pipeline},
-          {"tokenizer.ggml.tokens", tokens},
-          {"tokenizer.ggml.token_type", types},
-          {"tokenizer.ggml.merges", Json::array({"- -"})},
-          {"tokenizer.ggml.bos_token_id", size - 1},
-          {"tokenizer.ggml.eos_token_id", size - 1},
-          {"tokenizer.ggml.add_bos_token", false}};
+void add_vocabulary(Recipe& recipe, const Vocabulary& vocabulary) {
+  if (recipe.container == Container::kGguf) {
+    add_to_metadata(recipe.config, vocabulary);
+  } else {
+    add_files(recipe.texts, vocabulary);
+  }
 }
 
 }  // namespace spillway::synth

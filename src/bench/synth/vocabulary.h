@@ -2,13 +2,27 @@
 
 #include <cstddef>
 #include <string_view>
+#include <vector>
 
-#include "base/json.h"
+#include "bench/synth/recipe.h"
 
 namespace spillway::synth {
 
-// GGUF metadata for a placeholder tokenizer of `size` tokens, without which llama.cpp would not
-// load the file. It encodes text byte by byte. `pipeline` is the real model's tokenizer.ggml.pre.
-Json placeholder_vocabulary(size_t size, std::string_view pipeline);
+struct NamedToken {
+  size_t id = 0;
+  std::string_view text;
+  bool special = true;
+  std::string_view role;  // "bos", "eos", "eot" or "eom", if it has one
+};
+
+// A stand-in for a model's tokenizer, which encodes text byte by byte but for the named tokens.
+struct Vocabulary {
+  size_t size = 0;
+  std::string_view pipeline;  // the real model's tokenizer.ggml.pre
+  std::vector<NamedToken> named;
+};
+
+// Adds it to a GGUF's metadata, or as a folder's files.
+void add_vocabulary(Recipe& recipe, const Vocabulary& vocabulary);
 
 }  // namespace spillway::synth

@@ -8,9 +8,15 @@
 
 namespace spillway::synth {
 
-// Writes a safetensors folder or a GGUF file, and returns its size. `path` must not exist, and does
-// only once the checkpoint is whole. `progress` may throw to give up, which leaves nothing behind.
-uint64_t write_checkpoint(const Recipe& recipe, const std::filesystem::path& path, uint64_t seed,
-                          const Progress& progress = {});
+struct Written {
+  size_t tensors = 0;
+  uint64_t bytes = 0;
+  uint64_t disk_bytes = 0;  // without the holes
+};
+
+// Writes a folder or a GGUF file. `path` must not exist, and does only once the checkpoint is
+// whole. `progress` may throw to give up, which leaves nothing behind.
+Written write_checkpoint(const Recipe& recipe, const std::filesystem::path& path, uint64_t seed,
+                         Holes holes = Holes::kNone, const Progress& progress = {});
 
 }  // namespace spillway::synth

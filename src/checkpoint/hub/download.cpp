@@ -100,7 +100,7 @@ void fetch_rest(HttpClient& http, const std::string& url, std::string_view subje
           partial.size(), size);
     }
   };
-  http.retry(attempt, partial.size());
+  http.persist(attempt, partial.size());
 }
 
 }  // namespace

@@ -1,9 +1,12 @@
 #include "checkpoint/hub/http.h"
 
 #include <curl/curl.h>
+#include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <chrono>
 #include <exception>
 #include <optional>
 #include <thread>
@@ -13,7 +16,10 @@
 namespace spillway::hub {
 namespace {
 
-constexpr int kAttempts = 4;
+constexpr int kPageAttempts = 4;
+constexpr int kTransferAttempts = 10;
+constexpr std::chrono::seconds kRateLimitWindow{300};
+constexpr std::chrono::seconds kNoticeablePause{10};
 constexpr uint64_t kMaxPageBytes = 64 * kMiB;
 
 long status_of(CURL* curl) {
@@ -46,6 +52,22 @@ std::string next_link(std::string_view links) {
   const size_t open = links.rfind('<', relation);
   if (relation == std::string_view::npos || open == std::string_view::npos) return {};
   return std::string(links.substr(open + 1, links.find('>', open) - open - 1));
+}
+
+// Until the quota is renewed, from `RateLimit: "resolvers";r=0;t=55`.
+std::chrono::seconds rate_limit_wait(CURL* curl) {
+  const std::string_view limit = header_of(curl, "RateLimit");
+  const size_t at = limit.rfind("t=");
+  if (status_of(curl) != 429 || at == std::string_view::npos) return {};
+  uint16_t seconds = 0;
+  std::from_chars(limit.begin() + at + 2, limit.end(), seconds);
+  return std::min(std::chrono::seconds(seconds + 1), kRateLimitWindow);
+}
+
+bool was_redirected_from(CURL* curl, const std::string& endpoint) {
+  const char* url = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &url);
+  return !std::string_view(url).starts_with(endpoint + "/");
 }
 
 // Carries a body to its sink, and an exception back past libcurl's C frames.
@@ -82,8 +104,11 @@ struct Transfer {
           subject);
     case 404:
       throw Error("{}: not on the hub (HTTP 404); check the spelling", subject);
+    case 429:
+      throw Unreachable("{}: the hub limits the rate of requests (HTTP 429); {}", subject,
+                        has_token ? "try again later" : "set HF_TOKEN for a higher limit");
     default:
-      if (status == 408 || status == 429 || status >= 500) {
+      if (status == 408 || status >= 500) {
         throw Unreachable("{}: the hub is busy or down (HTTP {}); try again later", subject,
                           status);
       }
@@ -111,6 +136,7 @@ HttpClient::HttpClient(HubSettings settings)
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, patience);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, patience);
   curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);  // other threads may have clients too
   curl_easy_setopt(curl, CURLOPT_USERAGENT, "spillway");
   curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
@@ -127,6 +153,35 @@ HttpClient::HttpClient(HubSettings settings)
 
 void HttpClient::get(const std::string& url, std::string_view subject, uint64_t first,
                      const Sink& sink) {
+  request(url, subject, first > 0 ? fmt::format("{}-", first) : "", sink);
+}
+
+void HttpClient::get_range(const std::string& url, std::string_view subject, uint64_t first,
+                           std::span<std::byte> out) {
+  const uint64_t end = first + out.size();
+  uint64_t next = first;
+  const auto keep = [&](uint64_t offset, std::string_view bytes) {
+    if (offset != next || bytes.size() > end - next) {
+      throw RangesIgnored(
+          "{}: {} does not serve parts of files; set HF_ENDPOINT to a hub that does, or `spillway "
+          "pull` the model",
+          subject, endpoint());
+    }
+    std::ranges::copy(std::as_bytes(std::span(bytes)), out.subspan(next - first).begin());
+    next += bytes.size();
+  };
+  const auto attempt = [&] {
+    if (next < end) request(url, subject, fmt::format("{}-{}", next, end - 1), keep);
+    if (next < end) {
+      throw Unreachable("{}: the hub sent only {} of {} bytes; try again", subject, next - first,
+                        out.size());
+    }
+  };
+  persist(attempt, next);
+}
+
+void HttpClient::request(const std::string& url, std::string_view subject, const std::string& range,
+                         const Sink& sink) {
   if (settings_.offline) {
     throw Unreachable("{}: HF_HUB_OFFLINE forbids downloading it; unset that variable", subject);
   }
@@ -136,18 +191,22 @@ void HttpClient::get(const std::string& url, std::string_view subject, uint64_t 
   Transfer transfer{curl, sink};
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, authorise ? settings_.token.c_str() : nullptr);
-  curl_easy_setopt(curl, CURLOPT_RANGE, first > 0 ? fmt::format("{}-", first).c_str() : nullptr);
+  curl_easy_setopt(curl, CURLOPT_RANGE, range.empty() ? nullptr : range.c_str());
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
 
   const CURLcode code = curl_easy_perform(curl);
   if (transfer.failure) std::rethrow_exception(transfer.failure);
+  // The hub has allowed the file by then, and signs a new address for the next try.
+  if (status_of(curl) == 403 && was_redirected_from(curl, endpoint())) {
+    throw Unreachable("{}: the hub's file server refused it (HTTP 403); try again later", subject);
+  }
   if (code == CURLE_HTTP_RETURNED_ERROR) fail_status(status_of(curl), subject, authorise);
   if (code != CURLE_OK) fail_transport(code, subject, endpoint());
 }
 
 HttpClient::Page HttpClient::get_page(const std::string& url, std::string_view subject) {
   std::string body;
-  retry([&] {
+  const auto attempt = [&] {
     body.clear();
     get(url, subject, 0, [&](uint64_t /*offset*/, std::string_view bytes) {
       if (body.append(bytes).size() > kMaxPageBytes) {
@@ -155,21 +214,32 @@ HttpClient::Page HttpClient::get_page(const std::string& url, std::string_view s
                     format_bytes(kMaxPageBytes));
       }
     });
-  });
+  };
+  retry(attempt, kPageAttempts, 0);
   return {std::move(body), next_link(header_of(curl_.get(), "Link"))};
 }
 
-void HttpClient::retry(const std::function<void()>& attempt, const uint64_t& received) const {
+void HttpClient::persist(const std::function<void()>& attempt, const uint64_t& received) const {
+  retry(attempt, kTransferAttempts, received);
+}
+
+void HttpClient::retry(const std::function<void()>& attempt, int attempts,
+                       const uint64_t& received) const {
   for (int failures = 0;; ++failures) {
     const uint64_t before = received;
     try {
       attempt();
       return;
-    } catch (const Unreachable&) {
+    } catch (const Unreachable& error) {
       if (received != before) failures = 0;
-      if (settings_.offline || failures + 1 == kAttempts) throw;
+      if (settings_.offline || failures + 1 == attempts) throw;
+      const auto pause = std::max<std::chrono::milliseconds>(
+          settings_.retry_pause * (1 << failures), rate_limit_wait(curl_.get()));
+      if (pause >= kNoticeablePause) {
+        spdlog::warn("{} (trying again in {} s)", error.what(), pause / std::chrono::seconds(1));
+      }
+      std::this_thread::sleep_for(pause);
     }
-    std::this_thread::sleep_for(settings_.retry_pause * (1 << failures));
   }
 }
 

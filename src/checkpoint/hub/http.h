@@ -1,8 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -36,16 +38,25 @@ class HttpClient {
   // Asks once for the bytes from `first` on. A server may send the earlier ones too.
   void get(const std::string& url, std::string_view subject, uint64_t first, const Sink& sink);
 
+  // Fills `out` with the bytes from `first` on, over as many connections as that takes.
+  void get_range(const std::string& url, std::string_view subject, uint64_t first,
+                 std::span<std::byte> out);
+
   Page get_page(const std::string& url, std::string_view subject);
 
-  // Repeats `attempt` while it throws Unreachable, until it has failed several times running with
-  // no change in `received`.
-  void retry(const std::function<void()>& attempt, const uint64_t& received = 0) const;
+  // Repeats `attempt` while it throws Unreachable, until minutes have passed with no change in
+  // `received`: a transfer of hours should outlast an outage.
+  void persist(const std::function<void()>& attempt, const uint64_t& received) const;
 
  private:
   struct Cleanup {
     void operator()(void* curl) const;
   };
+
+  // `range` is as in the Range header, without its unit, or empty.
+  void request(const std::string& url, std::string_view subject, const std::string& range,
+               const Sink& sink);
+  void retry(const std::function<void()>& attempt, int attempts, const uint64_t& received) const;
 
   HubSettings settings_;
   std::unique_ptr<void, Cleanup> curl_;

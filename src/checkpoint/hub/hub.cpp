@@ -24,8 +24,13 @@ struct CachedModel {
 // One model, on the hub and in the cache.
 class HubModel {
  public:
-  HubModel(const ModelId& id, const HubSettings& settings, const DownloadProgress& progress)
-      : id_(id), settings_(settings), progress_(progress), cache_(settings.cache, id) {}
+  HubModel(const ModelId& id, const HubSettings& settings, DownloadProgress progress = {},
+           DownloadCheck check = {})
+      : id_(id),
+        settings_(settings),
+        progress_(std::move(progress)),
+        check_(std::move(check)),
+        cache_(settings.cache, id) {}
 
   fs::path path_of(const CachedModel& model) const {
     const fs::path snapshot = cache_.snapshot(model.commit);
@@ -116,25 +121,21 @@ class HubModel {
     std::vector<RepoFile> missing;
     std::ranges::copy_if(files, std::back_inserter(missing),
                          [&](const RepoFile& file) { return cache_.find(commit, file).empty(); });
-    check_free_space(missing);
+    check_download(cache_.download_size(commit, missing));
     for_each_file("Downloading", missing, [&](const RepoFile& file, const Progress& progress) {
-      const std::string url = fmt::format("{}/{}/resolve/{}/{}", http.endpoint(), id_.repo(),
-                                          commit, escape_path(file.name));
+      const std::string url = file_url(http, id_, commit, file.name);
       download_blob(http, url, id_.repo() + "/" + file.name, cache_, file, progress);
     });
   }
 
-  void check_free_space(std::span<const RepoFile> missing) const {
-    uint64_t needed = 0;
-    for (const RepoFile& file : missing) {
-      needed +=
-          file.size - std::min(file.size, size_on_disk(cache_.partial_blob(file)).value_or(0));
-    }
+  void check_download(const DownloadSize& size) const {
     fs::create_directories(cache_.folder());
-    if (const uint64_t free = fs::space(cache_.folder()).available; needed > free) {
+    if (size.missing > size.free) {
       throw Error("{}: {} needs {} more, and {} is free; make room, or set HF_HOME to another disk",
-                  settings_.cache.string(), id_.repo(), format_bytes(needed), format_bytes(free));
+                  settings_.cache.string(), id_.repo(), format_bytes(size.missing),
+                  format_bytes(size.free));
     }
+    if (check_ && size.missing >= kLargeDownload) check_();
   }
 
   // Turns the progress of each file into that of them all.
@@ -156,9 +157,17 @@ class HubModel {
 
   const ModelId& id_;
   const HubSettings& settings_;
-  const DownloadProgress& progress_;
+  DownloadProgress progress_;
+  DownloadCheck check_;
   RepoCache cache_;
 };
+
+[[noreturn]] void fail_likely_path(std::string_view model) {
+  throw Error(
+      "{0}: No such file or directory; check the path, or if it is a hub id, run "
+      "`spillway pull {0}` first",
+      model);
+}
 
 [[noreturn]] void fail_cache(const fs::filesystem_error& error) {
   throw Error(
@@ -170,8 +179,8 @@ class HubModel {
 }  // namespace
 }  // namespace hub
 
-std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
-                                    const DownloadProgress& progress) try {
+std::optional<std::filesystem::path> find_model(std::string_view model,
+                                                const HubSettings& settings) try {
   std::error_code cause;
   if (exists(std::filesystem::status(model, cause))) return model;
   const std::optional<hub::ModelId> id = hub::ModelId::parse(model);
@@ -179,24 +188,32 @@ std::filesystem::path resolve_model(std::string_view model, const HubSettings& s
     throw Error("{}: {}; check the path, or give a hub id like owner/name", model, cause.message());
   }
 
-  const hub::HubModel remote(*id, settings, progress);
+  const hub::HubModel remote(*id, settings);
   if (const auto cached = remote.find_cached()) return remote.path_of(*cached);
-  if (std::filesystem::is_directory(id->owner, cause) || id->name.ends_with(".gguf")) {
-    throw Error(
-        "{0}: No such file or directory; check the path, or if it is a hub id, run "
-        "`spillway pull {0}` first",
-        model);
+  if (id->name.ends_with(".gguf")) hub::fail_likely_path(model);
+  return std::nullopt;
+} catch (const std::filesystem::filesystem_error& error) {
+  hub::fail_cache(error);
+}
+
+std::filesystem::path resolve_model(std::string_view model, const HubSettings& settings,
+                                    const DownloadProgress& progress,
+                                    const DownloadCheck& check) try {
+  if (std::optional<std::filesystem::path> found = find_model(model, settings))
+    return std::move(*found);
+  const hub::ModelId id = hub::ModelId::expect(model);
+  // A mistyped path must not start a download.
+  if (std::error_code ignored; std::filesystem::is_directory(id.owner, ignored)) {
+    hub::fail_likely_path(model);
   }
-  return remote.download(fmt::format("{} (neither a local path nor cached)", model));
+  return hub::HubModel(id, settings, progress, check).download(hub::uncached_subject(model));
 } catch (const std::filesystem::filesystem_error& error) {
   hub::fail_cache(error);
 }
 
 std::filesystem::path pull(std::string_view id, const HubSettings& settings, bool verify,
-                           const DownloadProgress& progress) try {
-  const std::optional<hub::ModelId> parsed = hub::ModelId::parse(id);
-  if (!parsed) throw Error("{}: not a hub id; write it like owner/name or owner/name:Q4_K_M", id);
-  return hub::HubModel(*parsed, settings, progress).pull(verify);
+                           const DownloadProgress& progress, const DownloadCheck& check) try {
+  return hub::HubModel(hub::ModelId::expect(id), settings, progress, check).pull(verify);
 } catch (const std::filesystem::filesystem_error& error) {
   hub::fail_cache(error);
 }

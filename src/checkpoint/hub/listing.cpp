@@ -80,4 +80,9 @@ Listing fetch_listing(HttpClient& http, const ModelId& id, std::string_view subj
   }
 }
 
+std::string file_url(const HttpClient& http, const ModelId& id, std::string_view commit,
+                     std::string_view name) {
+  return fmt::format("{}/{}/resolve/{}/{}", http.endpoint(), id.repo(), commit, escape_path(name));
+}
+
 }  // namespace spillway::hub

@@ -36,4 +36,7 @@ struct Listing {
 // Lists the main branch. Throws unless the commit and every file are safe to use in paths.
 Listing fetch_listing(HttpClient& http, const ModelId& id, std::string_view subject);
 
+std::string file_url(const HttpClient& http, const ModelId& id, std::string_view commit,
+                     std::string_view name);
+
 }  // namespace spillway::hub

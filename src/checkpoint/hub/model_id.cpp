@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/error.h"
+
 namespace spillway::hub {
 namespace {
 
@@ -31,6 +33,11 @@ std::optional<ModelId> ModelId::parse(std::string_view text) {
   id.name = text.substr(slash + 1);
   if (!is_name(id.owner) || !is_name(id.name)) return std::nullopt;
   return id;
+}
+
+ModelId ModelId::expect(std::string_view text) {
+  if (std::optional<ModelId> id = parse(text)) return std::move(*id);
+  throw Error("{}: not a hub id; write it like owner/name or owner/name:Q4_K_M", text);
 }
 
 }  // namespace spillway::hub

@@ -13,8 +13,15 @@ struct ModelId {
   std::string quantisation;
 
   static std::optional<ModelId> parse(std::string_view text);
+  // The same, but throws Error.
+  static ModelId expect(std::string_view text);
 
   std::string repo() const { return owner + "/" + name; }
 };
+
+// What errors call a model that may be a mistyped path.
+inline std::string uncached_subject(std::string_view model) {
+  return std::string(model) + " (neither a local path nor cached)";
+}
 
 }  // namespace spillway::hub

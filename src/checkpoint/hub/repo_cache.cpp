@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "base/arithmetic.h"
 #include "checkpoint/hub/ascii.h"
 
 namespace spillway::hub {
@@ -43,6 +44,15 @@ std::optional<Listing> read_tree(const fs::path& path, const std::string& commit
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;
   }
+}
+
+// On the disk where `folder` is, or would be made.
+uint64_t free_space(const fs::path& folder) {
+  std::error_code error;
+  for (fs::path path = fs::absolute(folder); path.has_relative_path(); path = path.parent_path()) {
+    if (const fs::space_info space = fs::space(path, error); !error) return space.available;
+  }
+  return fs::space("/").available;
 }
 
 }  // namespace
@@ -94,6 +104,17 @@ fs::path RepoCache::find(const std::string& commit, const RepoFile& file) const 
     if (size_on_disk(path) == file.size) return path;
   }
   return {};
+}
+
+DownloadSize RepoCache::download_size(const std::string& commit,
+                                      std::span<const RepoFile> files) const {
+  DownloadSize size{.free = free_space(folder_)};
+  for (const RepoFile& file : files) {
+    size.total += file.size;
+    if (!find(commit, file).empty()) continue;
+    size.missing += minus(file.size, size_on_disk(partial_blob(file)).value_or(0));
+  }
+  return size;
 }
 
 void RepoCache::remove(const std::string& commit, const RepoFile& file) const {

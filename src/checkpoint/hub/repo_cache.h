@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "checkpoint/hub/listing.h"
@@ -33,6 +34,7 @@ class RepoCache {
 
   // Where the file lies at its full size, in the snapshot or as a blob. Empty if nowhere.
   std::filesystem::path find(const std::string& commit, const RepoFile& file) const;
+  DownloadSize download_size(const std::string& commit, std::span<const RepoFile> files) const;
   void remove(const std::string& commit, const RepoFile& file) const;
 
   // Links each listed file that has a blob into the snapshot, and only then makes it current.

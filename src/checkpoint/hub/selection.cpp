@@ -107,6 +107,7 @@ Selection select_files(const ModelId& id, const Listing& listing,
   for (const std::string_view name : kTextFiles) {
     if (listing.files.contains(name)) selection.files.push_back(required_file(id, listing, name));
   }
+  selection.first_weights = selection.files.size();
   for (const std::string& shard : shards) {
     selection.files.push_back(required_file(id, listing, shard));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -11,6 +12,7 @@ namespace spillway::hub {
 
 struct Selection {
   std::vector<RepoFile> files;
+  size_t first_weights = 0;  // the files before this one are the config and the like
   std::string gguf;  // the first part; empty for safetensors, where the folder is what is opened
 };
 

@@ -19,7 +19,6 @@ namespace {
 
 // Finite, so that the difference of two is zero and not NaN.
 constexpr float kNoScore = std::numeric_limits<float>::lowest();
-constexpr hn::Rebind<hwy::float16_t, decltype(kF32)> kHalves;
 
 HWY_INLINE Floats load_cells(const float* cells) { return hn::Load(kF32, cells); }
 HWY_INLINE Floats load_cells(const hwy::float16_t* cells) {

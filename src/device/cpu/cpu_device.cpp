@@ -61,6 +61,15 @@ void CpuDevice::linear(Rows x, std::span<const Projection> projections) {
   matmul_.finish();
 }
 
+void CpuDevice::grouped_linear(Rows x, const Matrix& weights, size_t groups, Rows out) {
+  matmul_.add_groups(x, weights, groups, out);
+  matmul_.finish();
+}
+
+void CpuDevice::copy_rows(Rows from, Rows to) {
+  for_each_row(from, [&](size_t i) { std::copy_n(from.row(i), from.width, to.row(i)); });
+}
+
 void CpuDevice::for_each_row(Rows rows, FunctionRef<void(size_t)> task) {
   const size_t rows_per_task = ceil_div(kFloatsPerTask, rows.width);
   pool_.run(ceil_div(rows.count, rows_per_task), [&](size_t index) {

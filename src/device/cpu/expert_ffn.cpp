@@ -29,6 +29,7 @@ void for_each_part(std::span<const ExpertJob> jobs, size_t first, size_t count,
 void CpuDevice::expert_ffn(Rows x, std::span<const ExpertJob> jobs) {
   if (jobs.empty()) return;
   const size_t width = jobs.front().weights.gate.format.rows;
+  const float limit = jobs.front().weights.limit;
   const size_t capacity = scratch().size() / (2 * width);
   require(capacity > 0, "expert_ffn: an expert is too wide");
   size_t routes = 0;
@@ -45,6 +46,10 @@ void CpuDevice::expert_ffn(Rows x, std::span<const ExpertJob> jobs) {
                                              {&expert.up, hidden.slice(at, out.count)}}});
                   });
     matmul_.finish();
+    if (limit != kNoLimit) {
+      clamp(gates, -kNoLimit, limit);
+      clamp(hidden, -limit, limit);
+    }
     gate(hidden, gates, Activation::kSilu);
     for_each_part(jobs, first, count,
                   [&](const ExpertWeights& expert, const Route* /*rows*/, Rows out, size_t at) {

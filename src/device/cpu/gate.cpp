@@ -18,6 +18,11 @@ void gate_row(float* x, size_t width, const float* gates, bool one_gate, Activat
   });
 }
 
+void clamp_row(float* x, size_t width, float low, float high) {
+  for_each_vector(
+      width, [&](auto v) HWY_ATTR { v.store(hn::Clamp(v.load(x), splat(low), splat(high)), x); });
+}
+
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -26,11 +31,16 @@ HWY_AFTER_NAMESPACE();
 namespace spillway::cpu {
 
 HWY_EXPORT(gate_row);
+HWY_EXPORT(clamp_row);
 
 void CpuDevice::gate(Rows x, Rows gates, Activation activation) {
   for_each_row(x, [&](size_t i) {
     HWY_DYNAMIC_DISPATCH(gate_row)(x.row(i), x.width, gates.row(i), gates.width == 1, activation);
   });
+}
+
+void CpuDevice::clamp(Rows x, float low, float high) {
+  for_each_row(x, [&](size_t i) { HWY_DYNAMIC_DISPATCH(clamp_row)(x.row(i), x.width, low, high); });
 }
 
 }  // namespace spillway::cpu

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/targets.h"
@@ -16,8 +17,9 @@ namespace {
 void normalize(const float* x, const float* weight, float epsilon, size_t width, float* out) {
   const float mean_square = sum_of_squares(x, width) / static_cast<float>(width);
   const Floats factor = splat(1 / std::sqrt(mean_square + epsilon));
-  for_each_vector(width,
-                  [&](auto v) HWY_ATTR { v.store(v.load(x) * factor * v.load(weight), out); });
+  for_each_vector(width, [&](auto v) HWY_ATTR {
+    v.store(v.load(x) * factor * (weight ? v.load(weight) : splat(1)), out);
+  });
 }
 
 }  // namespace
@@ -32,6 +34,16 @@ HWY_EXPORT(normalize);
 void CpuDevice::rms_norm(Rows x, const float* weight, float epsilon, Rows out) {
   for_each_row(x, [&](size_t i) {
     HWY_DYNAMIC_DISPATCH(normalize)(x.row(i), weight, epsilon, x.width, out.row(i));
+  });
+}
+
+void CpuDevice::layer_norm(Rows x, const float* weight, const float* bias, float epsilon) {
+  for_each_row(x, [&](size_t i) {
+    const std::span row(x.row(i), x.width);
+    const float mean = std::accumulate(row.begin(), row.end(), 0.0F) / static_cast<float>(x.width);
+    for (float& value : row) value -= mean;
+    HWY_DYNAMIC_DISPATCH(normalize)(row.data(), weight, epsilon, x.width, row.data());
+    for (size_t j = 0; j < x.width; ++j) row[j] += bias[j];
   });
 }
 

@@ -29,6 +29,7 @@ inline constexpr hn::ScalableTag<int16_t> kI16;
 inline constexpr hn::ScalableTag<uint16_t> kU16;
 inline constexpr hn::ScalableTag<int8_t> kI8;
 inline constexpr hn::ScalableTag<uint8_t> kU8;
+inline constexpr hn::Rebind<hwy::float16_t, hn::ScalableTag<float>> kHalves;
 inline constexpr size_t kLanes = hn::MaxLanes(kF32);
 
 struct WholeVector {

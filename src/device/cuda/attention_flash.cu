@@ -1,7 +1,7 @@
 #include <array>
-#include <cmath>
 
 #include "device/cuda/attention_call.cuh"
+#include "device/cuda/flash_steps.cuh"
 #include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
 
@@ -9,10 +9,6 @@
 // through it, loading the one while it multiplies by the other. Scores never leave the registers.
 namespace spillway::cuda {
 namespace {
-
-constexpr unsigned kWarpQueries = 16;
-// Weights go up to 2 ^ this, so that in F16 the many small ones of a long context do not vanish.
-constexpr float kHeadroom = 7;
 
 // Heads are padded to kSize. Warps are a grid: kQueryWarps take different queries, and for each of
 // those kColumnWarps find the same scores and sum different columns of the values.
@@ -40,19 +36,16 @@ struct Tiling {
   using Sums = std::array<float4, kWarpColumns / 8>;
 };
 
-using Scores = std::array<float4, kTileKeys / 8>;
-
 template <typename T>
 __device__ void load_queries(const AttentionCall& call, unsigned first, typename T::Row* to) {
 #pragma unroll 4
   for (unsigned i = 0; i < T::kQueries / T::kWarps; ++i) {
     const unsigned row = i * T::kWarps + threadIdx.x / kWarpSize;
-    const float* query =
-        call.head(call.queries, blockIdx.y, min(first + row, call.query_count() - 1));
+    const float* query = call.queries.at(min(first + row, call.queries.count() - 1));
 #pragma unroll
     for (unsigned start = 0; start < T::kSize / 2; start += kWarpSize) {
       const unsigned pair = start + threadIdx.x % kWarpSize;
-      const float2 values = load_pair(query, 2 * pair, call.head_size);
+      const float2 values = load_pair(query, 2 * pair, call.queries.size);
       to[row][pair] = pack_f16(values.x, values.y);
     }
   }
@@ -81,79 +74,19 @@ __device__ Scores score_tile(const typename T::Row* queries, const typename T::R
 #pragma unroll
   for (unsigned pair = 0; pair < T::kSize / 2; pair += 8) {
     const uint4 a = load_matrices(&queries[lane % 16][pair + lane / 16 * 4]);
-#pragma unroll
-    for (unsigned key = 0; key < kTileKeys; key += 16) {
-      const uint4 b = load_matrices(&keys[key + lane / 16 * 8 + lane % 8][pair + lane / 8 % 2 * 4]);
-      mma_f16(scores[key / 8], a, {b.x, b.y});
-      mma_f16(scores[key / 8 + 1], a, {b.z, b.w});
-    }
+    add_scores<T>(scores, a, keys, 2 * pair);
   }
   return scores;
-}
-
-// Turns one query's scores, in the members kEven and kOdd, into weights. Its keys from `end` on get
-// none. Returns the factor for its sums so far. Each of its four lanes keeps its own total.
-template <float float4::* kEven, float float4::* kOdd>
-__device__ float weigh(Scores& scores, float scale, unsigned first, unsigned end,
-                       Softmax& softmax) {
-  float peak = -INFINITY;
-#pragma unroll
-  for (unsigned i = 0; i < kTileKeys / 8; ++i) {
-    const unsigned key = first + 8 * i + threadIdx.x % 4 * 2;
-    scores[i].*kEven = key < end ? scores[i].*kEven * scale : -INFINITY;
-    scores[i].*kOdd = key + 1 < end ? scores[i].*kOdd * scale : -INFINITY;
-    peak = fmaxf(peak, fmaxf(scores[i].*kEven, scores[i].*kOdd));
-  }
-  const float factor = softmax.raise_to(warp_max<4>(peak) - kHeadroom);
-#pragma unroll
-  for (float4& four : scores) {
-    four.*kEven = exp2f(four.*kEven - softmax.level);
-    four.*kOdd = exp2f(four.*kOdd - softmax.level);
-    softmax.total += four.*kEven + four.*kOdd;
-  }
-  return factor;
-}
-
-template <typename T>
-__device__ void rescale(typename T::Sums& sums, float upper, float lower) {
-  // After the first few tiles, a level seldom rises.
-  if (upper == 1 && lower == 1) return;
-#pragma unroll
-  for (float4& four : sums) four = {four.x * upper, four.y * upper, four.z * lower, four.w * lower};
-}
-
-template <typename T>
-__device__ void add_values(typename T::Sums& sums, const Scores& weights,
-                           const typename T::Row* values, unsigned first_column) {
-  const unsigned lane = threadIdx.x % kWarpSize;
-#pragma unroll
-  for (unsigned key = 0; key < kTileKeys; key += 16) {
-    const float4 left = weights[key / 8];
-    const float4 right = weights[key / 8 + 1];
-    const uint4 a{pack_f16(left.x, left.y), pack_f16(left.z, left.w), pack_f16(right.x, right.y),
-                  pack_f16(right.z, right.w)};
-    const uint32_t* row = &values[key + lane % 16][first_column / 2 + lane / 16 * 4];
-#pragma unroll
-    for (unsigned column = 0; column < T::kWarpColumns; column += 16) {
-      const uint4 b = load_matrices_transposed(row + column / 2);
-      mma_f16(sums[column / 8], a, {b.x, b.y});
-      mma_f16(sums[column / 8 + 1], a, {b.z, b.w});
-    }
-  }
 }
 
 template <typename T, float float4::* kEven, float float4::* kOdd>
 __device__ void write_query(const AttentionCall& call, unsigned query, Softmax softmax,
                             const typename T::Sums& sums, unsigned first_column) {
   softmax.total = warp_sum<4>(softmax.total);
-  if (query >= call.query_count()) return;
+  if (query >= call.queries.count()) return;
   const unsigned column = first_column + threadIdx.x % 4 * 2;
-  const auto [to, factor] = call.finish(query, softmax, column == 0);
-#pragma unroll
-  for (unsigned i = 0; i < T::kWarpColumns / 8; ++i) {
-    store_pair(to, column + 8 * i, call.head_size,
-               {sums[i].*kEven * factor, sums[i].*kOdd * factor});
-  }
+  store_sums<T, kEven, kOdd>(sums, call.splits.finish(query, softmax, column == 0), column,
+                             call.queries.size);
 }
 
 template <typename T>
@@ -169,10 +102,10 @@ __global__ void __launch_bounds__(T::kThreads)
   const unsigned lower_query = upper_query + 8;
 
   const auto end_key = [&](unsigned query) {
-    return call.end_key(min(query, call.query_count() - 1));
+    return call.end_key(min(query, call.queries.count() - 1));
   };
   const unsigned block_end = end_key(first_query + T::kQueries - 1);
-  const bool idle = first_query + first_row >= call.query_count();
+  const bool idle = first_query + first_row >= call.queries.count();
   const unsigned warp_end = idle ? 0 : end_key(first_query + first_row + kWarpQueries - 1);
   const unsigned upper_end = end_key(upper_query);
   const unsigned lower_end = end_key(lower_query);
@@ -180,12 +113,12 @@ __global__ void __launch_bounds__(T::kThreads)
     if (first < block_end) start_tile<T>(call.cache, part, first, block_end, to.data());
   };
 
-  start(KvCache::kKeys, call.first_key(), shared.keys);
+  start(KvCache::kKeys, call.splits.first_key(), shared.keys);
   load_queries<T>(call, first_query, shared.queries.data());
   typename T::Sums sums{};
   Softmax upper;
   Softmax lower;
-  for (unsigned first = call.first_key(); first < block_end; first += kTileKeys) {
+  for (unsigned first = call.splits.first_key(); first < block_end; first += kTileKeys) {
     wait_for_copies<0>();
     __syncthreads();
     start(KvCache::kValues, first, shared.values);

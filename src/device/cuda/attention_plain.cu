@@ -45,22 +45,22 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
   const unsigned index = blockIdx.x * kWarps + warp;
-  if (index >= call.query_count()) return;
+  if (index >= call.queries.count()) return;
   const unsigned pairs = call.cache.pairs;
   auto* query = reinterpret_cast<float2*>(shared_memory<float>() + warp * warp_floats(pairs));
   float2* sums = query + pairs;
   auto* weights = reinterpret_cast<float*>(sums + pairs);
 
-  const float* given = call.head(call.queries, blockIdx.y, index);
+  const float* given = call.queries.at(index);
   for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
-    query[pair] = load_pair(given, 2 * pair, call.head_size);
+    query[pair] = load_pair(given, 2 * pair, call.queries.size);
     sums[pair] = {};
   }
   __syncwarp();
 
   Softmax softmax;
   const unsigned end = call.end_key(index);
-  for (unsigned first = call.first_key(); first < end; first += kTileKeys) {
+  for (unsigned first = call.splits.first_key(); first < end; first += kTileKeys) {
     const unsigned count = min(end - first, kTileKeys);
     const Pair* key = call.cache.at<Pair>(blockIdx.y, KvCache::kKeys, first + lane);
     const float score = lane < count ? dot(query, key, pairs) * call.scale : -INFINITY;
@@ -84,9 +84,9 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
   }
 
   softmax.total = warp_sum(softmax.total);
-  const auto [to, factor] = call.finish(index, softmax, lane == 0);
+  const auto [to, factor] = call.splits.finish(index, softmax, lane == 0);
   for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
-    store_pair(to, 2 * pair, call.head_size, {sums[pair].x * factor, sums[pair].y * factor});
+    store_pair(to, 2 * pair, call.queries.size, {sums[pair].x * factor, sums[pair].y * factor});
   }
 }
 

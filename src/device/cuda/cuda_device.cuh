@@ -55,14 +55,33 @@ class CudaDevice final : public Accelerator {
   std::optional<double> seconds_between(Mark first, Mark second) override;
 
   void linear(Rows x, std::span<const Projection> projections) override;
+  void grouped_linear(Rows x, const Matrix& weights, size_t groups, Rows out) override;
   void rms_norm(Rows x, const float* weight, float epsilon, Rows out) override;
+  void layer_norm(Rows x, const float* weight, const float* bias, float epsilon) override;
+  void copy_rows(Rows from, Rows to) override;
+  void clamp(Rows x, float low, float high) override;
   void add(Rows x, Rows y, float factor) override;
   void gate(Rows x, Rows gates, Activation activation) override;
   void rope(Rows x, const Rope& rope, size_t position) override;
+  void hadamard(Rows x) override;
+  void round(Rows x, const Rounding& rounding) override;
 
   size_t attention_page_bytes(const AttentionShape& shape) const override;
   void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
                  PagedState cache, size_t position, Rows out) override;
+
+  size_t entry_value_bytes() const override { return reference_ ? 4 : 2; }
+  void store_entries(Rows entries, const EntryTable& table, size_t first) override;
+  void select_entries(Rows queries, Rows head_weights, const EntryTable& keys, size_t position,
+                      Rows chosen) override;
+  void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
+                      Rows out) override;
+  void compress(Rows values, Rows scores, const Compression& compression, float* state,
+                size_t position, Rows out) override;
+
+  void weigh_streams(Rows weights, const StreamRule& rule) override;
+  void merge_streams(Rows streams, Rows weights, Rows out) override;
+  void spread_streams(Rows y, Rows weights, Rows streams) override;
 
   void convolve(Rows x, const Convolution& convolution, float* tail) override;
 

@@ -10,8 +10,8 @@ namespace {
 // Collects as many routes as fit the scratch, and runs them together.
 class Piece {
  public:
-  Piece(CudaDevice& device, Rows x, size_t width)
-      : device_(device), x_(x), width_(width), stride_(round_up(width, 4)) {
+  Piece(CudaDevice& device, Rows x, size_t width, float limit)
+      : device_(device), x_(x), width_(width), limit_(limit), stride_(round_up(width, 4)) {
     const size_t route_bytes =
         2 * stride_ * sizeof(float) + scratch_per_input(std::max(x.width, width));
     capacity_ = std::min(kMaxRoutes, CudaDevice::kScratchBytes / route_bytes);
@@ -45,12 +45,16 @@ class Piece {
     });
     multiply_parts(picked, [&](const Part& part) {
       const Matrix* gate = fused ? &part.expert->gate : nullptr;
-      return Product{&part.expert->up, gate, part.first, part.of(hidden)};
+      return Product{&part.expert->up, gate, part.first, part.of(hidden), limit_};
     });
     if (!fused) {
       multiply_parts(picked, [&](const Part& part) {
         return Product{&part.expert->gate, nullptr, part.first, part.of(gates)};
       });
+      if (limit_ != kNoLimit) {
+        device_.clamp(gates, -kNoLimit, limit_);
+        device_.clamp(hidden, -limit_, limit_);
+      }
       device_.gate(hidden, gates, Activation::kSilu);
     }
     multiply_parts({hidden}, [](const Part& part) {
@@ -75,6 +79,7 @@ class Piece {
   CudaDevice& device_;
   Rows x_;
   size_t width_;
+  float limit_;
   size_t stride_;
   size_t capacity_;
   size_t routes_ = 0;
@@ -88,7 +93,8 @@ class Piece {
 
 void CudaDevice::expert_ffn(Rows x, std::span<const ExpertJob> jobs) {
   if (jobs.empty()) return;
-  Piece piece(*this, x, jobs.front().weights.gate.format.rows);
+  const ExpertWeights& any = jobs.front().weights;
+  Piece piece(*this, x, any.gate.format.rows, any.limit);
   for (const ExpertJob& job : jobs) piece.add(job);
   piece.run();
 }

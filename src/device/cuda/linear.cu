@@ -14,7 +14,9 @@ void CudaDevice::linear(Rows x, std::span<const Projection> projections) {
     const size_t rows = std::min(capacity, x.count - first);
     size_t count = 0;
     for (const Projection& projection : projections) {
-      products[count++] = {projection.weights, nullptr, 0, projection.out.slice(first, rows)};
+      products[count++] = {
+          projection.weights, nullptr,           0, projection.out.slice(first, rows),
+          kNoLimit,           projection.precise};
       if (count < products.size() && &projection != &projections.back()) continue;
       multiply(*this, {x.slice(first, rows)}, {products.data(), count}, scratch());
       count = 0;

@@ -35,6 +35,7 @@ __global__ void __launch_bounds__(RowSpread::kThreads)
   const float* from = x.row(idle ? 0 : spread.row());
   float* to = out.row(idle ? 0 : spread.row());
   const unsigned rest = kKept * spread.lanes() + spread.lane();
+  const auto weight_of = [&](unsigned column) { return weight ? weight[column] : 1; };
 
   std::array<float, kKept> weighted;
   float squares = 0;
@@ -42,7 +43,7 @@ __global__ void __launch_bounds__(RowSpread::kThreads)
   for (unsigned i = 0; i < kKept; ++i) {
     const unsigned column = i * spread.lanes() + spread.lane();
     const float value = column < width ? from[column] : 0;
-    weighted[i] = value * (column < width ? weight[column] : 0);
+    weighted[i] = value * (column < width ? weight_of(column) : 0);
     squares += value * value;
   }
   for (unsigned column = rest; column < width; column += spread.lanes()) {
@@ -56,7 +57,7 @@ __global__ void __launch_bounds__(RowSpread::kThreads)
     if (column < width) to[column] = weighted[i] * factor;
   }
   for (unsigned column = rest; column < width; column += spread.lanes()) {
-    to[column] = from[column] * weight[column] * factor;
+    to[column] = from[column] * weight_of(column) * factor;
   }
 }
 

@@ -21,15 +21,16 @@ __global__ void __launch_bounds__(RowSpread::kThreads)
   const unsigned pair = blockIdx.z * spread.lanes() + spread.lane();
   if (token >= x.count || pair >= rope.pairs) return;
   const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
-  float* first = x.row(token) + blockIdx.y * rope.head_size + (adjacent ? 2 * pair : pair);
+  float* first =
+      x.row(token) + blockIdx.y * rope.head_size + rope.first + (adjacent ? 2 * pair : pair);
   float* second = first + (adjacent ? 1 : rope.pairs);
   const float2 old{*first * rope.magnitude, *second * rope.magnitude};
 
   // The angle is rounded to F32, as it was in training.
-  const float angle = static_cast<float>(position + token) * rope.frequencies[pair];
+  const float angle = static_cast<float>(position + token * rope.step) * rope.frequencies[pair];
   float sin = 0;
   float cos = 0;
-  sincospif(half_turns(angle), &sin, &cos);
+  sincospif(half_turns(rope.backwards ? -angle : angle), &sin, &cos);
   *first = old.x * cos - old.y * sin;
   *second = old.y * cos + old.x * sin;
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "device/cuda/activations.cuh"
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
@@ -11,6 +12,7 @@ namespace {
 
 constexpr size_t kMaxExperts = 4096;
 constexpr unsigned kMaxThreads = 1024;
+constexpr float kLeastTotal = 1e-20F;  // every chosen score may underflow
 
 // How many experts come before this one. `scores` is padded with -infinity to whole vectors.
 __device__ unsigned rank_of(unsigned expert, const float* scores, unsigned experts) {
@@ -28,36 +30,55 @@ __device__ unsigned rank_of(unsigned expert, const float* scores, unsigned exper
   return rank;
 }
 
-// A block for each row. Every expert finds its own rank, so no choice waits for the one before.
-__global__ void __launch_bounds__(kMaxThreads)
-    choose_experts(Rows logits, RouterRule rule, uint32_t first_row, Route* routes) {
-  const unsigned experts = logits.width;
-  const unsigned padded = round_up(experts, 4);
-  const float* row = logits.row(blockIdx.x);
-  auto* scores = shared_memory<float>();
-  uint32_t* chosen = shared_memory<uint32_t>() + padded;
+// Softmax scores lack their common factor.
+__device__ float score_of(float logit, RouterRule::Score score, float top_logit) {
+  if (score == RouterRule::Score::kSoftmax) return expf(logit - top_logit);
+  return score == RouterRule::Score::kSigmoid ? 1 / (1 + expf(-logit)) : sqrtf(softplus(logit));
+}
 
-  // As -infinity, a NaN has a place in the order. It still shows in the weights.
-  for (unsigned expert = threadIdx.x; expert < padded; expert += blockDim.x) {
-    scores[expert] = expert < experts ? fmaxf(row[expert], -INFINITY) : -INFINITY;
+// Every expert finds its own rank, so no choice waits for the one before.
+__device__ void choose(const float* logits, unsigned experts, const RouterRule& rule, uint32_t row,
+                       Route* chosen) {
+  auto* merits = shared_memory<float>();
+  for (unsigned expert = threadIdx.x; expert < round_up(experts, 4); expert += blockDim.x) {
+    float merit = -INFINITY;
+    if (expert < experts) {
+      merit = logits[expert];
+      if (rule.score != RouterRule::Score::kSoftmax) merit = score_of(merit, rule.score, 0);
+      if (rule.bias) merit += rule.bias[expert];
+    }
+    // As -infinity, a NaN has a place in the order. It still shows in the weights.
+    merits[expert] = fmaxf(merit, -INFINITY);
   }
   __syncthreads();
   for (unsigned expert = threadIdx.x; expert < experts; expert += blockDim.x) {
-    const unsigned rank = rank_of(expert, scores, experts);
-    if (rank < rule.top_k) chosen[rank] = expert;
+    const unsigned rank = rank_of(expert, merits, experts);
+    if (rank < rule.top_k) chosen[rank] = {expert, row, 0};
   }
   __syncthreads();
+}
+
+// A block for each row.
+__global__ void __launch_bounds__(kMaxThreads)
+    route_rows(Rows logits, RouterRule rule, uint32_t first_row, Route* routes) {
+  const float* row = logits.row(blockIdx.x);
+  Route* chosen = routes + blockIdx.x * rule.top_k;
+  if (!rule.preset) choose(row, logits.width, rule, first_row + blockIdx.x, chosen);
   if (threadIdx.x >= kWarpSize) return;
 
-  const float top = scores[chosen[0]];
-  float total = 0;
-  for (unsigned i = threadIdx.x; i < (rule.renormalize ? rule.top_k : experts); i += kWarpSize) {
-    total += expf(row[rule.renormalize ? chosen[i] : i] - top);
+  const float top = row[chosen[0].expert];
+  const auto score = [&](unsigned expert) { return score_of(row[expert], rule.score, top); };
+  float total = 1;
+  if (rule.renormalize || rule.score == RouterRule::Score::kSoftmax) {
+    float sum = 0;
+    for (unsigned i = threadIdx.x; i < (rule.renormalize ? rule.top_k : logits.width);
+         i += kWarpSize) {
+      sum += score(rule.renormalize ? chosen[i].expert : i);
+    }
+    total = warp_sum(sum) + kLeastTotal;
   }
-  total = warp_sum(total);
   for (unsigned i = threadIdx.x; i < rule.top_k; i += kWarpSize) {
-    routes[blockIdx.x * rule.top_k + i] = {chosen[i], first_row + blockIdx.x,
-                                           expf(row[chosen[i]] - top) / total};
+    chosen[i].weight = score(chosen[i].expert) / total * rule.scale;
   }
 }
 
@@ -70,15 +91,16 @@ void CudaDevice::route(Rows logits, const RouterRule& rule, std::span<Route> rou
   }
   require(rule.top_k > 0 && rule.top_k <= logits.width, "route: top_k is out of range");
   const unsigned threads = std::min<size_t>(round_up(logits.width, kWarpSize), kMaxThreads);
-  const size_t shared_bytes = (round_up(logits.width, 4) + rule.top_k) * sizeof(float);
+  const size_t shared_bytes = round_up(logits.width, 4) * sizeof(float);
   const size_t capacity = kScratchBytes / sizeof(Route) / rule.top_k;
   auto* chosen = reinterpret_cast<Route*>(scratch());
   for (size_t first = 0; first < logits.count; first += capacity) {
     const size_t count = std::min(capacity, logits.count - first);
-    launch(choose_experts, {dim3(count), threads, shared_bytes}, logits.slice(first, count), rule,
+    const std::span some = routes.subspan(first * rule.top_k, count * rule.top_k);
+    if (rule.preset) upload(std::as_bytes(some), chosen);
+    launch(route_rows, {dim3(count), threads, shared_bytes}, logits.slice(first, count), rule,
            first, chosen);
-    download(chosen,
-             std::as_writable_bytes(routes.subspan(first * rule.top_k, count * rule.top_k)));
+    download(chosen, std::as_writable_bytes(some));
   }
 }
 

@@ -6,7 +6,7 @@
 
 namespace spillway {
 
-// Bytes a second over a few cold reads scattered through the file, or 0 if they fail.
+// Bytes a second over a quarter of a second of scattered cold reads, or 0 if they fail.
 double measure_read_rate(const File& file, ReadMethod method);
 
 // Prefers direct reads, which cost no copy and leave the page cache alone. Under kAuto it warns

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <ranges>
 #include <string>
 #include <vector>
@@ -14,12 +15,23 @@ namespace spillway {
 // behind an RMS norm, under transformers' and llama.cpp's usual names.
 class Decoder {
  public:
+  struct Names {
+    // In safetensors.
+    std::string prefix = "model.";
+    std::string embedding = "embed_tokens";
+    std::string head = "lm_head";
+    // After a layer's name.
+    Name mixer_norm{"input_layernorm", "attn_norm"};
+    Name feed_forward_norm{"post_attention_layernorm", "ffn_norm"};
+  };
+
   // Reads the sizes that layers need, so it comes before any of them.
   explicit Decoder(Blueprint& plan);
 
   // A family may change these before it adds layers.
   RmsNorm::Style norm;
-  std::string gguf_feed_forward_norm = "ffn_norm";
+  Names names;
+  std::optional<HyperConnection::Spec> hyper_connections;  // in place of a plain residual
   float embedding_factor = 1;
   float residual_factor = 1;
   float logit_factor = 1;
@@ -30,13 +42,15 @@ class Decoder {
   }
   // What the names of a layer's tensors start with.
   Name layer(size_t index) const;
+  size_t vocabulary() const;
 
   void add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward);
   Network finish();
 
  private:
+  Name embedding() const { return {names.prefix + names.embedding, "token_embd"}; }
+
   Blueprint& plan_;
-  std::string prefix_;
   size_t layers_;
   std::vector<std::unique_ptr<Block>> blocks_;
 };

@@ -21,7 +21,7 @@ Network build_granite_moe(Blueprint& plan) {
   attention.shape.scale = config.number({"attention_multiplier", "attention.scale"});
 
   auto experts = MixtureOfExperts::Spec::read(config, {"intermediate_size", "feed_forward_length"});
-  experts.router = "block_sparse_moe.router.layer";
+  experts.router.module = "block_sparse_moe.router.layer";
   experts.stacked_gate_up = "block_sparse_moe.input_linear.weight";
   experts.stacked_down = "block_sparse_moe.output_linear.weight";
 

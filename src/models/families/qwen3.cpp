@@ -24,7 +24,7 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, size_t i
   auto experts =
       MixtureOfExperts::Spec::read(config, {"moe_intermediate_size", "expert_feed_forward_length"});
   // A GGUF does not record this, and every published model sets it.
-  experts.rule.renormalize = config.flag({"norm_topk_prob", ""}, config.is_gguf());
+  experts.router.rule.renormalize = config.flag({"norm_topk_prob", ""}, config.is_gguf());
   return std::make_unique<MixtureOfExperts>(plan, layer, experts);
 }
 

@@ -21,7 +21,7 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer) {
   }
   const FeedForward::Spec shared{
       .prefix = layer + Name{"mlp.shared_expert.", "ffn_"},
-      .suffix = {"_proj", "_shexp"},
+      .gguf_suffix = "_shexp",
       .width =
           config.size({"shared_expert_intermediate_size", "expert_shared_feed_forward_length"}),
       .output_gate = layer + Name{"mlp.shared_expert_gate", "ffn_gate_inp_shexp"},
@@ -39,7 +39,7 @@ Network build_qwen3_5(Blueprint& plan) {
   Decoder decoder(plan);
   // Norm weights are centred on zero. Converting to GGUF has added the 1 already.
   decoder.norm.offset = plan.config.is_gguf() ? 0 : 1;
-  decoder.gguf_feed_forward_norm = "post_attention_norm";
+  decoder.names.feed_forward_norm.gguf = "post_attention_norm";
 
   auto attention = Attention::Spec::read(plan, Rope::Pairing::kHalves);
   attention.head_norm = decoder.norm;

@@ -14,6 +14,8 @@ struct Family {
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
+    {"deepseek_v4", "deepseek4", build_deepseek_v4},
+    {"glm_moe_dsa", "glm-dsa", build_glm_moe_dsa},
     {"granitemoe", "granitemoe", build_granite_moe},
     {"llama", "llama", build_llama},
     {"qwen3", "qwen3", build_qwen3},

@@ -17,6 +17,10 @@ void Embedding::look_up(const Pass& pass, Workspace& workspace) const {
     for (float& value : values) value *= factor_;
     pass.device.upload(std::as_bytes(values), pass.residual.row(i));
   }
+  const size_t width = values.size();
+  for (size_t stream = width; stream < pass.residual.width; stream += width) {
+    pass.device.copy_rows(pass.residual.columns(0, width), pass.residual.columns(stream, width));
+  }
 }
 
 }  // namespace spillway

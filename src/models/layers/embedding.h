@@ -9,7 +9,7 @@ class Embedding {
  public:
   Embedding(const StoredMatrix& table, float factor) : table_(table), factor_(factor) {}
 
-  // Starts the residual stream.
+  // Starts each stream of the residual.
   void look_up(const Pass& pass, Workspace& workspace) const;
 
  private:

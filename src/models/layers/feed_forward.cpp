@@ -3,16 +3,22 @@
 namespace spillway {
 
 FeedForward::Spec FeedForward::Spec::dense(const Config& config, const Name& layer) {
-  return {layer + Name{"mlp.", "ffn_"},
-          {"_proj", ""},
-          config.size({"intermediate_size", "feed_forward_length"})};
+  return {.prefix = layer + Name{"mlp.", "ffn_"},
+          .width = config.size({"intermediate_size", "feed_forward_length"})};
 }
 
 FeedForward::FeedForward(Blueprint& plan, const Spec& spec)
-    : gate_proj_(plan.weights, spec.prefix + "gate" + spec.suffix, spec.width, plan.shape.hidden),
-      up_proj_(plan.weights, spec.prefix + "up" + spec.suffix, spec.width, plan.shape.hidden),
-      down_proj_(plan.weights, spec.prefix + "down" + spec.suffix, plan.shape.hidden, spec.width) {
-  if (spec.output_gate) output_gate_.emplace(plan.weights, *spec.output_gate, 1, plan.shape.hidden);
+    : limit_(spec.limit),
+      gate_proj_(plan.weights, spec.prefix + Name{spec.projections.gate, "gate" + spec.gguf_suffix},
+                 spec.width, plan.shape.hidden),
+      up_proj_(plan.weights, spec.prefix + Name{spec.projections.up, "up" + spec.gguf_suffix},
+               spec.width, plan.shape.hidden),
+      down_proj_(plan.weights, spec.prefix + Name{spec.projections.down, "down" + spec.gguf_suffix},
+                 plan.shape.hidden, spec.width) {
+  if (spec.output_gate) {
+    output_gate_.emplace(
+        Linear::precise(plan.weights, *spec.output_gate + ".weight", 1, plan.shape.hidden));
+  }
   Scratch scratch(plan.shape);
   gates_ = scratch.add(spec.width);
   hidden_ = scratch.add(spec.width);
@@ -25,6 +31,10 @@ void FeedForward::forward_tile(const Tile& tile, Rows x, Rows y) const {
   const Rows hidden = hidden_.in(tile);
 
   Linear::apply_all(device, x, gate_proj_.into(gates), up_proj_.into(hidden));
+  if (limit_ != kNoLimit) {
+    device.clamp(gates, -kNoLimit, limit_);
+    device.clamp(hidden, -limit_, limit_);
+  }
   device.gate(hidden, gates, Activation::kSilu);
   down_proj_.apply(device, hidden, y);
   if (output_gate_) {

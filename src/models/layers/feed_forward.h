@@ -1,18 +1,28 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 #include "models/layers/linear.h"
 
 namespace spillway {
 
-// down(silu(gate(x)) * up(x)), for every token: a dense model's MLP, or a shared expert.
+// What safetensors call the three matrices of an MLP.
+struct ProjectionNames {
+  std::string gate = "gate_proj";
+  std::string up = "up_proj";
+  std::string down = "down_proj";
+};
+
+// What an expert computes, for every token: a dense model's MLP, or a shared expert.
 class FeedForward final : public TiledLayer {
  public:
   struct Spec {
-    Name prefix;  // a projection is named prefix + "gate" + suffix
-    Name suffix;
+    Name prefix;
+    ProjectionNames projections;
+    std::string gguf_suffix;  // there, a projection is named prefix + "gate" + this
     size_t width = 0;
+    float limit = kNoLimit;
     std::optional<Name> output_gate;  // a single row, whose sigmoid scales the result
 
     // The MLP of a dense layer.
@@ -24,6 +34,7 @@ class FeedForward final : public TiledLayer {
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
 
  private:
+  float limit_;
   Linear gate_proj_;
   Linear up_proj_;
   Linear down_proj_;

@@ -61,6 +61,8 @@ class Scratch {
 class Layer {
  public:
   virtual ~Layer() = default;
+  // Called before any layer runs, to start the reads that the tokens alone call for.
+  virtual void anticipate(const Pass& /*pass*/) const {}
   virtual void forward(const Pass& pass, Rows x, Rows y) const = 0;
 };
 
@@ -77,6 +79,7 @@ class TiledLayer : public Layer {
 class Block {
  public:
   virtual ~Block() = default;
+  virtual void anticipate(const Pass& pass) const = 0;
   virtual void forward(const Pass& pass) const = 0;
 };
 

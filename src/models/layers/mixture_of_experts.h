@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "models/layers/linear.h"
+#include "models/layers/feed_forward.h"
+#include "models/layers/router.h"
 
 namespace spillway {
 
@@ -10,29 +11,31 @@ namespace spillway {
 class MixtureOfExperts final : public Layer {
  public:
   struct Spec {
-    size_t experts = 0;
+    Router::Spec router;
     size_t width = 0;
-    RouterRule rule;
-    // Names in safetensors, after the layer's. Experts may also be stored one by one.
-    std::string router = "mlp.gate";
+    float limit = kNoLimit;
+    // Names in safetensors, after the layer's. Experts are stored one by one, or stacked.
+    std::string separate = "mlp.experts.";
+    ProjectionNames projections;
     std::string stacked_gate_up = "mlp.experts.gate_up_proj";
     std::string stacked_down = "mlp.experts.down_proj";
 
     // `width` is the setting that holds an expert's width.
-    static Spec read(const Config& config, const Name& width);
+    static Spec read(const Config& config, const Name& width) {
+      return {Router::Spec::read(config), config.size(width)};
+    }
   };
 
   MixtureOfExperts(Blueprint& plan, const Name& layer, const Spec& spec,
                    std::unique_ptr<Layer> shared_expert = nullptr);
 
+  void anticipate(const Pass& pass) const override;
   void forward(const Pass& pass, Rows x, Rows y) const override;
 
  private:
-  RouterRule rule_;
-  Linear router_;
+  Router router_;
   std::unique_ptr<Layer> shared_expert_;
   size_t pool_layer_;
-  Temporary logits_;
 };
 
 }  // namespace spillway

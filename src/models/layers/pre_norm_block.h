@@ -13,6 +13,8 @@ class PreNormBlock final : public Block {
   PreNormBlock(RmsNorm norm, std::unique_ptr<Layer> layer, float factor)
       : norm_(norm), layer_(std::move(layer)), factor_(factor) {}
 
+  void anticipate(const Pass& pass) const override { layer_->anticipate(pass); }
+
   void forward(const Pass& pass) const override {
     norm_.apply(pass.device, pass.residual, pass.input);
     layer_->forward(pass, pass.input, pass.output);

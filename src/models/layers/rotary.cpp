@@ -81,12 +81,27 @@ float scaling_factor(const Config& config) {
 }
 
 Scaling read_scaling(const Config& config, float theta, size_t pairs) {
+  if (!has_rope_scaling(config)) return {};
   const std::string type = scaling_type(config);
-  if (type == "default" || type == "none") return {};
   if (type == "linear") return {scaling_factor(config)};
   if (type == "llama3") return llama3_scaling(config, scaling_factor(config));
   if (type == "yarn") return yarn_scaling(config, scaling_factor(config), theta, pairs);
   config.refuse(fmt::format("RoPE scaling of type '{}'", type));
+}
+
+const Vector& declare_frequencies(Weights& weights, size_t pairs, float theta,
+                                  const Scaling& scaling) {
+  // A GGUF holds Llama 3's scaling as a divisor for each pair.
+  const Name divisors{"", "rope_freqs.weight"};
+  const bool divided = weights.contains(divisors);
+  const auto fill = [=](std::span<float> values) {
+    for (size_t pair = 0; pair < pairs; ++pair) {
+      const float base = 1 / std::pow(theta, static_cast<float>(pair) / static_cast<float>(pairs));
+      const float scaled = std::lerp(base, base / scaling.factor, scaling.share(pair, base));
+      values[pair] = divided ? scaled / values[pair] : scaled;
+    }
+  };
+  return divided ? weights.vector(divisors, pairs, fill) : weights.constant(pairs, fill);
 }
 
 }  // namespace
@@ -96,28 +111,54 @@ Rotary::Rotary(Blueprint& plan, size_t head_size, Rope::Pairing pairing) {
   const float share = std::min(config.number(setting(config, "partial_rotary_factor"), 1), 1.0F);
   const auto turned = static_cast<size_t>(static_cast<float>(head_size) * share + 1e-3F);
   const size_t pairs = config.size({"", "rope.dimension_count"}, turned, head_size) / 2;
-  const float theta = config.number(setting(config, "rope_theta", "rope.freq_base"), 10000);
+  const float theta = rope_theta(config);
   const Scaling scaling = read_scaling(config, theta, pairs);
   rope_ = {nullptr, pairs, head_size, pairing, scaling.magnitude};
+  frequencies_ = &declare_frequencies(plan.weights, pairs, theta, scaling);
+}
 
-  // A GGUF holds Llama 3's scaling as a divisor for each pair.
-  const Name divisors{"", "rope_freqs.weight"};
-  const bool divided = plan.weights.contains(divisors);
-  const auto fill = [=](std::span<float> values) {
-    for (size_t pair = 0; pair < pairs; ++pair) {
-      const float base = 1 / std::pow(theta, static_cast<float>(pair) / static_cast<float>(pairs));
-      const float scaled = std::lerp(base, base / scaling.factor, scaling.share(pair, base));
-      values[pair] = divided ? scaled / values[pair] : scaled;
-    }
-  };
-  frequencies_ =
-      divided ? &plan.weights.vector(divisors, pairs, fill) : &plan.weights.constant(pairs, fill);
+Rotary::Rotary(Blueprint& plan, const Plain& plain)
+    : rope_{nullptr, plain.size / 2, plain.size, Rope::Pairing::kAdjacent},
+      frequencies_(&declare_frequencies(
+          plan.weights, rope_.pairs, plain.theta,
+          plain.scaled ? read_scaling(plan.config, plain.theta, rope_.pairs) : Scaling{})) {}
+
+Rotary Rotary::within(size_t head_size, size_t first) const {
+  Rotary moved = *this;
+  moved.rope_.head_size = head_size;
+  moved.rope_.first = first;
+  return moved;
+}
+
+Rope Rotary::loaded() const {
+  Rope rope = rope_;
+  rope.frequencies = frequencies_->data;
+  return rope;
 }
 
 void Rotary::apply(Device& device, Rows x, size_t position) const {
-  Rope rope = rope_;
-  rope.frequencies = frequencies_->data;
+  device.rope(x, loaded(), position);
+}
+
+void Rotary::undo(Device& device, Rows x, size_t position) const {
+  Rope rope = loaded();
+  rope.backwards = true;
   device.rope(x, rope, position);
+}
+
+void Rotary::apply_to_blocks(Device& device, Rows x, size_t position, size_t block) const {
+  Rope rope = loaded();
+  rope.step = block;
+  device.rope(x, rope, round_down(position, block));
+}
+
+float rope_theta(const Config& config) {
+  return config.number(setting(config, "rope_theta", "rope.freq_base"), 10000);
+}
+
+bool has_rope_scaling(const Config& config) {
+  const std::string type = scaling_type(config);
+  return type != "default" && type != "none";
 }
 
 size_t context_length(const Config& config) {

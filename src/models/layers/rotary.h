@@ -9,14 +9,34 @@ namespace spillway {
 // Rotary positions as the config describes them: plain, linear, Llama 3's or YaRN.
 class Rotary {
  public:
+  // Adjacent pairs, which a scaling slows down and does not magnify.
+  struct Plain {
+    size_t size = 0;  // the dimensions that turn
+    float theta = 0;
+    bool scaled = false;
+  };
+
+  // Turns the start of each head.
   Rotary(Blueprint& plan, size_t head_size, Rope::Pairing pairing);
+  Rotary(Blueprint& plan, const Plain& plain);
+
+  // The same turn, of the dimensions from `first` on in heads of another size.
+  Rotary within(size_t head_size, size_t first) const;
 
   void apply(Device& device, Rows x, size_t position) const;
+  void undo(Device& device, Rows x, size_t position) const;
+  // Each row is a block of tokens, and stands where that starts. The first holds `position`.
+  void apply_to_blocks(Device& device, Rows x, size_t position, size_t block) const;
 
  private:
+  Rope loaded() const;
+
   Rope rope_;
   const Vector* frequencies_;
 };
+
+float rope_theta(const Config& config);
+bool has_rope_scaling(const Config& config);
 
 // The most tokens in a sequence: what the config says, or as many as YaRN stretches it to.
 size_t context_length(const Config& config);

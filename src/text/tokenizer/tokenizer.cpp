@@ -233,6 +233,8 @@ std::optional<Token> Tokenizer::find(std::string_view text) const {
 
 bool Tokenizer::is_special(Token token) const { return pipeline_->vocabulary.is_special(token); }
 
+bool Tokenizer::is_control(Token token) const { return pipeline_->vocabulary.is_control(token); }
+
 size_t Tokenizer::size() const { return pipeline_->vocabulary.size(); }
 
 size_t Tokenizer::longest_token() const { return pipeline_->vocabulary.longest(); }

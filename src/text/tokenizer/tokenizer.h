@@ -57,6 +57,8 @@ class Tokenizer {
   std::optional<Token> find(std::string_view text) const;
   // Whether the file flags the token as special. Qwen's <think>, for one, is not.
   bool is_special(Token token) const;
+  // Whether only a template may write the token; see encode().
+  bool is_control(Token token) const;
   // One past the highest id. A model's head may have more rows.
   size_t size() const;
   // The most bytes that a token has.

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "cuda_standin/grid.h"
 #include "cuda_standin/warp.h"
@@ -73,6 +74,11 @@ T __ldg(const T* address) {
 template <typename T>
 T __ldcs(const T* address) {
   return __ldg(address);
+}
+
+// A fiber runs undisturbed until it waits.
+inline unsigned atomicAdd(unsigned* address, unsigned value) {
+  return std::exchange(*address, *address + value);
 }
 
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

@@ -11,33 +11,80 @@ HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
 namespace {
 
+using Pairs = Vector<uint16_t>;
+
+// Interleaves vectors i and i + 4 into vectors 2i and 2i + 1.
+[[maybe_unused]] HWY_INLINE std::array<Pairs, 8> riffle(const std::array<Pairs, 8>& in) {
+  std::array<Pairs, 8> out;
+  HWY_UNROLL(4)
+  for (size_t i = 0; i < 4; ++i) {
+    out[2 * i] = hn::InterleaveLower(kU16, in[i], in[i + 4]);
+    out[2 * i + 1] = hn::InterleaveUpper(kU16, in[i], in[i + 4]);
+  }
+  return out;
+}
+
+// Bytes [at, at + 32) of every row. The i-th vector has each row's i-th pair of bytes in its lower
+// half, and its (i + 8)-th in the upper one.
+HWY_INLINE std::array<Pairs, 8> load_pairs(const Panel& panel, size_t at) {
+  std::array<Pairs, 8> pairs;
+  if constexpr (kLanes == 8) {
+    // AVX2 is slow to move lanes between halves, and this needs no such move.
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < 8; ++i) pairs[i] = hn::BitCast(kU16, hn::LoadU(kU8, panel[i] + at));
+    return riffle(riffle(riffle(pairs)));
+  }
+  const auto words = load_run<8>(panel, at);
+  HWY_UNROLL(4)
+  for (size_t i = 0; i < 4; ++i) {
+    const Pairs lower = hn::BitCast(kU16, words[i]);
+    const Pairs upper = hn::BitCast(kU16, words[i + 4]);
+    pairs[2 * i] = hn::ConcatEven(kU16, upper, lower);
+    pairs[2 * i + 1] = hn::ConcatOdd(kU16, upper, lower);
+  }
+  return pairs;
+}
+
 struct Fp8Unpacker {
   using Format = formats::Fp8;
-  using Unpacked = Group<FloatDot, 16>;
+  // A wider group would not fit AVX2's registers, and its chain of sums would hold up the next.
+  using Unpacked = Group<FloatDot, 8>;
   // A scale covers this many columns, or the whole row.
   static constexpr size_t kStep = 128;
 
   static HWY_INLINE Floats scales(const Slice& slice) {
-    const size_t cell = slice.grid.block_cols == kStep ? slice.column / kStep : 0;
-    if (slice.grid.encoding == Encoding::kF32) {
-      return hn::BitCast(kF32, load_words(slice.scales, 4 * cell)[0]);
-    }
-    const Words words = load_words(slice.scales, 2 * cell)[0];
+    if (slice.grid.encoding == Encoding::kF32) return slice.f32_scales();
+    if (slice.grid.encoding == Encoding::kUe8m0) return ue8m0(slice.load_scales(slice.cell()), 0);
+    const Words words = slice.load_scales(2 * slice.cell());
     return slice.grid.encoding == Encoding::kBf16 ? low_bf16(words) : low_f16(words);
   }
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    const hn::ScalableTag<hwy::float16_t> two_columns;
+    const hn::Half<decltype(two_columns)> one_column;
     Unpacked group;
     group.scale = scales(slice) * splat(Format::kOverHalf);
-    for (size_t at = 0; at < kStep; at += 16) {
-      const auto words = load_words(slice.codes, slice.at + at);
-      HWY_UNROLL(4)
-      for (size_t i = 0; i < 4; ++i) {
-        const auto values = all_fp8(words[i]);
-        HWY_UNROLL(4)
-        for (size_t j = 0; j < 4; ++j) group.codes[4 * i + j] = values[j];
+    for (size_t at = 0; at < kStep; at += 32) {
+      const auto pairs = load_pairs(slice.codes, slice.at + at);
+      HWY_ALIGN std::array<hwy::float16_t, 32 * kLanes> halves;  // columns 0, 16, 1, 17 and so on
+      HWY_UNROLL(16)
+      for (size_t i = 0; i < 16; ++i) {
+        const Pairs codes = i % 2 == 0 ? hn::ShiftLeft<8>(pairs[i / 2]) : pairs[i / 2];
+        hn::Store(hn::BitCast(two_columns, high_fp8_as_f16(codes)), two_columns,
+                  &halves[2 * i * kLanes]);
       }
-      sink(group);
+      // Hidden from the compiler, which would part the columns with shuffles instead of loads.
+      const hwy::float16_t* stored = halves.data();
+      asm("" : "+r"(stored));
+      HWY_UNROLL(4)
+      for (size_t first = 0; first < 32; first += Unpacked::kWidth) {
+        HWY_UNROLL(8)
+        for (size_t i = 0; i < Unpacked::kWidth; ++i) {
+          const size_t place = (first + i) % 16 * 2 + first / 16;
+          group.codes[i] = hn::PromoteTo(kF32, hn::Load(one_column, stored + place * kLanes));
+        }
+        sink(group);
+      }
     }
   }
 };

@@ -75,6 +75,13 @@ HWY_INLINE void prepare_words(const float* x, WordBlock& block) {
   for (size_t at = 0; at < kInputBlock; at += 8) narrow(&integers[at], kOrder, &block.values[at]);
 }
 
+FloatBlock strided(const float* x) {
+  FloatBlock block;
+  HWY_UNROLL(32)
+  for (size_t i = 0; i < kInputBlock; ++i) block.values[i] = x[i % 4 * 8 + i / 4];
+  return block;
+}
+
 void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) {
   static constexpr std::array<uint8_t, 16> kInOrder = {0, 1, 2,  3,  4,  5,  6,  7,
                                                        8, 9, 10, 11, 12, 13, 14, 15};
@@ -93,6 +100,9 @@ void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) 
       std::memcpy(out + block * sizeof(FloatBlock), values, sizeof(FloatBlock));
     } else if (form == InputForm::kWords) {
       prepare_words(values, reinterpret_cast<WordBlock*>(out)[block]);
+    } else if (form == InputForm::kStridedBytes) {
+      prepare_bytes(strided(values).values.data(), kInOrder,
+                    reinterpret_cast<ByteBlock*>(out)[block]);
     } else {
       prepare_bytes(values, form == InputForm::kBytes ? kInOrder : kEvenOdd,
                     reinterpret_cast<ByteBlock*>(out)[block]);

@@ -39,6 +39,16 @@ MatmulKernel kernel_for(formats::Q80 format);
 MatmulKernel kernel_for(formats::Q4K format);
 MatmulKernel kernel_for(formats::Q5K format);
 MatmulKernel kernel_for(formats::Q6K format);
+MatmulKernel kernel_for(formats::Fp4 format);
+MatmulKernel kernel_for(formats::Mxfp4 format);
+MatmulKernel kernel_for(formats::Int4 format);
+MatmulKernel kernel_for(formats::Int8 format);
+MatmulKernel kernel_for(formats::Q2K format);
+MatmulKernel kernel_for(formats::Q3K format);
+MatmulKernel kernel_for(formats::Iq2Xxs format);
+MatmulKernel kernel_for(formats::Iq2S format);
+MatmulKernel kernel_for(formats::Iq3Xxs format);
+MatmulKernel kernel_for(formats::Iq4Xs format);
 
 // Takes any format and leaves activations in F32. Slow.
 MatmulKernel reference_kernel();

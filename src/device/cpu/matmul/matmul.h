@@ -26,7 +26,11 @@ class Matmul {
   Matmul(ThreadPool& pool, bool reference);
 
   // The outputs are complete, and the arguments free to go, only after finish().
-  void add(const Input& input, std::span<const Projection> projections);
+  void add(const Input& input, std::span<const Projection> projections) {
+    add_part(input, projections, 0, 1);
+  }
+  // As Device::grouped_linear.
+  void add_groups(Rows x, const Matrix& weights, size_t groups, Rows out);
   void finish();
 
  private:
@@ -44,8 +48,11 @@ class Matmul {
     size_t end_task;  // counts the tasks of the products before it too
   };
 
+  // Only one of `parts` equal runs of each matrix's rows.
+  void add_part(const Input& input, std::span<const Projection> projections, size_t part,
+                size_t parts);
   void add_tokens(const Input& input, size_t first, size_t count,
-                  std::span<const Projection> projections);
+                  std::span<const Projection> projections, size_t part, size_t parts);
   const uint8_t* reserve_inputs(const Input& input, size_t first, size_t count, InputForm form);
 
   ThreadPool& pool_;

@@ -28,9 +28,9 @@ template <typename Lane, size_t kTokens, size_t kPanels>
 using Registers = std::array<std::array<Vector<Lane>, kPanels>, kTokens>;
 
 // The dot products of vectors [first, first + kCount) of each group with each token.
-template <size_t kCount, typename G, size_t kPanels, typename Value, size_t kTokens>
-HWY_INLINE auto dot_run(const std::array<G, kPanels>& groups,
-                        const std::array<const Value*, kTokens>& inputs, size_t first) {
+template <size_t kCount, size_t kPanels, typename G, typename Value, size_t kTokens>
+HWY_INLINE auto dot_run(const G* groups, const std::array<const Value*, kTokens>& inputs,
+                        size_t first) {
   using Dot = G::Dot;
   const auto zero = hn::Zero(hn::ScalableTag<typename Dot::Partial>());
   Registers<typename Dot::Partial, kTokens, kPanels> sums;
@@ -42,7 +42,8 @@ HWY_INLINE auto dot_run(const std::array<G, kPanels>& groups,
       HWY_UNROLL(2)
       for (size_t p = 0; p < kPanels; ++p) {
         sums[t][p] = Dot::step(v == first ? zero : sums[t][p], groups[p].codes[v], x);
-        keep_in_register(sums[t][p]);
+        // A lone chain of floats cannot be regrouped, and is better off unpacked as it goes.
+        if constexpr (kPanels > 1 || !std::is_same_v<Value, float>) keep_in_register(sums[t][p]);
       }
     }
   }
@@ -65,9 +66,9 @@ HWY_INLINE Floats add_scaled_total(Floats sum, const G& group, Total total, cons
 }
 
 // Adds the products of the groups at `column` and kTokens tokens to `sums`.
-template <size_t kTokens, typename G, size_t kPanels>
-HWY_INLINE void accumulate(const std::array<G, kPanels>& groups, const uint8_t* inputs,
-                           size_t stride, size_t column, std::array<Floats, kPanels>* sums) {
+template <size_t kTokens, size_t kPanels, typename G>
+HWY_INLINE void accumulate(const G* groups, const uint8_t* inputs, size_t stride, size_t column,
+                           std::array<Floats, kPanels>* sums) {
   using Dot = G::Dot;
   using Block = Dot::Block;
   constexpr size_t kRun = std::min(Dot::kRun, G::kVectors);
@@ -81,9 +82,9 @@ HWY_INLINE void accumulate(const std::array<G, kPanels>& groups, const uint8_t* 
   }
 
   Registers<typename Dot::Total, kTokens, kPanels> totals;
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (size_t first = 0; first < G::kVectors; first += kRun) {
-    const auto run = dot_run<kRun>(groups, values, first);
+    const auto run = dot_run<kRun, kPanels>(groups, values, first);
     HWY_UNROLL(16)
     for (size_t i = 0; i < kTokens * kPanels; ++i) {
       auto& total = totals[i / kPanels][i % kPanels];
@@ -126,10 +127,12 @@ class PanelReader {
 
   PanelReader(const Matrix& matrix, size_t first_row) : format_(matrix.format) {
     const size_t row_bytes = format_.cols / Format::kBlockValues * Format::kBlockBytes;
+    const size_t grid_row_bytes = format_.has_grid() ? format_.grid_row_bytes() : 0;
+    const size_t block_rows = format_.grid.block_rows;
     for (size_t lane = 0; lane < kLanes; ++lane) {
       const size_t row = std::min(first_row + lane, format_.rows - 1);
       codes_[lane] = matrix.codes + row * row_bytes;
-      if (format_.has_grid()) scales_[lane] = matrix.row_scales(row);
+      scales_[lane] = matrix.scales + (block_rows > 1 ? row / block_rows : row) * grid_row_bytes;
     }
   }
 
@@ -166,8 +169,13 @@ class PanelReader {
 
 HWY_INLINE void store_sums(Floats sums, const MatmulTask& task, size_t token, size_t row) {
   if (row >= task.end_row) return;
-  hn::StoreN(sums * splat(task.weights->global_factor()), kF32, task.out.row(token) + row,
-             task.end_row - row);
+  const Floats results = sums * splat(task.weights->global_factor());
+  float* out = task.out.row(token) + row;
+  if (row + kLanes <= task.end_row) {
+    hn::StoreU(results, kF32, out);  // a masked store is slow on some processors
+  } else {
+    hn::StoreN(results, kF32, out, task.end_row - row);
+  }
 }
 
 template <typename Unpacker>
@@ -180,10 +188,12 @@ HWY_FLATTEN void multiply_one_token(const MatmulTask& task) {
     Lookahead lookahead(matrix, row + kLanes);
     std::array<Floats, 1> sums = {hn::Zero(kF32)};
     for (size_t step = 0; step < matrix.format.cols; step += Reader::kStep) {
-      size_t column = step;
+      size_t column = 0;  // within the step, so that the compiler knows it
+      const uint8_t* inputs = task.inputs + step / kInputBlock * sizeof(typename G::Dot::Block);
+      if constexpr (Reader::kStep < kInputBlock) column = step % kInputBlock;
       reader.unpack(step, [&](const G& group) HWY_ATTR {
         lookahead.fetch<kLanes * Reader::kStepBytes * G::kWidth / Reader::kStep>();
-        accumulate<1>(std::array{group}, task.inputs, 0, column, &sums);
+        accumulate<1, 1>(&group, inputs, 0, column, &sums);
         column += G::kWidth;
       });
     }
@@ -225,16 +235,19 @@ class Tile {
   static constexpr size_t kColumns =
       std::max(Reader::kStep, std::bit_floor(kCacheBytes / (kPanels * sizeof(G)) * G::kWidth));
   // The next tile is fetched in this many parts: one while unpacking, and one in each of the first
-  // passes, so that memory is busy while they compute.
+  // passes, so that memory is busy while they compute. Few tokens make too few passes for that, so
+  // the unpacking takes a second part, and so does a pass that is the only one.
   static constexpr size_t kFetches = 4;
   static constexpr size_t kFetchBytes =
       kLanes * Reader::kStepBytes * G::kWidth / Reader::kStep / kFetches;
 
   HWY_NOINLINE HWY_FLATTEN void unpack(Reader& reader, size_t panel, size_t first, size_t width) {
+    const bool few_passes = task_.out.count <= (kFetches - 2) * kTokensAtOnce;
     auto* next = groups_.data();
     for (size_t column = first; column < first + width; column += Reader::kStep) {
       reader.unpack(column, [&](const G& group) HWY_ATTR {
         lookahead_.fetch<kFetchBytes>();
+        if (few_passes) lookahead_.fetch<kFetchBytes>();
         (*next++)[panel] = group;
       });
     }
@@ -244,12 +257,15 @@ class Tile {
   template <size_t kTokens>
   HWY_NOINLINE HWY_FLATTEN void apply(size_t token, size_t first, size_t width) {
     const size_t stride = task_.input_stride;
+    const bool only_pass = task_.out.count <= kTokensAtOnce;
     for (; token + kTokens <= task_.out.count; token += kTokens) {
       const uint8_t* inputs = task_.inputs + token * stride;
       const bool fetching = token < (kFetches - 1) * kTokensAtOnce;
       for (size_t i = 0; i < width / G::kWidth; ++i) {
         if (fetching) lookahead_.fetch<kPanels * kFetchBytes>();
-        accumulate<kTokens>(groups_[i], inputs, stride, first + i * G::kWidth, &sums_[token]);
+        if (only_pass) lookahead_.fetch<kPanels * kFetchBytes>();
+        accumulate<kTokens, kPanels>(groups_[i].data(), inputs, stride, first + i * G::kWidth,
+                                     &sums_[token]);
       }
     }
     if constexpr (kTokens > 1) apply<kTokens - 1>(token, first, width);

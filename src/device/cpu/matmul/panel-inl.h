@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "device/cpu/vectors-inl.h"
 #include "formats/matrix.h"
@@ -72,6 +73,20 @@ HWY_INLINE Words byte_bits(Words words, int shift, uint8_t mask) {
 
 HWY_INLINE Words nibbles(Words words, bool high) { return byte_bits(words, high ? 4 : 0, 0x0F); }
 
+using ByteTable = std::array<uint8_t, 16>;
+
+constexpr ByteTable make_table(const auto& entry) {
+  ByteTable table{};
+  for (int i = 0; i < 16; ++i) table[i] = static_cast<uint8_t>(entry(i));
+  return table;
+}
+
+// Replaces each byte, which is below 16, by its entry.
+HWY_INLINE Words look_up(const ByteTable& table, Words codes) {
+  return hn::BitCast(
+      kU32, hn::TableLookupBytes(hn::LoadDup128(kU8, table.data()), hn::BitCast(kU8, codes)));
+}
+
 HWY_INLINE Floats signed_byte(Words words, size_t index) {
   const Words topmost = hn::ShiftLeftSame(words, static_cast<int>(24 - 8 * index));
   return hn::ConvertTo(kF32, hn::ShiftRight<24>(hn::BitCast(kI32, topmost)));
@@ -100,13 +115,25 @@ HWY_INLINE Floats high_bf16(Words words) {
   return hn::BitCast(kF32, words & hn::Set(kU32, 0xFFFF0000U));
 }
 
+// The UE8M0 in one byte of each word. The first code reads as zero, and the last as infinity.
+HWY_INLINE Floats ue8m0(Words words, size_t index) {
+  const int shift = 8 * static_cast<int>(index) - 23;
+  const Words moved =
+      shift > 0 ? hn::ShiftRightSame(words, shift) : hn::ShiftLeftSame(words, -shift);
+  return hn::BitCast(kF32, moved & hn::Set(kU32, 0x7F800000U));
+}
+
+// The FP8 in the high byte of each lane, as the bits of an F16 that is Fp8::kOverHalf times
+// smaller.
+HWY_INLINE Vector<uint16_t> high_fp8_as_f16(Vector<uint16_t> pairs) {
+  return hn::BitCast(kU16, hn::ShiftRight<1>(hn::BitCast(kI16, pairs))) & hn::Set(kU16, 0xBF80);
+}
+
 // The four FP8 values of each word, divided by Fp8::kOverHalf.
 HWY_INLINE std::array<Floats, 4> all_fp8(Words words) {
-  const auto high_byte_as_f16 = [](Vector<int16_t> pairs) HWY_ATTR {
-    return hn::BitCast(kU32, hn::ShiftRight<1>(pairs)) & hn::Set(kU32, 0xBF80BF80U);
-  };
-  const auto pairs = hn::BitCast(kI16, words);
-  return all_f16(high_byte_as_f16(hn::ShiftLeft<8>(pairs)), high_byte_as_f16(pairs));
+  const auto pairs = hn::BitCast(kU16, words);
+  return all_f16(hn::BitCast(kU32, high_fp8_as_f16(hn::ShiftLeft<8>(pairs))),
+                 hn::BitCast(kU32, high_fp8_as_f16(pairs)));
 }
 
 // The columns that a format unpacks at once.
@@ -116,6 +143,17 @@ struct Slice {
   const Panel& scales;
   size_t column;
   const ScaleGrid& grid;
+
+  // Which cell of a row of the grid is over these columns. Cells are a power of two wide, or cover
+  // the row.
+  size_t cell() const { return column >> std::bit_width(grid.block_cols - 1); }
+
+  // Four bytes of each row's scales. It also fetches as many of the next panel's.
+  HWY_INLINE Words load_scales(size_t offset) const {
+    __builtin_prefetch(scales.back() + (scales[1] - scales[0]) + kLanes * offset);
+    return load_words(scales, offset)[0];
+  }
+  HWY_INLINE Floats f32_scales() const { return hn::BitCast(kF32, load_scales(4 * cell())); }
 };
 
 }  // namespace spillway::cpu::HWY_NAMESPACE

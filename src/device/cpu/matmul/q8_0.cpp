@@ -5,28 +5,15 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/q8_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/multiply-inl.h"
+#include "device/cpu/matmul/signed_bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
 namespace {
 
-// Each instruction set uses one of these. The first raises the signed codes by 128.
-[[maybe_unused]] HWY_INLINE void fill(Group<ByteDot<255>, 32>& group, size_t i, Words codes) {
-  group.codes[i] = codes ^ hn::Set(kU32, 0x80808080U);
-  group.offset = group.scale * splat(-128);
-}
-
-// Widens the even codes, then the odd ones.
-[[maybe_unused]] HWY_INLINE void fill(Group<WordDot, 32>& group, size_t i, Words codes) {
-  const auto pairs = hn::BitCast(kI16, codes);
-  group.codes[2 * i] = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
-  group.codes[2 * i + 1] = hn::ShiftRight<8>(pairs);
-}
-
 struct Q80Unpacker {
   using Format = formats::Q80;
-  using Unpacked = Group<std::conditional_t<kHasQuadDot, ByteDot<255>, WordDot>, 32>;
+  using Unpacked = SignedBytes;
   static constexpr size_t kStep = 32;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {

@@ -31,6 +31,22 @@ __device__ float4 scale_bytes(uint32_t bytes, float scale, float offset) {
   return {value(0), value(1), value(2), value(3)};
 }
 
+// scale * (byte - zero), for a scale with too many bits to take part in that sum unrounded.
+template <unsigned kBits = 7>
+__device__ float4 scale_bytes_precisely(uint32_t bytes, float scale, float zero) {
+  const float4 values = scale_bytes<kBits>(bytes, 1, -zero);
+  return {values.x * scale, values.y * scale, values.z * scale, values.w * scale};
+}
+
+// A table for look_up: the values of the 16 codes, raised by `zero` so that none is negative.
+constexpr uint4 raised_table(int (*value)(int), int zero) {
+  std::array<uint32_t, 4> words{};
+  for (int code = 0; code < 16; ++code) {
+    words[code / 4] |= static_cast<uint32_t>(value(code) + zero) << code % 4 * 8;
+  }
+  return {words[0], words[1], words[2], words[3]};
+}
+
 // The bytes of a table that the four nibbles in one half of a word name.
 __device__ inline uint32_t look_up(const uint4& table, uint32_t nibbles, unsigned half) {
   const uint32_t places = (nibbles & 0x77777777) >> 16 * half;
@@ -38,6 +54,15 @@ __device__ inline uint32_t look_up(const uint4& table, uint32_t nibbles, unsigne
   return __byte_perm(__byte_perm(table.x, table.y, places), __byte_perm(table.z, table.w, places),
                      choices);
 }
+
+// The same for the low or the high nibble of each byte of a word.
+__device__ inline uint32_t look_up_strided(const uint4& table, uint32_t nibbles, unsigned high) {
+  return __byte_perm(look_up(table, nibbles, 0), look_up(table, nibbles, 1),
+                     high == 0 ? 0x6420 : 0x7531);
+}
+
+// The first code reads as zero, and the last as infinity.
+__device__ inline float unpack_ue8m0(uint32_t code) { return __uint_as_float(code << 23); }
 
 // The two FP8 codes in one half of a word, over Fp8::kOverHalf.
 __device__ inline float2 unpack_fp8(uint32_t codes, unsigned half) {

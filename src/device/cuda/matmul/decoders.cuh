@@ -1,8 +1,15 @@
 #pragma once
 
+#include "device/cuda/matmul/decoders/fp4.cuh"
 #include "device/cuda/matmul/decoders/fp8.cuh"
+#include "device/cuda/matmul/decoders/integers.cuh"
+#include "device/cuda/matmul/decoders/iq2_s.cuh"
+#include "device/cuda/matmul/decoders/iq4_xs.cuh"
+#include "device/cuda/matmul/decoders/iq_xxs.cuh"
 #include "device/cuda/matmul/decoders/nvfp4.cuh"
 #include "device/cuda/matmul/decoders/plain.cuh"
+#include "device/cuda/matmul/decoders/q2_k.cuh"
+#include "device/cuda/matmul/decoders/q3_k.cuh"
 #include "device/cuda/matmul/decoders/q4_0.cuh"
 #include "device/cuda/matmul/decoders/q4_k.cuh"
 #include "device/cuda/matmul/decoders/q5_k.cuh"

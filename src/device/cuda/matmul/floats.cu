@@ -25,6 +25,7 @@ constexpr size_t kBlocksPerMultiprocessor = 3;
 // All that a launch needs, so that a decode step copies nothing to the device.
 struct Batch {
   Rows x;
+  Groups groups;
   const uint32_t* staged_picks;  // if there are too many for `picks`
   bool gathers;
   uint32_t team_bits;
@@ -33,8 +34,9 @@ struct Batch {
   Words<kBatchPicks> picks;
 
   __device__ const float* input(uint32_t i) const {
-    if (staged_picks) return x.row(staged_picks[i]);
-    return x.row(gathers ? picks[i] : i);
+    const Rows group = x.columns(size_t{blockIdx.y} * groups.input_step, x.width);
+    if (staged_picks) return group.row(staged_picks[i]);
+    return group.row(gathers ? picks[i] : i);
   }
 };
 static_assert(sizeof(Batch) <= 4 * kKiB);
@@ -43,10 +45,23 @@ static_assert(sizeof(Batch) <= 4 * kKiB);
 template <size_t kTokens>
 using Sums = std::array<float, kTokens * kTeamRows>;
 
+// The part of a task that falls to one block.
+struct Share {
+  uint32_t task;
+  uint32_t first_pair;
+  uint32_t first_token;
+  uint32_t team_bits;
+
+  __device__ uint32_t team() const { return 1U << team_bits; }
+};
+
 // Opens a block's shared memory. The runs of the inputs follow.
 struct alignas(16) Totals {
   std::array<Sums<kMostTokens>, kThreads / kSmallestTeam> sums;
   std::array<float, 2> factors;  // by side
+  // These two would crowd the registers.
+  std::array<const float*, kMostTokens> rows;  // of the inputs
+  Share share;
 };
 
 // A thread's run of each token, and a spare quad that keeps its neighbours in different banks.
@@ -60,26 +75,28 @@ __device__ float4 load_quad(const float* row, uint32_t at, uint32_t width) {
   return {value(at), value(at + 1), value(at + 2), value(at + 3)};
 }
 
-// The part of a task that falls to one block.
-struct Share {
-  uint32_t first_pair;
-  uint32_t first_token;
-  uint32_t team_bits;
-
-  __device__ uint32_t team() const { return 1U << team_bits; }
-};
+// Of the whole matrix, for this thread's team.
+__device__ Words<kTeamRows> team_rows(const Task& task, const Share& share) {
+  const uint32_t first_pair = share.first_pair + (threadIdx.x >> share.team_bits) * kTeamPairs;
+  Words<kTeamRows> rows;
+#pragma unroll
+  for (uint32_t i = 0; i < kTeamRows; ++i) {
+    const uint32_t row = task.gated ? first_pair + i / 2 : 2 * first_pair + i;
+    rows[i] = blockIdx.y * task.rows + min(row, task.rows - 1);
+  }
+  return rows;
+}
 
 // Copies a run for each thread of a team, of each token, to shared memory.
 template <unsigned kRun, unsigned kTokens>
-__device__ void share_inputs(const Batch& batch, const Task& task, const Share& share,
+__device__ void share_inputs(const Totals& totals, uint32_t width, const Share& share,
                              uint32_t first_run, float4* to) {
   constexpr unsigned kQuads = kRun / 4;
   for (uint32_t i = threadIdx.x; i < share.team() * kQuads; i += kThreads) {
     std::array<float4, kTokens> quads;
 #pragma unroll
     for (uint32_t token = 0; token < kTokens; ++token) {
-      const uint32_t input = task.first_input + min(share.first_token + token, task.inputs - 1);
-      quads[token] = load_quad(batch.input(input), first_run * kRun + 4 * i, batch.x.width);
+      quads[token] = load_quad(totals.rows[token], first_run * kRun + 4 * i, width);
     }
 #pragma unroll
     for (uint32_t token = 0; token < kTokens; ++token) {
@@ -129,8 +146,9 @@ __device__ __forceinline__ float share_sums(const std::array<float, kCount>& val
 }
 
 // Each thread finishes one pair of rows for one token.
-__device__ void write_results(const Task& task, const Share& share, uint32_t tokens,
-                              const Totals& totals) {
+__device__ void write_results(const Batch& batch, uint32_t tokens, const Totals& totals) {
+  const Share share = totals.share;
+  const Task& task = batch.tasks[share.task];
   const uint32_t pairs = kThreads * kTeamPairs >> share.team_bits;
   const uint32_t pair = threadIdx.x & (pairs - 1);
   const uint32_t token = (threadIdx.x << share.team_bits) / (kThreads * kTeamPairs);
@@ -149,9 +167,10 @@ __device__ void write_results(const Task& task, const Share& share, uint32_t tok
   first *= totals.factors[0];
   second *= totals.factors[1];
 
-  float* out = task.out + (share.first_token + token) * task.out_stride;
+  const uint32_t first_column = blockIdx.y * batch.groups.out_step;
+  float* out = task.out + first_column + (share.first_token + token) * task.out_stride;
   if (task.gated) {
-    out[share.first_pair + pair] = silu(first) * second;
+    out[share.first_pair + pair] = swiglu(first, second, task.limit);
   } else {
     const uint32_t row = 2 * (share.first_pair + pair);
     out[row] = first;
@@ -163,6 +182,7 @@ __device__ void write_results(const Task& task, const Share& share, uint32_t tok
 template <typename Run, unsigned kTokens>
 constexpr unsigned kResidentBlocks = kTokens == 1 && sizeof(Run) <= 32 ? 3 : 2;
 
+// Block (x, y) has a share of group y.
 template <typename Run, unsigned kTokens>
 __global__ void __launch_bounds__(kThreads, (kResidentBlocks<Run, kTokens>))
     multiply_batch(const __grid_constant__ Batch batch) {
@@ -172,24 +192,26 @@ __global__ void __launch_bounds__(kThreads, (kResidentBlocks<Run, kTokens>))
   const Task& task = batch.tasks[index];
   // Neighbouring blocks take the same rows, so that all but one find them in the cache.
   const uint32_t block = blockIdx.x - batch.first_blocks[index];
-  const uint32_t groups = kTokens == 1 ? 1 : (task.inputs + kTokens - 1) / kTokens;
-  const Share share{block / groups * (kThreads * kTeamPairs >> batch.team_bits),
-                    block % groups * kTokens, batch.team_bits};
+  const uint32_t passes = kTokens == 1 ? 1 : (task.inputs + kTokens - 1) / kTokens;
+  const Share share{index, block / passes * (kThreads * kTeamPairs >> batch.team_bits),
+                    block % passes * kTokens, batch.team_bits};
 
   const uint32_t member = threadIdx.x & (share.team() - 1);
-  const uint32_t first_pair = share.first_pair + (threadIdx.x >> share.team_bits) * kTeamPairs;
-  Words<kTeamRows> rows;
-#pragma unroll
-  for (uint32_t i = 0; i < kTeamRows; ++i) {
-    rows[i] = min(task.gated ? first_pair + i / 2 : 2 * first_pair + i, task.rows - 1);
-  }
-
   Totals& totals = *shared_memory<Totals>();
   float4* inputs = shared_memory<float4>() + sizeof(Totals) / sizeof(float4);
   const uint32_t last_run = (static_cast<uint32_t>(batch.x.width) - 1) / Run::kRun;
+  if (threadIdx.x < kTokens) {
+    totals.rows[threadIdx.x] =
+        batch.input(task.first_input + min(share.first_token + threadIdx.x, task.inputs - 1));
+  }
+  if (threadIdx.x == 0) totals.share = share;
+  __syncthreads();
+
   Sums<kTokens> sums{};
   for (uint32_t first_run = 0; first_run <= last_run; first_run += share.team()) {
     std::array<Run, kTeamRows> runs;
+    // The sums of several tokens leave no registers to keep the rows' addresses between rounds.
+    const Words<kTeamRows> rows = team_rows(task, kTokens == 1 ? share : totals.share);
     load_runs(task, rows, min(first_run + member, last_run), runs);
     // What else comes from memory is fetched while those are on their way.
     if (first_run > 0) {
@@ -197,7 +219,7 @@ __global__ void __launch_bounds__(kThreads, (kResidentBlocks<Run, kTokens>))
     } else if (threadIdx.x < 2) {
       totals.factors[threadIdx.x] = task.sides[threadIdx.x].global_factor();
     }
-    share_inputs<Run::kRun, kTokens>(batch, task, share, first_run, inputs);
+    share_inputs<Run::kRun, kTokens>(totals, batch.x.width, share, first_run, inputs);
     __syncthreads();
     if (first_run + member > last_run) continue;
     accumulate<Run, kTokens>(runs, inputs + member * member_quads(Run::kRun, kTokens), sums);
@@ -209,7 +231,7 @@ __global__ void __launch_bounds__(kThreads, (kResidentBlocks<Run, kTokens>))
     totals.sums[threadIdx.x / kSmallestTeam][threadIdx.x % kSmallestTeam / kCopies] = sum;
   }
   __syncthreads();
-  write_results(task, share, kTokens, totals);
+  write_results(batch, kTokens, totals);
 }
 
 struct Kernel {
@@ -227,7 +249,7 @@ struct Kernel {
 
 Kernel choose_kernel(Encoding encoding, std::span<const Task> tasks) {
   const bool single = std::ranges::all_of(tasks, [](const Task& task) { return task.inputs == 1; });
-  return visit_encoding(encoding, [&]<typename Format>(Format) {
+  return visit_weight_encoding(encoding, [&]<typename Format>(Format) {
     using Run = Decoder<Format>;
     return single ? Kernel{multiply_batch<Run, 1>, Run::kRun, 1}
                   : Kernel{multiply_batch<Run, kMostTokens>, Run::kRun, kMostTokens};
@@ -236,11 +258,11 @@ Kernel choose_kernel(Encoding encoding, std::span<const Task> tasks) {
 
 // The smallest that fills the card, since it reads the inputs least often.
 size_t choose_team(const CudaDevice& device, const Kernel& kernel, std::span<const Task> tasks,
-                   size_t width) {
+                   const Inputs& inputs) {
   size_t team = kSmallestTeam;
-  for (; team < kThreads && team * kernel.run < width; team *= 2) {
+  for (; team < kThreads && team * kernel.run < inputs.x.width; team *= 2) {
     size_t blocks = 0;
-    for (const Task& task : tasks) blocks += kernel.blocks(task, team);
+    for (const Task& task : tasks) blocks += kernel.blocks(task, team) * inputs.groups.count;
     if (blocks >= kBlocksPerMultiprocessor * device.multiprocessors()) break;
     if (kernel.input_bytes(2 * team) > kMaxInputBytes) break;
   }
@@ -251,7 +273,7 @@ size_t choose_team(const CudaDevice& device, const Kernel& kernel, std::span<con
 
 void multiply_floats(CudaDevice& device, Encoding encoding, const Inputs& inputs,
                      std::span<const Task> tasks) {
-  Batch batch{.x = inputs.x, .gathers = !inputs.picks.empty()};
+  Batch batch{.x = inputs.x, .groups = inputs.groups, .gathers = !inputs.picks.empty()};
   if (inputs.picks.size() > kBatchPicks) {
     batch.staged_picks = device.stage(inputs.picks);
   } else {
@@ -261,7 +283,7 @@ void multiply_floats(CudaDevice& device, Encoding encoding, const Inputs& inputs
   for (size_t first = 0; first < tasks.size(); first += kBatchTasks) {
     const std::span some = tasks.subspan(first, std::min(kBatchTasks, tasks.size() - first));
     const Kernel kernel = choose_kernel(encoding, some);
-    const size_t team = choose_team(device, kernel, some, inputs.x.width);
+    const size_t team = choose_team(device, kernel, some, inputs);
     batch.team_bits = std::countr_zero(team);
     batch.first_blocks.fill(UINT32_MAX);
     uint32_t blocks = 0;
@@ -270,8 +292,10 @@ void multiply_floats(CudaDevice& device, Encoding encoding, const Inputs& inputs
       batch.first_blocks[i] = blocks;
       blocks += kernel.blocks(some[i], team);
     }
-    device.launch(kernel.function, {blocks, kThreads, sizeof(Totals) + kernel.input_bytes(team)},
-                  batch);
+    device.launch(
+        kernel.function,
+        {dim3(blocks, inputs.groups.count), kThreads, sizeof(Totals) + kernel.input_bytes(team)},
+        batch);
   }
 }
 

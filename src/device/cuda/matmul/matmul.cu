@@ -34,20 +34,24 @@ bool is_aligned(const Weights& matrix) {
 }
 
 template <typename Run>
-Task make_task(const Product& product, size_t width) {
+Task make_task(const Product& product, const Inputs& inputs) {
+  const size_t width = inputs.x.width;
   const Matrix& second = *product.weights;
   const Matrix& first = product.gate ? *product.gate : second;
   for (const MatrixFormat* format : {&first.format, &second.format}) {
-    require(format->cols == width && format->rows == product.out.width, "multiply: wrong shape");
+    require(format->cols == width && format->rows == inputs.groups.count * product.out.width,
+            "multiply: wrong shape");
     require(Run::accepts(*format), "multiply: these scales do not go with this encoding");
   }
   const std::array sides{describe(first), describe(second)};
   return {sides,
           product.out.data,
           product.out.stride,
+          0,
           static_cast<uint32_t>(product.out.width),
           static_cast<uint32_t>(product.first_input),
           static_cast<uint32_t>(product.out.count),
+          product.limit,
           product.gate != nullptr,
           width % Run::kRun == 0 && std::ranges::all_of(sides, is_aligned<Run>)};
 }
@@ -58,19 +62,18 @@ void multiply_encoding(CudaDevice& device, Encoding encoding, const Inputs& inpu
                        std::span<const Product> products, uint8_t* scratch) {
   std::array<Task, kMaxTasks> storage;
   size_t count = 0;
+  size_t precise = 0;  // these come first
   bool few = true;
   for (const Product& product : products) {
     if (product.weights->format.encoding != encoding) continue;
-    storage[count++] = make_task<Run>(product, inputs.x.width);
+    storage[count++] = make_task<Run>(product, inputs);
+    if (product.precise) std::swap(storage[precise++], storage[count - 1]);
     few = few && product.out.count <= kFewInputs;
   }
-  if (count == 0) return;
+  if (few || device.reference() || Run::kOperand == Operand::kF32) precise = count;
   const std::span tasks(storage.data(), count);
-  if (few || device.reference() || Run::kOperand == Operand::kF32) {
-    multiply_floats(device, encoding, inputs, tasks);
-  } else {
-    multiply_tiles(device, encoding, inputs, tasks, scratch);
-  }
+  if (precise > 0) multiply_floats(device, encoding, inputs, tasks.first(precise));
+  if (precise < count) multiply_tiles(device, encoding, inputs, tasks.subspan(precise), scratch);
 }
 
 }  // namespace
@@ -81,7 +84,7 @@ void multiply(CudaDevice& device, const Inputs& inputs, std::span<const Product>
     const std::span some = products.subspan(first, std::min(kMaxTasks, products.size() - first));
     for (size_t i = 0; i < kEncodingCount; ++i) {
       const auto encoding = static_cast<Encoding>(i);
-      visit_encoding(encoding, [&]<typename Format>(Format) {
+      visit_weight_encoding(encoding, [&]<typename Format>(Format) {
         multiply_encoding<Decoder<Format>>(device, encoding, inputs, some, scratch);
       });
     }

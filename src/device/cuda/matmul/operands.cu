@@ -14,10 +14,11 @@ __device__ float unit_for(float peak) {
   return __uint_as_float((exponent - 14) << 23);
 }
 
-// A block converts a row.
+// Block (x, y) converts row x of group y.
 __global__ void __launch_bounds__(kThreads)
-    convert_rows(Rows x, const uint32_t* picks, Operand type, Operands out) {
-  const float* row = x.row(picks ? picks[blockIdx.x] : blockIdx.x);
+    convert_rows(Rows x, const uint32_t* picks, size_t input_step, Operand type, Operands out) {
+  const float* row = x.row(picks ? picks[blockIdx.x] : blockIdx.x) + blockIdx.y * input_step;
+  const uint32_t index = blockIdx.y * gridDim.x + blockIdx.x;
   float peak = 0;
 #pragma unroll 4
   for (uint32_t i = threadIdx.x; i < out.width; i += kThreads) peak = fmaxf(peak, fabsf(row[i]));
@@ -29,13 +30,13 @@ __global__ void __launch_bounds__(kThreads)
 
   const float unit = unit_for(peak);
   const float gain = 1 / unit;
-  if (threadIdx.x == 0) out.units[blockIdx.x] = unit;
+  if (threadIdx.x == 0) out.units[index] = unit;
   const auto value = [&](uint32_t i) { return i < out.width ? row[i] * gain : 0; };
   const auto pair = [&](uint32_t i) {
     return type == Operand::kBf16 ? pack_bf16(value(i), value(i + 1))
                                   : pack_f16(value(i), value(i + 1));
   };
-  uint4* chunks = out.chunks + size_t{blockIdx.x} * out.row_chunks;
+  uint4* chunks = out.chunks + size_t{index} * out.row_chunks;
   for (uint32_t i = threadIdx.x; i < out.row_chunks; i += kThreads) {
     const uint32_t at = i * Operands::kChunkValues;
     chunks[i] = {pair(at), pair(at + 2), pair(at + 4), pair(at + 6)};
@@ -53,12 +54,13 @@ size_t scratch_per_input(size_t width) { return row_chunks(width) * sizeof(uint4
 Operands make_operands(CudaDevice& device, const Inputs& inputs, Operand type, uint8_t* scratch) {
   const size_t stride = row_chunks(inputs.x.width);
   auto* chunks = reinterpret_cast<uint4*>(scratch);
-  const Operands operands{chunks, reinterpret_cast<float*>(chunks + inputs.count() * stride),
+  const auto count = static_cast<uint32_t>(inputs.count());
+  const Operands operands{chunks,
+                          reinterpret_cast<float*>(chunks + stride * count * inputs.groups.count),
                           static_cast<uint32_t>(inputs.x.width), static_cast<uint32_t>(stride)};
   const uint32_t* picks = inputs.picks.empty() ? nullptr : device.stage(inputs.picks);
-  device.launch(convert_rows,
-                {static_cast<unsigned>(inputs.count()), kThreads, kWarps * sizeof(float)}, inputs.x,
-                picks, type, operands);
+  device.launch(convert_rows, {dim3(count, inputs.groups.count), kThreads, kWarps * sizeof(float)},
+                inputs.x, picks, inputs.groups.input_step, type, operands);
   return operands;
 }
 

@@ -35,9 +35,11 @@ struct Task {
   std::array<Weights, 2> sides;
   float* out;
   size_t out_stride;
-  uint32_t rows;
+  uint32_t first_row;  // of a tile's group
+  uint32_t rows;       // in each group
   uint32_t first_input;
   uint32_t inputs;
+  float limit;
   bool gated;
   bool aligned;  // as the decoder likes, with rows of whole runs
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <type_traits>
 
 #include "device/cuda/activations.cuh"
 #include "device/cuda/matmul/decoders.cuh"
@@ -149,7 +150,7 @@ __device__ __forceinline__ void write_results(const Task& in_memory, const float
     first = first * row_units.x * unit;
     second = second * row_units.y * unit;
     float* out = tile.out + token * tile.out_stride;
-    out[rows[0]] = tile.gated ? silu(first) * second : first;
+    out[rows[0]] = tile.gated ? swiglu(first, second, tile.limit) : first;
     if (!tile.gated && rows[1] < tile.rows) out[rows[1]] = second;
   };
 #pragma unroll
@@ -160,9 +161,19 @@ __device__ __forceinline__ void write_results(const Task& in_memory, const float
   }
 }
 
-// Two blocks share a multiprocessor, unless that leaves too few registers for the runs.
+template <typename Run, typename... Formats>
+constexpr bool kDecodesOneOf = (std::is_same_v<Run, Decoder<Formats>> || ...);
+
+// Two blocks share a multiprocessor, unless that leaves too few registers to hold and decode runs.
 template <typename Run>
-__global__ void __launch_bounds__(kThreads, sizeof(Run) <= 32 ? 2 : 1)
+constexpr unsigned kResidentBlocks =
+    sizeof(Run) > 32 || kDecodesOneOf<Run, formats::Iq2Xxs, formats::Iq2S, formats::Iq3Xxs,
+                                      formats::Int4, formats::Mxfp4>
+        ? 1
+        : 2;
+
+template <typename Run>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks<Run>)
     multiply_tile(const Task* __restrict__ tiles, const __grid_constant__ Operands operands) {
   const Task& tile = tiles[blockIdx.y];
   if (blockIdx.x * kTilePairs >= tile.pairs()) return;
@@ -172,7 +183,8 @@ __global__ void __launch_bounds__(kThreads, sizeof(Run) <= 32 ? 2 : 1)
   const TokenPipeline<Run::kRun> pipeline(operands, tile, rounds * kRunSteps);
 
   Words<2> rows = own_rows(tile);
-  rows = {min(rows[0], tile.rows - 1), min(rows[1], tile.rows - 1)};
+  rows = {tile.first_row + min(rows[0], tile.rows - 1),
+          tile.first_row + min(rows[1], tile.rows - 1)};
   std::array<Run, 2> runs;
   const auto load = [&](uint32_t round) {
     load_runs(tile, rows, min(round * kRowLanes + threadIdx.x % kRowLanes, last_run), runs);
@@ -208,7 +220,7 @@ struct Kernel {
 };
 
 Kernel choose_kernel(Encoding encoding) {
-  return visit_encoding(encoding, []<typename Format>(Format) -> Kernel {
+  return visit_weight_encoding(encoding, []<typename Format>(Format) -> Kernel {
     using Run = Decoder<Format>;
     if constexpr (Run::kOperand == Operand::kF32) {
       throw std::logic_error("multiply_tiles: tensor cores would round this encoding");
@@ -219,14 +231,14 @@ Kernel choose_kernel(Encoding encoding) {
 }
 
 // The most that leaves no multiprocessor idle.
-uint32_t choose_tile_tokens(const CudaDevice& device, std::span<const Task> tasks) {
+uint32_t choose_tile_tokens(const CudaDevice& device, std::span<const Task> tasks, size_t groups) {
   uint32_t tokens = kTileTokens;
   for (; tokens > kFewestTileTokens; tokens /= 2) {
     size_t blocks = 0;
     for (const Task& task : tasks) {
       blocks += ceil_div(task.pairs(), kTilePairs) * ceil_div(task.inputs, tokens);
     }
-    if (blocks >= device.multiprocessors()) break;
+    if (blocks * groups >= device.multiprocessors()) break;
   }
   return tokens;
 }
@@ -237,7 +249,7 @@ void multiply_tiles(CudaDevice& device, Encoding encoding, const Inputs& inputs,
                     std::span<const Task> tasks, uint8_t* scratch) {
   const Kernel kernel = choose_kernel(encoding);
   const Operands operands = make_operands(device, inputs, kernel.operand, scratch);
-  const uint32_t tile_tokens = choose_tile_tokens(device, tasks);
+  const uint32_t tile_tokens = choose_tile_tokens(device, tasks, inputs.groups.count);
 
   std::array<Task, kMaxTiles> tiles;
   static_assert(sizeof(tiles) <= CudaDevice::kMaxStagedBytes);
@@ -247,15 +259,19 @@ void multiply_tiles(CudaDevice& device, Encoding encoding, const Inputs& inputs,
                   device.stage(std::span<const Task>(tiles.data(), blocks.y)), operands);
     blocks = dim3(0, 0);
   };
-  for (const Task& task : tasks) {
+  const auto add_tiles = [&](const Task& task, uint32_t group) {
     for (uint32_t first = 0; first < task.inputs; first += tile_tokens) {
       if (blocks.y == kMaxTiles) flush();
       Task& tile = tiles[blocks.y++] = task;
-      tile.out += first * task.out_stride;
-      tile.first_input += first;
+      tile.out += first * task.out_stride + size_t{group} * inputs.groups.out_step;
+      tile.first_row = group * task.rows;
+      tile.first_input += group * inputs.count() + first;
       tile.inputs = std::min(tile_tokens, task.inputs - first);
       blocks.x = std::max<unsigned>(blocks.x, ceil_div(task.pairs(), kTilePairs));
     }
+  };
+  for (const Task& task : tasks) {
+    for (uint32_t group = 0; group < inputs.groups.count; ++group) add_tiles(task, group);
   }
   flush();
 }

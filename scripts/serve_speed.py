@@ -1,0 +1,126 @@
+"""Pairs decoding through `spillway serve` with `bench speed`, and several streams with one.
+
+Usage: serve_speed.py PROGRAM MODEL. The model must fit in RAM twice.
+"""
+
+import argparse
+import json
+import random
+import statistics
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from http.client import HTTPConnection
+from typing import Any
+
+PROMPT_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: int
+    first: float
+    last: float
+
+
+class Client:
+    def __init__(self, url: str, tokens: int) -> None:
+        self.address = url.removeprefix("http://")
+        self.tokens = tokens
+
+    def get(self, path: str) -> Any:
+        connection = HTTPConnection(self.address)
+        connection.request("GET", path)
+        return json.load(connection.getresponse())
+
+    def complete(self, prompt: list[int]) -> Answer:
+        body = {"prompt": prompt, "max_tokens": self.tokens, "temperature": 0, "stream": True}
+        body["stream_options"] = {"include_usage": True}
+        connection = HTTPConnection(self.address)
+        connection.request("POST", "/v1/completions", json.dumps(body))
+        lines = [(time.monotonic(), line) for line in connection.getresponse()]
+        events = [(at, json.loads(line[6:])) for at, line in lines if line.startswith(b"data: {")]
+        texts = [(at, choice["text"]) for at, event in events for choice in event["choices"]]
+        times = [at for at, text in texts if text]
+        tokens = events[-1][1]["usage"]["completion_tokens"]
+        return Answer("".join(text for _, text in texts), tokens, times[0], times[-1])
+
+
+def rate(answers: list[Answer]) -> float:
+    seconds = max(answer.last for answer in answers) - min(answer.first for answer in answers)
+    return sum(answer.tokens - 1 for answer in answers) / seconds
+
+
+def bench_rate(program: str, model: str, tokens: int) -> float:
+    flags = ["--prompt", "0", "--generate", str(tokens), "--depth", str(PROMPT_TOKENS)]
+    command = [program, "bench", "speed", model, *flags, "--runs", "1", "--json"]
+    return float(json.loads(subprocess.check_output(command))["decode_tps"]["median"])
+
+
+def spread(ratios: list[float]) -> dict[str, float]:
+    return {"median": statistics.median(ratios), "min": min(ratios), "max": max(ratios)}
+
+
+def random_prompt() -> list[int]:
+    return random.sample(range(256, 30000), PROMPT_TOKENS)
+
+
+def against_bench(client: Client, options: argparse.Namespace) -> dict[str, float]:
+    """Each run of `bench speed` stands between two streams, so that a drift cancels."""
+    served = [rate([client.complete(random_prompt())])]
+    ratios = []
+    for _ in range(options.pairs):
+        bench = bench_rate(options.program, options.model, options.tokens)
+        served.append(rate([client.complete(random_prompt())]))
+        ratios.append(statistics.mean(served[-2:]) / bench)
+    return spread(ratios)
+
+
+def against_one_stream(client: Client, options: argparse.Namespace) -> dict[str, object]:
+    ratios = []
+    same_text = True
+    for _ in range(options.rounds):
+        prompts = [random_prompt() for _ in range(options.streams)]
+        alone = [client.complete(prompt) for prompt in prompts]
+        with ThreadPoolExecutor(options.streams) as pool:
+            together = list(pool.map(client.complete, prompts))
+        same_text &= [answer.text for answer in alone] == [answer.text for answer in together]
+        ratios.append(rate(together) / statistics.mean(rate([answer]) for answer in alone))
+    return {**spread(ratios), "same_text": same_text}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program")
+    parser.add_argument("model")
+    parser.add_argument("--pairs", type=int, default=25, help="of one stream and `bench speed`")
+    parser.add_argument("--rounds", type=int, default=5, help="of several streams and one")
+    parser.add_argument("--tokens", type=int, default=64)
+    parser.add_argument("--streams", type=int, default=4)
+    options = parser.parse_args()
+
+    command = [options.program, "serve", options.model, "--port", "0", "--private"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            client = Client(server.stdout.readline().split()[-1], options.tokens)
+            while client.get("/health")["status"] != "ok":
+                time.sleep(0.5)
+            # The experts load in the background.
+            while (status := client.get("/status"))["experts"]["bytes_read"] < status["disk"][
+                "experts"
+            ]:
+                time.sleep(0.5)
+            ratios = {
+                "one_stream_over_bench": against_bench(client, options),
+                "together_over_one_stream": against_one_stream(client, options),
+            }
+            print(json.dumps(ratios, indent=2))
+        finally:
+            server.terminate()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+#include "chat/assistant.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/byte_size.h"
+#include "chat/landmarks.h"
+#include "chat/write_prompt.h"
+#include "text/tokenizer/utf8_stream.h"
+
+namespace spillway {
+namespace {
+
+constexpr size_t kSampleBytes = 64 * kKiB;
+
+// What each effort allows, where the template has no notion of it.
+constexpr std::array<std::optional<size_t>, 4> kEffortBudgets = {2048, 8192};
+
+struct TextSize {
+  size_t bytes = 0;
+  std::string_view longest;
+
+  void add(std::string_view text) {
+    bytes += text.size();
+    if (text.size() > longest.size()) longest = text;
+  }
+};
+
+TextSize measure_text(const Request& request) {
+  TextSize size;
+  if (const auto* text = std::get_if<std::string>(&request.input)) size.add(*text);
+  if (const auto* dialogue = std::get_if<Dialogue>(&request.input)) {
+    size.add(dialogue->reply_start);
+    for (const Message& message : dialogue->messages) {
+      for (const std::string& part : message.parts) size.add(part);
+      for (const ToolCall& call : message.calls) {
+        size.add(call.id);
+        size.add(call.name);
+        size.add(call.arguments);
+      }
+      size.add(message.reasoning);
+      size.add(message.call_id);
+    }
+  }
+  for (const Tool& tool : request.rules.tools) {
+    size.add(tool.name);
+    size.add(tool.description);
+    size.bytes += tool.parameters.dump().size();
+  }
+  return size;
+}
+
+// Nothing if the text is small enough to count exactly.
+std::optional<size_t> estimate_if_huge(const Request& request, const Tokenizer& tokenizer,
+                                       size_t context) {
+  const size_t most = Assistant::most_text_bytes(context);
+  const TextSize size = measure_text(request);
+  if (size.bytes <= most) return std::nullopt;
+  const std::string sample = Utf8Stream().push(size.longest.substr(0, kSampleBytes));
+  const size_t tokens =
+      size.bytes * tokenizer.encode(sample).size() / std::max<size_t>(sample.size(), 1);
+  if (tokens > context) return tokens;
+  throw BadRequest("the prompt has {} of text, over the limit of {}; shorten it",
+                   format_bytes(size.bytes), format_bytes(most));
+}
+
+// What goes wrong before anything is computed is down to the request.
+auto blaming_request(const auto& work) {
+  try {
+    return work();
+  } catch (const BadRequest&) {
+    throw;
+  } catch (const Error& error) {
+    throw BadRequest("{}", error.what());
+  }
+}
+
+}  // namespace
+
+Assistant::Assistant(const ChatModel& model, Runner& runner, CallMemory& calls, bool keep_thinking)
+    : model_(model),
+      runner_(runner),
+      calls_(calls),
+      keep_thinking_(keep_thinking),
+      constraints_(model.tokenizer(), model.config().stop_tokens) {}
+
+size_t Assistant::most_text_bytes(size_t context) { return std::max<size_t>(12 * context, kMiB); }
+
+Assistant::Task Assistant::prepare(Request request) const {
+  const size_t context = runner_.context();
+  if (const auto tokens = estimate_if_huge(request, model_.tokenizer(), context)) {
+    throw PromptTooLong(*tokens, context);
+  }
+  GenerationOptions options{.sampling = request.sampling.over(model_.config().sampling),
+                            .max_tokens = request.max_tokens,
+                            .stop = std::move(request.stop),
+                            .scoring = request.scoring};
+  blaming_request([&] { options.sampling.validate(); });
+  if (const auto* dialogue = std::get_if<Dialogue>(&request.input)) {
+    const bool is_constrained =
+        request.rules.schema || request.rules.calls == ReplyRules::Calls::kRequired;
+    if (is_constrained && !dialogue->reply_start.empty()) {
+      throw BadRequest(
+          "a reply that must be a call or fit a schema cannot be started for the model; drop the "
+          "last assistant message");
+    }
+    options.reasoning_budget = reasoning_budget(dialogue->thinking);
+  }
+
+  Prompt prompt = blaming_request([&] { return prompt_for(request); });
+  const size_t length = prompt.tokens.size();
+  if (length == 0) throw BadRequest("the prompt is empty; give some text");
+  // The answer needs a token too.
+  if (length >= context) throw PromptTooLong(length, std::min(context, length - 1));
+  options.constraint = constraints_.make(prompt, request.rules);
+  options.rules = std::move(request.rules);
+  return {std::move(prompt), std::move(options)};
+}
+
+Reply Assistant::answer(const Task& task, const Observer& observer) const {
+  Reply reply = generate(model_, runner_, task.prompt, task.options, observer);
+  calls_.remember(task.prompt, reply, model_.tokenizer());
+  return reply;
+}
+
+size_t Assistant::count_tokens(Request request) const {
+  if (const auto tokens = estimate_if_huge(request, model_.tokenizer(), runner_.context())) {
+    return *tokens;
+  }
+  return blaming_request([&] { return prompt_for(request); }).tokens.size();
+}
+
+Prompt Assistant::prompt_for(Request& request) const {
+  if (auto* dialogue = std::get_if<Dialogue>(&request.input)) {
+    if (keep_thinking_ && !dialogue->thinking.keep) dialogue->thinking.keep = true;
+    return write_prompt(model_, std::move(*dialogue), request.rules, calls_);
+  }
+  if (const auto* text = std::get_if<std::string>(&request.input)) return model_.raw_prompt(*text);
+
+  auto& tokens = std::get<std::vector<Token>>(request.input);
+  for (const Token token : tokens) {
+    if (token < 0 || std::cmp_greater_equal(token, model_.tokenizer().size())) {
+      throw BadRequest("token id {} is outside the model's vocabulary of {}", token,
+                       model_.tokenizer().size());
+    }
+  }
+  return plain_prompt(std::move(tokens));
+}
+
+std::optional<size_t> Assistant::reasoning_budget(const Thinking& thinking) const {
+  if (thinking.budget || !thinking.effort || model_.habits().effort) return thinking.budget;
+  return kEffortBudgets.at(static_cast<size_t>(*thinking.effort));
+}
+
+}  // namespace spillway

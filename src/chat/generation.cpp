@@ -1,0 +1,141 @@
+#include "chat/generation.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <utility>
+
+#include "chat/calls/call_syntax.h"
+
+namespace spillway {
+namespace {
+
+double log_sum_exp(std::span<const float> logits) {
+  const float highest = std::ranges::max(logits);
+  double sum = 0;
+  for (const float logit : logits) sum += std::exp(logit - highest);
+  return highest + std::log(sum);
+}
+
+}  // namespace
+
+Generation::Generation(const ChatModel& model, const Runner& runner, Prompt prompt,
+                       GenerationOptions options)
+    : model_(model),
+      runner_(runner),
+      prompt_(std::move(prompt)),
+      options_(std::move(options)),
+      sampler_(options_.sampling, prompt_.tokens),
+      parser_(model.tokenizer(), prompt_, options_.rules, options_.stop,
+              [this](const Event& event) { post(event); }),
+      tally_{.prompt_tokens = prompt_.tokens.size()} {}
+
+std::vector<Generation::News> Generation::collect(std::chrono::milliseconds patience) {
+  std::unique_lock lock(mutex_);
+  posted_.wait_for(lock, patience, [this] { return !news_.empty(); });
+  return std::exchange(news_, {});
+}
+
+void Generation::post(News news) {
+  {
+    const std::scoped_lock lock(mutex_);
+    news_.push_back(std::move(news));
+  }
+  posted_.notify_one();
+}
+
+Reply Generation::tally() const {
+  const std::scoped_lock lock(mutex_);
+  return tally_;
+}
+
+void Generation::on_start(const Reuse& reuse) {
+  {
+    const std::scoped_lock lock(mutex_);
+    tally_.reuse = reuse;
+    tally_.queue_seconds = clock_.seconds();
+  }
+  post(reuse);
+  if (scores_prompt()) post(ScoredToken{std::string(model_.tokenizer().bytes(prompt().front()))});
+}
+
+void Generation::on_prompt_logits(size_t token, std::span<const float> logits) {
+  post(score(prompt()[token + 1], logits));
+}
+
+std::optional<Job::Choice> Generation::choose(std::span<const float> logits) {
+  if (options_.max_tokens == 0) return finish(FinishReason::kLength, false);
+  const Token token = sample(logits);
+  const bool is_stop = std::ranges::count(model_.config().stop_tokens, token) > 0;
+  count(token, is_stop);
+  if (is_stop) return finish(FinishReason::kStop, true);
+
+  if (options_.scoring) post(score(token, logits));
+  if (options_.constraint) options_.constraint->accept(token);
+  const auto& calls = prompt_.dialect.calls;
+  // A syntax may have the same token in every tag.
+  const bool opens_calls = calls && calls->open_token() == token && !parser_.in_calls();
+  parser_.push(token);
+  if (const auto reason = limit_reached()) return finish(*reason, false);
+  return Choice{token, opens_calls};
+}
+
+Token Generation::sample(std::span<const float> logits) {
+  const auto& markers = prompt_.dialect.reasoning;
+  const auto& budget = options_.reasoning_budget;
+  if (markers && budget && parser_.in_reasoning() && tally_.reasoning_tokens >= *budget) {
+    sampler_.accept(markers->close);
+    return markers->close;
+  }
+  // A head is often padded with rows that stand for no text.
+  logits = logits.first(std::min(logits.size(), model_.tokenizer().size()));
+  return sampler_.sample(options_.constraint ? options_.constraint->mask(logits) : logits);
+}
+
+void Generation::count(Token token, bool is_stop) {
+  const std::scoped_lock lock(mutex_);
+  if (++tally_.generated_tokens == 1) tally_.first_token_seconds = clock_.seconds();
+  tally_.decode_seconds = clock_.seconds() - tally_.first_token_seconds;
+  if (is_stop) return;
+  tally_.tokens.push_back(token);
+  if (parser_.in_reasoning()) ++tally_.reasoning_tokens;
+}
+
+std::optional<FinishReason> Generation::limit_reached() const {
+  if (parser_.stop_string()) return FinishReason::kStop;
+  if (tally_.generated_tokens == options_.max_tokens) return FinishReason::kLength;
+  if (tally_.prompt_tokens + tally_.generated_tokens >= runner_.context()) {
+    return FinishReason::kContextFull;
+  }
+  return std::nullopt;
+}
+
+std::nullopt_t Generation::finish(FinishReason reason, bool ended_turn) {
+  parser_.finish(ended_turn);
+  const std::scoped_lock lock(mutex_);
+  tally_.finish_reason = reason;
+  tally_.stop_string = parser_.stop_string();
+  return std::nullopt;
+}
+
+ScoredToken Generation::score(Token token, std::span<const float> logits) const {
+  const Tokenizer& tokenizer = model_.tokenizer();
+  const double normalizer = log_sum_exp(logits);
+  const auto log_probability = [&](Token id) {
+    return static_cast<float>(logits[id] - normalizer);
+  };
+  const auto ids =
+      std::views::iota(Token{0}, static_cast<Token>(std::min(logits.size(), tokenizer.size())));
+  std::vector<Token> best(
+      std::min<size_t>(options_.scoring.value_or(Scoring{}).alternatives, ids.size()));
+  const auto logit = [&](Token id) { return logits[id]; };
+  std::ranges::partial_sort_copy(ids, best, std::greater(), logit, logit);
+
+  ScoredToken scored{std::string(tokenizer.bytes(token)), log_probability(token)};
+  for (const Token id : best) {
+    scored.alternatives.push_back({std::string(tokenizer.bytes(id)), log_probability(id)});
+  }
+  return scored;
+}
+
+}  // namespace spillway

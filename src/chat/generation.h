@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "base/stopwatch.h"
+#include "chat/generate.h"
+#include "chat/reply_parser.h"
+#include "engine/job.h"
+
+namespace spillway {
+
+// The half of generate() that runs on the runner's thread: it chooses and parses tokens, and leaves
+// news of them for the caller's thread, so that a slow reader holds up no step.
+class Generation final : public Job {
+ public:
+  struct Prefilled {
+    double done = 0;
+    size_t total = 0;
+  };
+  struct Ended {
+    std::exception_ptr failure;
+  };
+  using News = std::variant<Reuse, Prefilled, ScoredToken, Event, Ended>;
+
+  Generation(const ChatModel& model, const Runner& runner, Prompt prompt,
+             GenerationOptions options);
+
+  // Waits for some, but no longer than `patience`.
+  std::vector<News> collect(std::chrono::milliseconds patience);
+  void cancel() { cancelled_ = true; }
+  // The counts and times so far. The text is in the events.
+  Reply tally() const;
+
+  std::span<const Token> prompt() const override { return prompt_.tokens; }
+  const Landmarks& landmarks() const override { return prompt_.landmarks; }
+  bool scores_prompt() const override { return options_.scoring && options_.scoring->prompt; }
+  bool cancelled() const override { return cancelled_; }
+  void on_start(const Reuse& reuse) override;
+  void on_prefill(double done, size_t total) override { post(Prefilled{done, total}); }
+  void on_prompt_logits(size_t token, std::span<const float> logits) override;
+  std::optional<Choice> choose(std::span<const float> logits) override;
+  void on_end(std::exception_ptr failure) noexcept override { post(Ended{failure}); }
+
+ private:
+  Token sample(std::span<const float> logits);
+  void count(Token token, bool is_stop);
+  std::optional<FinishReason> limit_reached() const;
+  std::nullopt_t finish(FinishReason reason, bool ended_turn);
+  ScoredToken score(Token token, std::span<const float> logits) const;
+  void post(News news);
+
+  const ChatModel& model_;
+  const Runner& runner_;
+  Prompt prompt_;
+  GenerationOptions options_;
+  Sampler sampler_;
+  ReplyParser parser_;
+  Stopwatch clock_;
+  std::atomic<bool> cancelled_ = false;
+
+  mutable std::mutex mutex_;
+  std::condition_variable posted_;
+  std::vector<News> news_;
+  Reply tally_;  // written only by the runner's thread, under the mutex
+};
+
+}  // namespace spillway

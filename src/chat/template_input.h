@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "base/json.h"
+#include "chat/request.h"
+
+namespace spillway {
+
+// What a chat template is given, as transformers would give it.
+struct TemplateInput {
+  Json messages = Json::array();
+  Json tools;                      // an array, or null
+  Json switches = Json::object();  // trusted variables, such as enable_thinking
+  Json response_schema;            // or null; only built-in templates know it
+
+  static TemplateInput of(std::span<const Message> messages, std::span<const Tool> tools,
+                          const Thinking& thinking,
+                          const std::optional<Json>& response_schema = {});
+};
+
+// What a template renders by itself. The rest has to be put to it in other ways.
+struct TemplateHabits {
+  bool late_system = false;  // system messages after the first, where they stand
+  bool tools = false;
+  bool calls = false;
+  bool results = false;
+  bool effort = false;
+};
+
+// `render` throws Error for what the template refuses.
+TemplateHabits probe_template(FunctionRef<std::string(const TemplateInput&)> render,
+                              std::string_view source);
+
+// Turns messages into ones that the template takes, without moving any text past another message's,
+// so that a dialogue that grows gives a prompt that grows.
+std::vector<Message> arrange(std::vector<Message> messages, const TemplateHabits& habits);
+
+}  // namespace spillway

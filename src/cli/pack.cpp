@@ -1,0 +1,118 @@
+#include "pack/pack.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <memory>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <string>
+
+#include "base/byte_size.h"
+#include "base/machine.h"
+#include "base/stopwatch.h"
+#include "chat/chat_model.h"
+#include "cli/command.h"
+#include "cli/interrupts.h"
+#include "cli/preview.h"
+#include "cli/progress_bar.h"
+#include "cli/setters.h"
+#include "cli/terminal.h"
+
+namespace spillway::cli {
+namespace {
+
+// Threads also wait for the network or the disk, so even a small machine has use for several.
+constexpr size_t kLeastThreads = 8;
+constexpr size_t kMostThreads = 16;
+constexpr size_t kThreadLimit = 256;
+
+struct PackFlags {
+  std::string model;
+  std::string out;
+  pack::Settings settings;
+  std::optional<size_t> threads;
+  bool json = false;
+};
+
+// Better learnt now than after hours.
+void warn_of_trouble(const PackFlags& flags, const pack::Source& source) {
+  if (source.bytes_to_fetch() >= kLargeDownload) {
+    preview(flags.model, [&](const Preview& remote) {
+      check_for_any_machine(flags.model, remote, flags.settings.dense);
+    });
+  }
+  try {
+    const ChatModel text(source.checkpoint());
+  } catch (const Error& error) {
+    spdlog::warn("the copy will not be able to chat: {}", source.restated(error).what());
+  }
+}
+
+pack::Summary write(const PackFlags& flags) {
+  pack::Output::check(flags.out);  // before the hub is asked for anything
+  ProgressBar bar("Packing", ProgressBar::Unit::kBytes);
+  std::optional<Interrupts> interrupts(std::in_place, {SIGINT, SIGTERM});
+  const auto show = [&, draw = bar.download_callback()](std::string_view stage, uint64_t done,
+                                                        uint64_t total) {
+    if (interrupts && interrupts->pending()) {
+      interrupts.reset();  // a second signal need not wait for requests to end
+      throw Error("{}: interrupted; repeat the call to go on", flags.out);
+    }
+    draw(stage, done, total);
+  };
+  const pack::Source source(flags.model, HubSettings::from_environment(), show);
+  bar.clear();
+  warn_of_trouble(flags, source);
+  return pack::write_packed(
+      source, flags.settings, flags.out,
+      flags.threads.value_or(std::clamp(usable_cores(), kLeastThreads, kMostThreads)),
+      [&](uint64_t done, uint64_t total) { show("Packing", done, total); });
+}
+
+int run(const PackFlags& flags) {
+  if (flags.out.empty()) throw UsageError("OUT is empty; name a folder");
+  const Stopwatch clock;
+  const pack::Summary summary = write(flags);
+  const std::optional<Encoding> experts = summary.expert_encoding;
+  if (flags.json) {
+    print_json({{"path", flags.out},
+                {"bytes", summary.bytes},
+                {"source_bytes", summary.source_bytes},
+                {"resumed_bytes", summary.resumed_bytes},
+                {"expert_encoding", experts ? Json(info(*experts).name) : Json()},
+                {"seconds", clock.seconds()}});
+  } else {
+    print(fmt::format("{}: {}, from {}{}\n", flags.out, format_bytes(summary.bytes),
+                      format_bytes(summary.source_bytes),
+                      experts ? fmt::format(", with experts in {}", info(*experts).name) : ""));
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command pack_command() {
+  using enum Quantization;
+  const auto flags = std::make_shared<PackFlags>();
+  return {
+      "pack",
+      "Write a smaller copy of a model, laid out for streaming",
+      {{"MODEL", "", "A folder of safetensors, or a hub id, which is not downloaded first",
+        set_text(flags->model), Flag::Use::kRequired},
+       {"OUT", "", "A new or empty folder, or one in which this call was interrupted",
+        set_text(flags->out), Flag::Use::kRequired},
+       {"--experts", "int4|int4-rows|source",
+        "A scale for each 64 values (default), one for each row, or no change",
+        set_choice<Quantization>(flags->settings.experts,
+                                 {{"int4", kInt4}, {"int4-rows", kInt4Rows}, {"source", kNone}})},
+       {"--dense", "int4|int8|source", "The encoding of the resident weights (default: int4)",
+        set_choice<Quantization>(flags->settings.dense,
+                                 {{"int4", kInt4}, {"int8", kInt8}, {"source", kNone}})},
+       {"--threads", "N", "Threads that read and convert (default: 8 to 16)",
+        set_count(flags->threads, 1, kThreadLimit)},
+       json_flag(flags->json)},
+      [flags] { return run(*flags); }};
+}
+
+}  // namespace spillway::cli

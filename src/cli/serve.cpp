@@ -1,0 +1,113 @@
+#include <spdlog/spdlog.h>
+
+#include <chrono>
+#include <csignal>
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "base/environment.h"
+#include "base/saved_json.h"
+#include "chat/assistant.h"
+#include "cli/command.h"
+#include "cli/interrupts.h"
+#include "cli/model_flags.h"
+#include "cli/setters.h"
+#include "cli/state_flags.h"
+#include "cli/terminal.h"
+#include "engine/scheduler.h"
+#include "server/server.h"
+
+namespace spillway::cli {
+namespace {
+
+constexpr size_t kDefaultStreams = 8;
+constexpr size_t kMaxQueue = 96;  // leaves connections for /health and /status
+constexpr int kCallsVersion = 1;
+
+struct ServeFlags {
+  ModelFlags model{.engine = {.streams = kDefaultStreams,
+                              .resizable = true,
+                              .set_aside = server::kRequestMemory}};
+  StateFlags state;
+  server::Options server;
+  bool keep_thinking = false;
+};
+
+// A path's folders are nobody's business.
+std::string name_of(const std::string& model) {
+  namespace fs = std::filesystem;
+  if (!fs::exists(model)) return printable(model);
+  const fs::path path = (fs::absolute(model) / "").lexically_normal().parent_path();
+  return printable((path.extension() == ".gguf" ? path.stem() : path.filename()).string());
+}
+
+server::Options server_options(const ServeFlags& flags) {
+  server::Options options = flags.server;
+  if (options.api_key.empty()) options.api_key = variable({"SPILLWAY_API_KEY"});
+  if (options.model_name.empty()) options.model_name = name_of(flags.model.model);
+  options.keep_private = flags.state.keep_private;
+  return options;
+}
+
+// Takes the server, which must stop before the assistant goes.
+void serve_until_stopped(std::unique_ptr<server::Server> server, const Assistant& assistant) {
+  const Interrupts interrupts({SIGINT, SIGTERM, SIGHUP});
+  server->serve(assistant);
+  spdlog::info("ready, with a context of {} tokens", assistant.runner().context());
+  while (!interrupts.pending()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  server.reset();
+}
+
+int run(const ServeFlags& flags) {
+  auto server = std::make_unique<server::Server>(server_options(flags));
+  print(fmt::format("Listening on {}\n", server->url()));
+
+  const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
+  const ChatModel model(checkpoint);
+  const std::unique_ptr<Engine> engine =
+      load(flags.model.set_up(checkpoint),
+           [&](uint64_t done, uint64_t total) { server->report_loading(done, total); });
+  const std::unique_ptr<StateFolder> folder = flags.state.open(checkpoint, engine->setup());
+  Scheduler scheduler(*engine, {.folder = folder.get()});
+
+  CallMemory calls;
+  std::optional<SavedJson> saved_calls;
+  if (folder)
+    calls.add_saved(saved_calls.emplace(folder->path() / "calls.json", kCallsVersion).read());
+  serve_until_stopped(std::move(server), Assistant(model, scheduler, calls, flags.keep_thinking));
+  if (saved_calls && folder->writable()) {
+    spdlog::info("saving state; another signal stops at once");
+    saved_calls->write(calls.to_json());
+  }
+  return kSuccess;
+}
+
+}  // namespace
+
+Command serve_command() {
+  const auto flags = std::make_shared<ServeFlags>();
+  Command command{"serve", "Serve the OpenAI and Anthropic APIs", flags->model.flags(),
+                  [flags] { return run(*flags); }};
+  server::Options& server = flags->server;
+  command.add({
+      {"--host", "ADDRESS", "Where to listen (default: 127.0.0.1); any but loopback needs a key",
+       set_text(server.host)},
+      {"--port", "N", fmt::format("0 takes any free one (default: {})", server::kDefaultPort),
+       set_count(server.port, 0, UINT16_MAX)},
+      {"--api-key", "KEY", "What clients must send; SPILLWAY_API_KEY keeps it out of `ps`",
+       set_text(server.api_key)},
+      {"--name", "TEXT", "The model's name in the APIs",
+       [&server](const std::string& name) { server.model_name = printable(name); }},
+      {"--parallel", "N", fmt::format("Requests that run at once (default: {})", kDefaultStreams),
+       set_count(flags->model.engine.streams, 1, kMaxStreams)},
+      {"--queue", "N", fmt::format("Requests that may run or wait (default: {})", server.queue),
+       set_count(server.queue, 1, kMaxQueue)},
+      {"--keep-thinking", "", "Keep earlier turns' reasoning in prompts, where the template can",
+       set_true(flags->keep_thinking)},
+  });
+  command.add(flags->state.flags());
+  return command;
+}
+
+}  // namespace spillway::cli

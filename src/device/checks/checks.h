@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "device/checks/trial.h"
+
+// What find_disagreement() runs. Between them, the checks reach every kernel.
+namespace spillway::checks {
+
+// Bounds on the RMS of the differences, as a share of the results'. Each is several times what
+// rounding gives.
+inline constexpr double kF32Tolerance = 1e-5;
+inline constexpr double kF16Tolerance = 3e-3;
+inline constexpr double kLinearTolerance = 5e-3;  // weights may be rounded to BF16
+inline constexpr double kExpertTolerance = 3e-2;  // and activations to 8 bits
+
+using Results = std::vector<float>;
+
+struct Check {
+  std::string name;
+  double tolerance;
+  std::function<Results(Trial&)> run;
+};
+
+std::vector<Check> row_checks();
+std::vector<Check> sequence_checks();
+std::vector<Check> entry_checks();
+std::vector<Check> matrix_checks();
+
+}  // namespace spillway::checks

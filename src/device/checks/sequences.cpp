@@ -1,0 +1,74 @@
+#include <cmath>
+
+#include "device/checks/checks.h"
+
+namespace spillway::checks {
+namespace {
+
+Results try_attention(Trial& trial, const AttentionShape& shape, size_t tokens) {
+  const Rows queries = trial.uniform(tokens, shape.heads * shape.head_size);
+  const Rows keys = trial.uniform(tokens, shape.kv_heads * shape.head_size);
+  const Rows values = trial.uniform(tokens, keys.width);
+  const Rows out = trial.filled(tokens, queries.width, NAN);
+  const std::vector<uint8_t*> pages =
+      trial.pages(ceil_div(tokens, kPageTokens), trial.device.attention_page_bytes(shape));
+  in_steps(tokens, [&](size_t first, size_t count) {
+    trial.device.attention(shape, queries.slice(first, count), keys.slice(first, count),
+                           values.slice(first, count), {pages}, first, out.slice(first, count));
+  });
+  return trial.fetch(out);
+}
+
+Results try_convolve(Trial& trial) {
+  constexpr size_t kTaps = 4;
+  const Rows x = trial.uniform(140, 128);
+  const Convolution convolution{trial.uniform(kTaps, x.width).data, kTaps};
+  float* tail = trial.uniform(kTaps - 1, x.width).data;
+  in_steps(x.count, [&](size_t first, size_t count) {
+    trial.device.convolve(x.slice(first, count), convolution, tail);
+  });
+  return trial.fetch(x);
+}
+
+Results try_delta_rule(Trial& trial) {
+  constexpr size_t kTokens = 40;
+  const DeltaRuleShape shape{1, 2, 128, 128};
+  const Rows qkv = trial.uniform(kTokens, 2 * shape.key_width() + shape.value_width());
+  const Rows time_step = trial.uniform(kTokens, shape.value_heads);
+  const Rows strength = trial.uniform(kTokens, shape.value_heads);
+  const float* rate = trial.uniform(1, shape.value_heads, -0.1F, 0).data;
+  const float* bias = trial.uniform(1, shape.value_heads).data;
+  float* state =
+      trial.filled(1, trial.device.delta_rule_state_bytes(shape) / sizeof(float), 0).data;
+  const Rows out = trial.filled(kTokens, shape.value_width(), NAN);
+  in_steps(kTokens, [&](size_t first, size_t count) {
+    trial.device.delta_rule(shape,
+                            {qkv.slice(first, count), time_step.slice(first, count),
+                             strength.slice(first, count), rate, bias},
+                            state, out.slice(first, count));
+  });
+  return trial.fetch(out);
+}
+
+}  // namespace
+
+std::vector<Check> sequence_checks() {
+  std::vector<Check> checks = {
+      {"convolve", kF32Tolerance, try_convolve},
+      {"delta_rule", kF32Tolerance, try_delta_rule},
+  };
+  struct Context {
+    AttentionShape shape;
+    size_t tokens;
+  };
+  for (const auto& [shape, tokens] : {Context{{2, 1, 256, 0.06F}, 136},
+                                      {{8, 1, 128, 0.09F}, 24},
+                                      {{4, 2, 64, 0.12F}, 72},
+                                      {{2, 1, 512, 0.04F}, 40}}) {
+    checks.push_back({fmt::format("attention with heads of {}", shape.head_size), kF16Tolerance,
+                      [=](Trial& trial) { return try_attention(trial, shape, tokens); }});
+  }
+  return checks;
+}
+
+}  // namespace spillway::checks

@@ -1,0 +1,47 @@
+#include "device/cpu/matmul/kernel.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/matmul/int4.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/matmul/multiply-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Int4Unpacker {
+  using Format = formats::Int4;
+  using Unpacked = Group<ByteDot<15, InputForm::kEvenOddBytes>, 32>;
+  static constexpr size_t kStep = formats::kSmallestIntegerGroup;
+
+  static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    Unpacked group;
+    group.scale = slice.f32_scales();
+    group.offset = group.scale * splat(-Format::kZero);
+    HWY_UNROLL(2)
+    for (size_t at = 0; at < kStep / 2; at += 16) {
+      const auto words = load_words(slice.codes, slice.at + at);
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < 8; ++i) group.codes[i] = nibbles(words[i / 2], i % 2 == 1);
+      sink(group);
+    }
+  }
+};
+
+MatmulKernel int4_kernel() { return make_kernel<Int4Unpacker>(); }
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(int4_kernel);
+
+MatmulKernel kernel_for(formats::Int4 /*format*/) { return HWY_DYNAMIC_DISPATCH(int4_kernel)(); }
+
+}  // namespace spillway::cpu
+#endif

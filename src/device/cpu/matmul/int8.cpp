@@ -1,0 +1,45 @@
+#include "device/cpu/matmul/kernel.h"
+#include "device/cpu/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "device/cpu/matmul/int8.cpp"
+#include <hwy/foreach_target.h>
+
+#include "device/cpu/matmul/signed_bytes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spillway::cpu::HWY_NAMESPACE {
+namespace {
+
+struct Int8Unpacker {
+  using Format = formats::Int8;
+  using Unpacked = SignedBytes;
+  static constexpr size_t kStep = formats::kSmallestIntegerGroup;
+
+  static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    Unpacked group;
+    group.scale = slice.f32_scales();
+    for (size_t at = 0; at < kStep; at += 32) {
+      const auto words = load_run<8>(slice.codes, slice.at + at);
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < 8; ++i) fill(group, i, words[i]);
+      sink(group);
+    }
+  }
+};
+
+MatmulKernel int8_kernel() { return make_kernel<Int8Unpacker>(); }
+
+}  // namespace
+}  // namespace spillway::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spillway::cpu {
+
+HWY_EXPORT(int8_kernel);
+
+MatmulKernel kernel_for(formats::Int8 /*format*/) { return HWY_DYNAMIC_DISPATCH(int8_kernel)(); }
+
+}  // namespace spillway::cpu
+#endif

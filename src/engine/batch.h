@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "engine/engine.h"
+#include "engine/state_keeper.h"
+#include "engine/stream.h"
+
+namespace spillway {
+
+// One step, shared by some streams. Whatever goes wrong in it ends those and no others.
+class Batch {
+ public:
+  Batch(Engine& engine, StateKeeper& keeper) : engine_(engine), keeper_(keeper) {}
+  Batch(const Batch&) = delete;
+  Batch& operator=(const Batch&) = delete;
+  ~Batch();
+
+  // The stream must have reserved room for these rows.
+  void add(Stream& stream, size_t rows);
+  std::span<Stream* const> streams() const { return streams_; }
+  size_t rows() const { return rows_; }
+
+  // `pause`, which may be empty, is called between blocks, and may run other batches. Returning
+  // false drops the step.
+  void run(const std::function<bool()>& pause);
+
+ private:
+  bool run_step(const std::function<bool()>& pause);
+
+  Engine& engine_;
+  StateKeeper& keeper_;
+  std::vector<Stream*> streams_;
+  size_t rows_ = 0;
+};
+
+}  // namespace spillway

@@ -1,0 +1,276 @@
+#include "engine/reuse/prefix_cache.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace spillway {
+namespace {
+
+// Computing this many tokens takes about as long as reading a snapshot.
+constexpr size_t kWorthReading = 64;
+// What memory adds to a snapshot that is also on disk.
+constexpr double kWorthIfSaved = 1.0 / 64;
+// So that a retry or a side request does not thin what its conversation still wants.
+constexpr size_t kPassesBeforeThinning = 3;
+constexpr size_t kPassesOverDivergence = 16;
+// What has changed once, such as a clock, may next change a few tokens earlier.
+constexpr size_t kDivergenceMargin = 32;
+constexpr size_t kCloseToDivergence = 128;
+
+constexpr auto kInMemory = [](const Snapshot& snapshot) { return snapshot.state.has_value(); };
+constexpr auto kOnDisk = [](const Snapshot& snapshot) { return snapshot.file.has_value(); };
+
+double tokens_per_snapshot(const Sequence& sample) {
+  const auto bytes = [](const auto& pieces) {
+    return static_cast<double>(state_file_bytes(0, pieces));
+  };
+  return kPageTokens * (1 + bytes(sample.fixed_pieces()) / bytes(sample.page_pieces(0)));
+}
+
+// Whether all that lies below is a reply to what led to `fork`, and no prompt has taken it up.
+bool is_unanswered_reply(PrefixTree::Node& branch, size_t fork) {
+  bool only_replies = true;
+  branch.for_each([&](const PrefixTree::Node& node) {
+    const std::optional<size_t>& start = node.snapshot.reply_start;
+    if (node.snapshot.exists() && (!start || *start > fork + SnapshotPlan::kNear))
+      only_replies = false;
+  });
+  return only_replies;
+}
+
+// The branches that a prompt leaves where its match ends.
+std::vector<PrefixTree::Node*> branches_left(const PrefixTree::Match& match) {
+  if (match.below != match.last) return {match.below};
+  std::vector<PrefixTree::Node*> branches;
+  branches.reserve(match.last->children.size());
+  for (const auto& child : match.last->children) branches.push_back(child.get());
+  return branches;
+}
+
+}  // namespace
+
+PrefixCache::PrefixCache(const Sequence& sample, StateFolder* folder)
+    : rewindable_(sample.rewindable()), market_{0, tokens_per_snapshot(sample)} {
+  if (!folder) return;
+  store_ = std::make_unique<StateStore>(*folder);
+  store_->scan([this](const StateLabel& label, StateStore::Hours age) {
+    const auto reason = std::min(label.tag, static_cast<uint32_t>(Reason::kDivergence));
+    // How many prompts have passed is not known, so each hour counts as one.
+    tree_.insert(label.tokens).snapshot = {.file = label.id,
+                                           .reason = static_cast<Reason>(reason),
+                                           .last_used = -std::max(age.count(), 0.0)};
+  });
+}
+
+// With `any_length`, a snapshot that goes on past the match, or another way, serves too.
+PrefixCache::Source PrefixCache::find(const PrefixTree::Match& match, bool any_length,
+                                      FunctionRef<bool(const Snapshot&)> holds) {
+  for (Node* node = any_length ? match.below : match.last; node->parent; node = node->parent) {
+    Node* found = holds(node->snapshot) ? node : nullptr;
+    if (any_length) {
+      node->for_each([&](Node& below) {
+        if (!found && holds(below.snapshot)) found = &below;
+      });
+    }
+    if (found) return {found, std::min(node->depth, match.length)};
+  }
+  return {};
+}
+
+size_t PrefixCache::reusable(std::span<const Token> prompt) {
+  const auto exists = [](const Snapshot& snapshot) { return snapshot.exists(); };
+  return find(tree_.match(prompt.first(prompt.size() - 1)), rewindable_, exists).length;
+}
+
+Reuse PrefixCache::restore(std::span<const Token> prompt, Sequence& state) {
+  Reuse reuse;
+  const PrefixTree::Match whole = tree_.match(prompt);
+  if (whole.length > 0 && whole.length < prompt.size() && !branches_left(whole).empty()) {
+    reuse.diverged_at = whole.length;
+  }
+
+  const PrefixTree::Match match = tree_.match(prompt.first(prompt.size() - 1));
+  const Source held = find(match, rewindable_, kInMemory);
+  while (!reuse.from_disk) {
+    const Source saved = find(match, rewindable_, kOnDisk);
+    if (saved.length <= (held.node ? held.length + kWorthReading : 0)) break;
+    reuse.from_disk = load(saved, match, state);
+    if (!reuse.from_disk) drop_file(*saved.node);
+  }
+  if (!reuse.from_disk) {
+    state.truncate(0);
+    if (held.node && held.node->snapshot.state) state.assign(*held.node->snapshot.state);
+    if (rewindable_) state.truncate(held.length);
+  }
+  reuse.tokens = state.length();
+  tree_.prune();
+  return reuse;
+}
+
+bool PrefixCache::load(const Source& source, const PrefixTree::Match& match, Sequence& state) {
+  state.truncate(0);
+  if (const auto [node, length] = find(match, true, kInMemory); node && node->snapshot.state) {
+    state.share_pages(*node->snapshot.state,
+                      round_down(std::min(length, source.length), kPageTokens));
+  }
+  const std::optional<StateStore::Id>& file = source.node->snapshot.file;
+  return store_ && file && store_->load(*file, source.node->prefix(), source.length, state);
+}
+
+void PrefixCache::review(std::span<const Token> prompt, const Reuse& reuse, SnapshotPlan& plan) {
+  ++market_.now;
+  const PrefixTree::Match match = tree_.match(prompt);
+  // That a reply came back rewritten says nothing of where the next prompts will differ.
+  const auto is_reply = [&](Node* branch) { return is_unanswered_reply(*branch, match.length); };
+  if (reuse.diverged_at && !std::ranges::all_of(branches_left(match), is_reply)) {
+    const bool is_close = *reuse.diverged_at - reuse.tokens <= kCloseToDivergence;
+    plan.add(
+        {is_close ? reuse.tokens : *reuse.diverged_at - kDivergenceMargin, Reason::kDivergence});
+  }
+
+  const Node* taken = nullptr;
+  for (Node* node = match.last; node; taken = std::exchange(node, node->parent)) {
+    for (const auto& child : node->children) {
+      const size_t fork = child.get() == match.below ? match.length : node->depth;
+      if (child.get() != taken && fork < prompt.size() && is_unanswered_reply(*child, fork)) {
+        child->for_each([this](Node& abandoned) { pass_over(abandoned); });
+      }
+    }
+    reconsider(*node, reuse, plan);
+  }
+  tree_.prune();
+}
+
+// For a node on a prompt's path.
+void PrefixCache::reconsider(Node& node, const Reuse& reuse, const SnapshotPlan& plan) {
+  Snapshot& snapshot = node.snapshot;
+  snapshot.last_used = market_.now;
+  snapshot.reply_start.reset();
+  snapshot.unsaveable = false;
+  const bool is_divergence = snapshot.reason == Reason::kDivergence;
+  const std::optional<Reason> reason = plan.reason_at(node.depth);
+  // Other conversations part there, however seldom this one does.
+  if (is_divergence && node.depth <= plan.preamble()) return;
+  if (reason && (!is_divergence || reason == Reason::kDivergence ||
+                 snapshot.passed_over + 1 >= kPassesOverDivergence)) {
+    snapshot.reason = *reason;
+    snapshot.passed_over = 0;
+  } else if (node.depth < reuse.tokens) {
+    pass_over(node);
+  }
+}
+
+void PrefixCache::pass_over(Node& node) {
+  const bool is_divergence = node.snapshot.reason == Reason::kDivergence;
+  if (++node.snapshot.passed_over <
+      (is_divergence ? kPassesOverDivergence : kPassesBeforeThinning)) {
+    return;
+  }
+  drop_file(node);
+  node.snapshot = {};
+}
+
+void PrefixCache::keep(std::span<const Token> tokens, Sequence state, Reason reason,
+                       std::optional<size_t> reply_start) {
+  if (tokens.empty()) return;
+  Snapshot& snapshot = tree_.insert(tokens).snapshot;
+  if (!snapshot.exists()) snapshot = {.reason = reason, .reply_start = reply_start};
+  // Of two equal states, the newer shares its pages with the sequence that is running.
+  snapshot.state.emplace(std::move(state));
+  snapshot.reason = std::max(snapshot.reason, reason);
+  snapshot.last_used = market_.now;
+  snapshot.passed_over = 0;
+}
+
+bool PrefixCache::evict(Saving saving, double ceiling) {
+  std::vector<Appraisal> held = appraise(tree_, market_, kInMemory);
+  for (auto& [node, worth] : held) {
+    if (node->snapshot.file || wants_saving(node->snapshot, saving)) worth *= kWorthIfSaved;
+  }
+  const auto least = std::ranges::min_element(held, {}, &Appraisal::worth);
+  if (least == held.end() || least->worth >= ceiling) return false;
+  if (wants_saving(least->node->snapshot, saving)) save(*least->node, [] { return true; });
+  least->node->snapshot.state.reset();
+  tree_.prune();
+  return true;
+}
+
+bool PrefixCache::wants_saving(const Snapshot& snapshot, Saving saving) const {
+  if (!store_ || !store_->writable() || saving == Saving::kNone) return false;
+  const bool lasts = snapshot.reason == Reason::kDivergence ||
+                     (snapshot.reason != Reason::kRecent && snapshot.passed_over == 0);
+  return snapshot.state && !snapshot.file && !snapshot.unsaveable &&
+         (lasts || saving == Saving::kAll);
+}
+
+void PrefixCache::save(Saving saving, FunctionRef<bool()> keep_going) {
+  if (!store_ || !store_->writable()) return;
+  const auto pending = [&](const Snapshot& snapshot) { return wants_saving(snapshot, saving); };
+  std::vector<Appraisal> all = appraise(
+      tree_, market_, [&](const Snapshot& snapshot) { return snapshot.file || pending(snapshot); });
+  std::ranges::sort(all, std::greater(), &Appraisal::worth);
+  const bool finished = std::ranges::all_of(all, [&](const Appraisal& item) {
+    return !pending(item.node->snapshot) || save(*item.node, keep_going);
+  });
+  if (finished) {
+    store_->sweep();
+    while (!store_->is_within_cap() && shrink_store(nullptr)) continue;
+  }
+  tree_.prune();
+}
+
+// Returns false only if it was interrupted.
+bool PrefixCache::save(Node& node, FunctionRef<bool()> keep_going) {
+  Snapshot& snapshot = node.snapshot;
+  if (!snapshot.state) return true;
+  const Sequence& state = *snapshot.state;
+  const std::vector<Token> tokens = node.prefix();
+  try {
+    while (!store_->has_room_for(tokens, state)) {
+      if (shrink_store(&node)) continue;
+      snapshot.unsaveable = true;
+      return true;
+    }
+    snapshot.file = store_->save(tokens, state, static_cast<uint32_t>(snapshot.reason), keep_going);
+    return snapshot.file.has_value();
+  } catch (const Error& error) {
+    if (!std::exchange(warned_, true)) spdlog::warn("state is not saved: {}", error.what());
+    snapshot.unsaveable = true;
+    return true;
+  }
+}
+
+// Removes something from the disk, unless that would be worth more than the snapshot it is for.
+bool PrefixCache::shrink_store(const Node* for_whom) {
+  if (store_->sweep()) return true;
+  std::vector<Appraisal> all = appraise(tree_, market_, [&](const Snapshot& snapshot) {
+    return snapshot.file || (for_whom && &snapshot == &for_whom->snapshot);
+  });
+  const auto least = std::ranges::min_element(all, {}, &Appraisal::worth);
+  if (least == all.end() || least->node == for_whom) return false;
+  drop_file(*least->node);
+  least->node->snapshot.unsaveable = true;
+  store_->sweep();
+  return true;
+}
+
+void PrefixCache::drop_file(Node& node) {
+  if (store_ && node.snapshot.file) store_->forget(*node.snapshot.file);
+  node.snapshot.file.reset();
+}
+
+void PrefixCache::for_each_in_memory(FunctionRef<void(const Sequence&)> visit) {
+  tree_.root().for_each([&](const Node& node) {
+    if (node.snapshot.state) visit(*node.snapshot.state);
+  });
+}
+
+size_t PrefixCache::count_saved() {
+  size_t count = 0;
+  tree_.root().for_each([&](const Node& node) { count += node.snapshot.file ? 1 : 0; });
+  return count;
+}
+
+}  // namespace spillway

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "engine/job.h"
+#include "engine/reuse/prefix_tree.h"
+#include "engine/reuse/state_store.h"
+#include "engine/reuse/worth.h"
+
+namespace spillway {
+
+// The snapshots of all conversations, in memory and on disk. It knows state only as pages and fixed
+// state, and leaves it to its owner to say when memory is short and when there is time to write.
+class PrefixCache {
+ public:
+  // Which snapshots are worth the wear on the disk.
+  enum class Saving : uint8_t { kNone, kLasting, kAll };
+
+  // `folder` may be null. `sample` is any sequence of the model that has a page.
+  PrefixCache(const Sequence& sample, StateFolder* folder);
+
+  // How many leading tokens restore() would give, if no file turned out damaged.
+  size_t reusable(std::span<const Token> prompt);
+  // Makes `state` the longest proper prefix of `prompt` that can be had. May throw OutOfMemory.
+  Reuse restore(std::span<const Token> prompt, Sequence& state);
+  // Learns from a prompt: adds to its plan where it left the earlier ones, and thins the snapshots
+  // along it that the plan no longer wants.
+  void review(std::span<const Token> prompt, const Reuse& reuse, SnapshotPlan& plan);
+  void keep(std::span<const Token> tokens, Sequence state, Reason reason,
+            std::optional<size_t> reply_start);
+
+  // Frees the memory of the snapshot that is worth least, unless that is `ceiling` or more, having
+  // saved it if `saving` allows. Returns whether it did.
+  bool evict(Saving saving, double ceiling = std::numeric_limits<double>::infinity());
+  // Writes what is not on disk yet, the most valuable first, for as long as `keep_going` allows.
+  void save(Saving saving, FunctionRef<bool()> keep_going);
+
+  void for_each_in_memory(FunctionRef<void(const Sequence&)> visit);
+  size_t count_saved();
+  uint64_t saved_bytes() const { return store_ ? store_->bytes() : 0; }
+
+ private:
+  using Node = PrefixTree::Node;
+
+  // A snapshot, and how many of a prompt's tokens it has the state for.
+  struct Source {
+    Node* node = nullptr;
+    size_t length = 0;
+  };
+
+  static Source find(const PrefixTree::Match& match, bool any_length,
+                     FunctionRef<bool(const Snapshot&)> holds);
+  bool load(const Source& source, const PrefixTree::Match& match, Sequence& state);
+  void reconsider(Node& node, const Reuse& reuse, const SnapshotPlan& plan);
+  void pass_over(Node& node);
+  void drop_file(Node& node);
+  bool wants_saving(const Snapshot& snapshot, Saving saving) const;
+  bool save(Node& node, FunctionRef<bool()> keep_going);
+  bool shrink_store(const Node* for_whom);
+
+  bool rewindable_;
+  Market market_;
+  PrefixTree tree_;
+  std::unique_ptr<StateStore> store_;
+  bool warned_ = false;
+};
+
+}  // namespace spillway

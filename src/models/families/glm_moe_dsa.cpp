@@ -1,0 +1,101 @@
+#include <algorithm>
+#include <optional>
+
+#include "base/error.h"
+#include "models/families/decoder.h"
+#include "models/families/families.h"
+#include "models/layers/feed_forward.h"
+#include "models/layers/latent_attention.h"
+#include "models/layers/mixture_of_experts.h"
+
+namespace spillway {
+namespace {
+
+// Whether a list of the layers' types gives this one `yes` rather than `no`, if there is a list.
+std::optional<bool> listed_as(const Config& config, const char* key, size_t layer,
+                              std::string_view yes, std::string_view no) {
+  const std::vector<std::string> types = config.texts({key, ""});
+  if (types.empty()) return std::nullopt;
+  config.check(layer < types.size() && (types[layer] == yes || types[layer] == no),
+               fmt::format("{} calls layer {} neither {} nor {}", key, layer, yes, no));
+  return types[layer] == yes;
+}
+
+// Some GGUFs have an indexer's tensors in layers that must not use them, so those tell nothing.
+bool has_own_indexer(const Config& config, size_t layer) {
+  if (config.is_gguf()) {
+    const Name flags{"", "attention.indexer.types"};
+    if (config.has(flags)) return config.of_layer(flags, layer) != 0;
+    // GLM-5 and 5.1 share no indexers, and only their shorter context gives them away.
+    return context_length(config) < (1 << 20) || layer < 2 || layer % 4 == 2;
+  }
+  if (const auto full = listed_as(config, "indexer_types", layer, "full", "shared")) return *full;
+  const std::string pattern = config.text({"index_topk_pattern", ""}, "");
+  if (layer < pattern.size()) return pattern[layer] == 'F';
+  const Name offset{"index_skip_topk_offset", ""};
+  return minus(layer + 1, config.has(offset) ? config.count(offset) : 2) %
+             config.size({"index_topk_freq", ""}, 1) ==
+         0;
+}
+
+bool is_dense(const Config& config, size_t layer) {
+  return listed_as(config, "mlp_layer_types", layer, "dense", "sparse")
+      .value_or(layer < config.count({"first_k_dense_replace", "leading_dense_block_count"}));
+}
+
+std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, size_t index) {
+  const Config& config = plan.config;
+  if (is_dense(config, index)) {
+    return std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(config, layer));
+  }
+  MixtureOfExperts::Spec experts{
+      .router = Router::Spec::read(config, RouterRule::Score::kSigmoid),
+      .width = config.size({"moe_intermediate_size", "expert_feed_forward_length"}),
+  };
+  experts.router.bias = ".e_score_correction_bias";
+  const FeedForward::Spec shared{
+      .prefix = layer + Name{"mlp.shared_experts.", "ffn_"},
+      .gguf_suffix = "_shexp",
+      .width = experts.width * config.size({"n_shared_experts", "expert_shared_count"}),
+  };
+  return std::make_unique<MixtureOfExperts>(plan, layer, experts,
+                                            std::make_unique<FeedForward>(plan, shared));
+}
+
+}  // namespace
+
+// GLM-5.2: sparse latent attention, in which a few layers choose the tokens for all.
+Network build_glm_moe_dsa(Blueprint& plan) {
+  const Config& config = plan.config;
+  if (has_rope_scaling(config)) config.refuse("RoPE scaling in this family");
+  if (!config.flag({"rope_interleave", ""}, true) ||
+      !config.flag({"indexer_rope_interleave", ""}, true)) {
+    config.refuse("RoPE that is not interleaved");
+  }
+  config.check(has_own_indexer(config, 0), "the first layer has no indexer");
+
+  Decoder decoder(plan);
+  const auto attention = LatentAttention::Spec::read(config, decoder.norm);
+  const Rotary rotary(plan, {attention.rotary_size, rope_theta(config)});
+  // A conversion may leave the indexers out. Until they would drop a token, nothing is lost.
+  const bool indexed = LatentAttention::stores_indexer(plan.weights, decoder.layer(0));
+
+  for (const size_t i : decoder.layers()) {
+    const Name layer = decoder.layer(i);
+    auto mixer = std::make_unique<LatentAttention>(plan, layer, attention, rotary,
+                                                   indexed && has_own_indexer(config, i));
+    decoder.add_layer(std::move(mixer), feed_forward(plan, layer, i));
+  }
+  Network network = decoder.finish();
+  network.context = std::min(network.context, indexed ? kMaxEntries : attention.indexer.top_k);
+  if (!indexed) {
+    network.caveat = fmt::format(
+        "the model has no indexer tensors, so its context ends at {} tokens; for more, use a "
+        "conversion "
+        "that has them",
+        network.context);
+  }
+  return network;
+}
+
+}  // namespace spillway

@@ -1,0 +1,36 @@
+#include "models/layers/compressor.h"
+
+namespace spillway {
+
+Compressor::Compressor(Blueprint& plan, const Name& module, const Compression& shape,
+                       RmsNorm::Style norm, Scratch& scratch)
+    : shape_(shape),
+      value_proj_(plan.weights, module + Name{"wkv", "kv"}, shape.input_width(), plan.shape.hidden),
+      score_proj_(plan.weights, module + Name{"wgate", "gate"}, shape.input_width(),
+                  plan.shape.hidden),
+      bias_(plan.weights.vector(module + Name{"ape", "ape.weight"},
+                                shape.ratio * shape.input_width())),
+      norm_(plan.weights, module + "norm", shape.width, norm),
+      state_(plan.state.add_fixed(shape.state_floats() * sizeof(float))),
+      values_(scratch.add(shape.input_width())),
+      scores_(scratch.add(shape.input_width())),
+      results_(scratch.add(shape.width)) {}
+
+void Compressor::project(const Tile& tile, Rows x) const {
+  Linear::apply_all(tile.device, x, value_proj_.into(values_.in(tile)),
+                    score_proj_.into(scores_.in(tile)));
+}
+
+Rows Compressor::advance(const Tile& tile, const Segment& segment) const {
+  Compression compression = shape_;
+  compression.bias = bias_.data;
+  const Rows results =
+      segment.of(results_.in(tile)).slice(0, shape_.completed(segment.position, segment.rows));
+  tile.device.compress(segment.of(values_.in(tile)), segment.of(scores_.in(tile)), compression,
+                       segment.sequence->fixed(state_), segment.position, results);
+  tile.snapshot(segment, state_);
+  if (results.count > 0) norm_.apply(tile.device, results, results);
+  return results;
+}
+
+}  // namespace spillway

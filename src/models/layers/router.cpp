@@ -1,0 +1,97 @@
+#include "models/layers/router.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/error.h"
+
+namespace spillway {
+namespace {
+
+using Spec = Router::Spec;
+
+constexpr size_t kMaxExperts = 4096;
+constexpr size_t kMaxTableWidth = 64;
+
+}  // namespace
+
+Spec Spec::read(const Config& config) {
+  Name count{"num_local_experts", "expert_count"};
+  for (const char* key : {"n_routed_experts", "num_experts"}) {
+    if (config.has({key, ""})) count.safetensors = key;
+  }
+  const size_t experts = config.size(count, {}, kMaxExperts);
+  return {experts, {config.size({"num_experts_per_tok", "expert_used_count"}, {}, experts)}};
+}
+
+Spec Spec::read(const Config& config, RouterRule::Score score) {
+  const bool is_sigmoid = score == RouterRule::Score::kSigmoid;
+  const std::string name = is_sigmoid ? "sigmoid" : "sqrtsoftplus";
+  const size_t number = config.count({"", "expert_gating_func"});
+  if (config.text({"scoring_func", ""}, name) != name ||
+      (number != 0 && number != (is_sigmoid ? 2U : 4U))) {
+    config.refuse("a router's scoring function other than " + name);
+  }
+  if (config.count({"n_group", "expert_group_count"}) > 1) config.refuse("routing by groups");
+
+  Spec spec = read(config);
+  spec.rule.score = score;
+  // A GGUF records this only if it is set.
+  spec.rule.renormalize = config.flag({"norm_topk_prob", "expert_weights_norm"}, !config.is_gguf());
+  spec.rule.scale = config.number({"routed_scaling_factor", "expert_weights_scale"});
+  return spec;
+}
+
+Router::Router(Blueprint& plan, const Name& layer, const Spec& spec)
+    : rule_(spec.rule),
+      logits_proj_(Linear::precise(plan.weights,
+                                   layer + Name{spec.module, "ffn_gate_inp"} + ".weight",
+                                   spec.experts, plan.shape.hidden)),
+      logits_(Scratch(plan.shape).add(spec.experts)) {
+  plan.shape.routes = std::max(plan.shape.routes, rule_.top_k);
+  if (spec.table_rows > 0) {
+    plan.config.check(rule_.top_k <= kMaxTableWidth, "a token has too many experts");
+    const Name name{spec.module + ".tid2eid", "ffn_gate_tid2eid.weight"};
+    table_ = plan.weights.locate_integers(layer + name, spec.table_rows, rule_.top_k);
+    rule_.preset = true;
+  } else if (spec.bias) {
+    const Name name{spec.module + *spec.bias, "exp_probs_b.bias"};
+    bias_ = &plan.weights.vector(layer + name, spec.experts);
+  }
+}
+
+void Router::foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> visit) const {
+  if (!table_) return;
+  std::array<int64_t, kMaxTableWidth> room{};
+  const std::span row = std::span(room).first(rule_.top_k);
+  for (const Token token : tokens) {
+    table_->read_row(token, row);
+    for (const int64_t expert : row) {
+      if (expert < 0 || std::cmp_greater_equal(expert, logits_.width)) {
+        throw Error("{}: token {} is routed to expert {}, which does not exist; download it again",
+                    table_->bytes.file->path().string(), token, expert);
+      }
+      visit(static_cast<uint32_t>(expert));
+    }
+  }
+}
+
+std::span<Route> Router::route(const Pass& pass, Rows x) const {
+  RouterRule rule = rule_;
+  if (bias_) rule.bias = bias_->data;
+  for (const Tile& tile : pass.tiles) {
+    const auto routes = pass.routes.subspan(tile.first_row * rule.top_k, tile.rows * rule.top_k);
+    size_t next = 0;
+    foresee(pass.tokens.subspan(tile.first_row, tile.rows), [&](uint32_t expert) {
+      routes[next] = {expert, static_cast<uint32_t>(next / rule.top_k), 0};
+      ++next;
+    });
+    logits_proj_.apply(pass.device, tile.of(x), logits_.in(tile));
+    pass.device.route(logits_.in(tile), rule, routes);
+    for (Route& route : routes) route.row += tile.first_row;
+  }
+  return pass.routes.first(x.count * rule.top_k);
+}
+
+}  // namespace spillway

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "base/function_ref.h"
+#include "models/layers/linear.h"
+
+namespace spillway {
+
+// Chooses and weighs each token's experts.
+class Router {
+ public:
+  struct Spec {
+    size_t experts = 0;
+    RouterRule rule;
+    std::string module = "mlp.gate";  // in safetensors, after the layer's name
+    // After the module's name. A score's bias steers the choice, and leaves the weight alone.
+    std::optional<std::string> bias;
+    // If not 0, a table with a row for each of this many tokens makes the choice.
+    size_t table_rows = 0;
+
+    static Spec read(const Config& config);
+    // For a router that scores each expert on its own.
+    static Spec read(const Config& config, RouterRule::Score score);
+  };
+
+  Router(Blueprint& plan, const Name& layer, const Spec& spec);
+
+  // Calls `visit` with each expert that the tokens are already known to need.
+  void foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> visit) const;
+  std::span<Route> route(const Pass& pass, Rows x) const;
+
+ private:
+  RouterRule rule_;
+  Linear logits_proj_;
+  const Vector* bias_ = nullptr;
+  std::optional<StoredIntegers> table_;
+  Temporary logits_;
+};
+
+}  // namespace spillway

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "server/http/http.h"
+
+namespace spillway::server {
+
+// Throws Error unless `api_key` can be sent in a header. It may be empty.
+void check_api_key(std::string_view api_key);
+
+// Who may use the server.
+class Access {
+ public:
+  // `host` is where it listens, and `api_key` may be empty. Throws Error if other machines could
+  // reach it without a key.
+  Access(const std::string& host, std::string api_key);
+
+  // Keeps web pages out, by Host and Origin. For every route.
+  std::optional<http::Refusal> check_origin(const http::Request& request) const;
+  // For every route but /health.
+  std::optional<http::Refusal> check_key(const http::Request& request) const;
+
+ private:
+  std::string api_key_;
+};
+
+}  // namespace spillway::server

@@ -1,0 +1,180 @@
+#include "server/driver.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <chrono>
+#include <random>
+#include <utility>
+
+#include "base/byte_size.h"
+#include "server/api/json_text.h"
+#include "server/footprint.h"
+
+namespace spillway::server {
+namespace {
+
+constexpr size_t kSharedBytes = kRequestMemory - http::Limits().all_bodies_bytes;
+constexpr size_t kSmallBody = 16 * kKiB;
+
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+int64_t unix_time() {
+  return std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+}
+
+void reserve(Quota::Share& memory, size_t bytes) {
+  if (!memory.resize(std::min(bytes, kSharedBytes))) {
+    throw Busy("other requests hold the memory that this one needs");
+  }
+}
+
+}  // namespace
+
+Failure to_failure(const std::exception& error) {
+  if (dynamic_cast<const PromptTooLong*>(&error)) return {400, error.what(), true};
+  if (dynamic_cast<const BadRequest*>(&error)) return {400, error.what()};
+  return {dynamic_cast<const Busy*>(&error) ? 503 : 500, error.what()};
+}
+
+struct Driver::Call {
+  const Api& api;
+  const Assistant& assistant;
+  http::Exchange& exchange;
+  Quota::Share memory;
+
+  std::string id = random_id(api.id_prefix);
+  Stream stream{exchange, false};
+  std::unique_ptr<Writer> writer;
+  bool streams_overflow = false;
+  std::optional<Assistant::Task> task;  // none for a probe
+
+  void finish(const Reply& reply) {
+    writer->end(reply);
+    if (!stream.wanted()) exchange.send({.body = writer->body(reply)});
+  }
+};
+
+// A request's turn to be parsed and rendered, and the memory for that.
+class Driver::Reading {
+ public:
+  Reading(Driver& driver, http::Body body)
+      : driver_(driver),
+        turn_(driver.reading_),
+        memory_(driver.memory_),
+        is_small_(body->size() <= kSmallBody),
+        body_(std::move(body)) {}
+  Reading(const Reading&) = delete;
+  Reading& operator=(const Reading&) = delete;
+  // What was freed would otherwise stay resident, while other requests are promised it.
+  ~Reading() {
+    if (!is_small_) malloc_trim(0);
+  }
+
+  Translation translate(Call& call) {
+    reserve(memory_, parsing_bytes(body_->size()));
+    Translation translation = parse(call);
+    reserve(memory_, preparing_bytes(translation.request, call.assistant.runner().context()));
+    return translation;
+  }
+
+  // From here on, `call` holds this much instead.
+  void hand_over(Call& call, size_t bytes) {
+    memory_.resize(0);
+    reserve(call.memory, bytes);
+  }
+
+ private:
+  Translation parse(Call& call) {
+    Json json = parse_body(*std::exchange(body_, nullptr));
+    const Field root(json);
+    call.stream = Stream(call.exchange, root["stream"].flag().value_or(false));
+    return call.api.translate(root,
+                              {call.id, driver_.options_.model_name, unix_time(), &call.stream});
+  }
+
+  const Driver& driver_;
+  std::scoped_lock<std::mutex> turn_;
+  Quota::Share memory_;
+  bool is_small_;
+  http::Body body_;
+};
+
+Driver::Driver(const Options& options, Monitor& monitor)
+    : options_(options), monitor_(monitor), places_(options.queue), memory_(kSharedBytes) {}
+
+void Driver::answer(const Api& api, const Assistant& assistant, http::Exchange& exchange) {
+  Quota::Share place(places_);
+  if (!place.resize(1)) throw Busy("the queue is full, at {} requests", options_.queue);
+  Call call{api, assistant, exchange, Quota::Share(memory_)};
+  try {
+    if (!prepare(call)) return;
+    if (call.task) {
+      generate(call, *call.task);
+    } else {
+      call.writer->begin({}, assistant.model().tokenizer());
+      call.finish({.finish_reason = FinishReason::kStop});
+    }
+  } catch (const std::exception& error) {
+    const Failure failure = to_failure(error);
+    const bool opens_stream = failure.overflow && call.streams_overflow && call.stream.wanted();
+    if (!call.stream.is_open() && !opens_stream) throw;
+    monitor_.failed(api.name, failure);
+    call.writer->fail(failure);
+  }
+}
+
+void Driver::count_tokens(const Assistant& assistant, http::Exchange& exchange) {
+  http::Body body = exchange.read_body();
+  if (!body) return;
+  Call call{kMessagesApi, assistant, exchange, Quota::Share(memory_)};
+  const size_t tokens = [&] {
+    Reading reading(*this, std::move(body));
+    return assistant.count_tokens(reading.translate(call).request);
+  }();
+  exchange.send({.body = dump({{"input_tokens", tokens}})});
+}
+
+bool Driver::prepare(Call& call) {
+  http::Body body = call.exchange.read_body();
+  if (!body) return false;
+  Reading reading(*this, std::move(body));
+  if (call.exchange.closed()) return false;
+  Translation translation = reading.translate(call);
+  call.writer = std::move(translation.writer);
+  call.streams_overflow = translation.streams_overflow;
+  if (translation.is_probe) return true;
+
+  Assistant::Task task = call.assistant.prepare(std::move(translation.request));
+  const size_t context = call.assistant.runner().context();
+  reading.hand_over(call, fit_in_memory(task, context, call.stream.wanted()));
+  call.task = std::move(task);
+  return true;
+}
+
+void Driver::generate(Call& call, const Assistant::Task& task) {
+  const Tokenizer& tokenizer = call.assistant.model().tokenizer();
+  const double longest_silence = std::chrono::duration<double>(options_.keep_alive).count();
+  Writer& writer = *call.writer;
+  const auto look_after_client = [&] {
+    if (call.stream.is_open() && call.stream.quiet_seconds() >= longest_silence) {
+      writer.keep_alive();
+    }
+    return call.exchange.closed();
+  };
+
+  writer.begin(task.prompt.tokens, tokenizer);
+  const Reply reply = call.assistant.answer(
+      task, {.on_score = [&](const ScoredToken& token) { writer.on_score(token); },
+             .on_event = [&](const Event& event) { writer.on_event(event); },
+             .cancelled = look_after_client});
+  const bool is_cancelled = reply.finish_reason == FinishReason::kCancelled;
+  if (is_cancelled && !call.exchange.closed()) throw Busy("the server is stopping");
+  monitor_.answered(call.api.name, call.id, task.prompt, reply, tokenizer);
+  if (!is_cancelled) call.finish(reply);
+}
+
+}  // namespace spillway::server

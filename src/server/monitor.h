@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstddef>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/json.h"
+#include "base/stopwatch.h"
+#include "chat/prompt.h"
+#include "chat/reply.h"
+#include "engine/runner.h"
+#include "server/api/api.h"
+#include "server/metrics.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace spillway::server {
+
+// What is kept of a request that reached the model.
+struct Record {
+  struct Divergence {
+    size_t token = 0;
+    std::optional<size_t> message;
+    std::optional<std::string> text;  // from there on, unless that is private
+  };
+
+  std::string id;
+  std::string_view api;
+  FinishReason finish_reason = FinishReason::kCancelled;
+  size_t prompt_tokens = 0;
+  size_t cached_tokens = 0;
+  size_t generated_tokens = 0;
+  std::optional<Divergence> divergence;
+  std::optional<double> first_token_seconds;
+  std::optional<double> prefill_rate;
+  std::optional<double> decode_rate;
+};
+
+// Tells of the server's work in the log, /status and /metrics, and keeps users' text out of them if
+// that is private. Safe to share between threads. An `api` is a constant of ours.
+class Monitor {
+ public:
+  Monitor(std::string model_name, bool keep_private);
+
+  void answered(std::string_view api, const std::string& id, const Prompt& prompt,
+                const Reply& reply, const Tokenizer& tokenizer);
+  void failed(std::string_view api, const Failure& failure);
+
+  Json status(const RunnerStatus& runner) const;
+  // There is no runner while the model loads.
+  std::string metrics(const std::optional<RunnerStatus>& runner) const {
+    return metrics_.to_text(runner);
+  }
+
+ private:
+  std::string model_name_;
+  bool keep_private_;
+  Stopwatch uptime_;
+  Metrics metrics_;
+
+  mutable std::mutex mutex_;
+  std::deque<Record> recent_;  // newest first
+  size_t served_ = 0;
+};
+
+}  // namespace spillway::server

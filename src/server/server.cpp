@@ -1,0 +1,221 @@
+#include "server/server.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <ctime>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "server/access.h"
+#include "server/api/api.h"
+#include "server/api/json_text.h"
+#include "server/driver.h"
+#include "server/http/address.h"
+#include "server/http/http.h"
+#include "server/monitor.h"
+
+namespace spillway::server {
+namespace {
+
+constexpr std::string_view kRetrySeconds = "5";
+constexpr size_t kMaxBudgetsBytes = 4 * kKiB;
+
+http::Response json_response(const Json& body, int status = 200) {
+  http::Response response{.status = status, .body = dump(body)};
+  if (status == 503) response.headers.emplace_back("Retry-After", kRetrySeconds);
+  return response;
+}
+
+http::Response error_response(const http::Request& request, const Failure& failure) {
+  const bool is_anthropic =
+      request.path.starts_with("/v1/messages") || !request.header("anthropic-version").empty();
+  return json_response(is_anthropic ? anthropic_error(failure) : openai_error(failure),
+                       failure.status);
+}
+
+}  // namespace
+
+class Server::Impl final : public http::Handler {
+ public:
+  explicit Impl(Options options)
+      : options_(std::move(options)),
+        access_(options_.host, options_.api_key),
+        monitor_(options_.model_name, options_.keep_private),
+        driver_(options_, monitor_),
+        listener_(options_.host, options_.port, *this) {}
+
+  std::string url() const {
+    return "http://" + http::Authority{options_.host, listener_.port()}.text();
+  }
+
+  void report_loading(double progress) { progress_ = progress; }
+  void serve(const Assistant& assistant) { assistant_ = &assistant; }
+
+  void handle(http::Exchange& exchange) override {
+    const http::Request& request = exchange.request();
+    const Route* route = find_route(request.path);
+    if (const std::optional<http::Refusal> refusal = check(request, route)) {
+      http::Response response = explain(request, *refusal);
+      if (refusal->status == 405) response.headers.emplace_back("Allow", route->method);
+      exchange.send(response);
+      return;
+    }
+    try {
+      (this->*route->serve)(exchange);
+    } catch (const std::exception& error) {
+      exchange.send(report(request, to_failure(error)));
+    }
+  }
+
+  http::Response explain(const http::Request& request, const http::Refusal& refusal) override {
+    return report(request, {refusal.status, refusal.message});
+  }
+
+ private:
+  struct Route {
+    std::string_view method;
+    std::string_view path;  // "*" at its end stands for anything
+    std::string_view name;  // in logs and metrics
+    void (Impl::*serve)(http::Exchange&);
+
+    bool matches(std::string_view asked) const {
+      return path.ends_with('*') ? asked.starts_with(path.substr(0, path.size() - 1))
+                                 : asked == path;
+    }
+  };
+
+  static const Route* find_route(std::string_view path) {
+    static constexpr auto kRoutes = std::to_array<Route>({
+        {"POST", "/v1/chat/completions", kChatApi.name, &Impl::answer<kChatApi>},
+        {"POST", "/v1/completions", kCompletionsApi.name, &Impl::answer<kCompletionsApi>},
+        {"POST", "/v1/responses", kResponsesApi.name, &Impl::answer<kResponsesApi>},
+        {"POST", "/v1/messages", kMessagesApi.name, &Impl::answer<kMessagesApi>},
+        {"POST", "/v1/messages/count_tokens", "count_tokens", &Impl::count_tokens},
+        {"GET", "/v1/models", "models", &Impl::send_models},
+        {"GET", "/v1/models/*", "models", &Impl::send_model},
+        {"GET", "/health", "health", &Impl::send_health},
+        {"GET", "/status", "status", &Impl::send_status},
+        {"GET", "/metrics", "metrics", &Impl::send_metrics},
+        {"POST", "/budgets", "budgets", &Impl::set_budgets},
+        // Claude Code's checks of the connection, and its telemetry, which is thrown away.
+        {"GET", "/", "hello", &Impl::acknowledge},
+        {"GET", "/api/hello", "hello", &Impl::acknowledge},
+        {"POST", "/api/event_logging/batch", "hello", &Impl::acknowledge},
+    });
+    for (const Route& route : kRoutes) {
+      if (route.matches(path)) return &route;
+    }
+    return nullptr;
+  }
+
+  std::optional<http::Refusal> check(const http::Request& request, const Route* route) const {
+    if (auto refusal = access_.check_origin(request)) return refusal;
+    if (request.path != "/health") {
+      if (auto refusal = access_.check_key(request)) return refusal;
+    }
+    if (!route) {
+      return http::Refusal{
+          404, fmt::format("there is no route {}; OpenAI's clients need a base URL that ends in "
+                           "/v1, and Anthropic's one that does not",
+                           request.path)};
+    }
+    if (route->method == (request.method == "HEAD" ? "GET" : request.method)) return std::nullopt;
+    return http::Refusal{405, fmt::format("{} takes only {}", route->path, route->method)};
+  }
+
+  http::Response report(const http::Request& request, const Failure& failure) {
+    const Route* route = find_route(request.path);
+    monitor_.failed(route ? route->name : "unknown", failure);
+    return error_response(request, failure);
+  }
+
+  const Assistant& assistant() const {
+    const Assistant* loaded = assistant_;
+    if (!loaded) throw Busy("the model is loading: {:.0f}% done", 100 * progress_.load());
+    return *loaded;
+  }
+
+  Json model() const {
+    return describe_model(options_.model_name, assistant().runner().context(), started_);
+  }
+
+  template <const Api& kApi>
+  void answer(http::Exchange& exchange) {
+    driver_.answer(kApi, assistant(), exchange);
+  }
+
+  void count_tokens(http::Exchange& exchange) { driver_.count_tokens(assistant(), exchange); }
+  void send_models(http::Exchange& exchange) { exchange.send(json_response(list_models(model()))); }
+  void send_model(http::Exchange& exchange) { exchange.send(json_response(model())); }
+
+  void send_health(http::Exchange& exchange) {
+    const Assistant* loaded = assistant_;
+    Json health{{"status", loaded ? "ok" : "loading"}, {"model", options_.model_name}};
+    if (loaded) {
+      health["context"] = loaded->runner().context();
+    } else {
+      health["progress"] = progress_.load();
+    }
+    exchange.send(json_response(health, loaded ? 200 : 503));
+  }
+
+  void send_status(http::Exchange& exchange) {
+    exchange.send(json_response(monitor_.status(assistant().runner().status())));
+  }
+
+  void send_metrics(http::Exchange& exchange) {
+    std::optional<RunnerStatus> status;
+    if (const Assistant* loaded = assistant_) status = loaded->runner().status();
+    exchange.send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
+                   .body = monitor_.metrics(status)});
+  }
+
+  void set_budgets(http::Exchange& exchange) {
+    Runner& runner = assistant().runner();
+    const http::Body body = exchange.read_body();
+    if (!body) return;
+    if (body->size() > kMaxBudgetsBytes) {
+      throw BadRequest("the body is over {}", format_bytes(kMaxBudgetsBytes));
+    }
+    Json json = parse_body(*body);
+    const Field root(json);
+    const Budgets budgets{.ram = root["ram"].count(), .vram = root["vram"].count()};
+    if (!budgets.ram && !budgets.vram) throw BadRequest("give ram or vram, in bytes");
+    try {
+      runner.set_budgets(budgets);
+    } catch (const Error& error) {
+      throw BadRequest("{}", error.what());
+    }
+    send_status(exchange);
+  }
+
+  void acknowledge(http::Exchange& exchange) {
+    if (exchange.read_body()) exchange.send(json_response({{"model", options_.model_name}}));
+  }
+
+  Options options_;
+  std::time_t started_ = std::time(nullptr);
+  Access access_;
+  Monitor monitor_;
+  Driver driver_;
+  std::atomic<double> progress_ = 0;
+  std::atomic<const Assistant*> assistant_ = nullptr;
+  http::Listener listener_;  // last, because its threads use all the others
+};
+
+Server::Server(Options options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+
+Server::~Server() = default;
+
+std::string Server::url() const { return impl_->url(); }
+
+void Server::report_loading(uint64_t done, uint64_t total) {
+  if (total == 0) return;
+  impl_->report_loading(static_cast<double>(std::min(done, total)) / static_cast<double>(total));
+}
+
+void Server::serve(const Assistant& assistant) { impl_->serve(assistant); }
+
+}  // namespace spillway::server
