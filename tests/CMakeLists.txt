@@ -32,6 +32,9 @@ foreach(layer base formats text checkpoint device state experts models engine ch
   endforeach()
 endforeach()
 
+target_include_directories(draft_probe PRIVATE .)
+target_link_libraries(draft_probe PRIVATE spillway::cuda_standin)
+
 add_executable(absent_test absent_test.cpp ${cuda_absent} ${hub_absent}
                ../src/checkpoint/hub/model_id.cpp)
 target_link_libraries(absent_test PRIVATE test_support GTest::gmock_main)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/stopwatch.h"
 #include "experts/slot_table.h"
 
 namespace spillway {
@@ -21,11 +22,12 @@ constexpr size_t kMaxExpertsInAll = 1 << 18;
 
 // A trace as one list of experts, in the order of their use.
 struct Uses {
-  explicit Uses(const RoutingTrace& trace)
+  // Of the tokens [first, end), the first `uncounted` of which only fill the cache.
+  Uses(const RoutingTrace& trace, size_t first, size_t end, size_t uncounted)
       : experts(trace.layers() * trace.experts()),
         top_k(trace.top_k()),
-        opening(kOpeningTokens * trace.layers() * top_k) {
-    for (size_t token = 0; token < trace.tokens(); ++token) {
+        opening(uncounted * trace.layers() * top_k) {
+    for (size_t token = first; token < end; ++token) {
       for (size_t layer = 0; layer < trace.layers(); ++layer) {
         for (const uint16_t expert : trace.chosen(token, layer)) {
           ids.push_back(static_cast<ExpertId>(layer * trace.experts() + expert));
@@ -46,12 +48,15 @@ struct Uses {
 // The engine's own table and policy, called in the order in which its pool calls them.
 class EngineCache {
  public:
-  EngineCache(const RoutingTrace& trace, size_t slots)
-      : catalog_(equal_experts(trace)),
-        policy_(trace.layers(), trace.experts()),
+  EngineCache(const Usage& usage, size_t slots)
+      : catalog_(equal_experts(usage)),
+        policy_(usage),
         table_(catalog_, policy_, CacheShape{{{catalog_.size(), 1, 1, 1}}}, catalog_.size()),
-        shares_(trace.experts()) {
+        shares_(usage.experts_per_layer()) {
     table_.set_capacity(0, slots);
+    for (const ExpertId expert : usage.hottest_first()) {
+      if (usage.rate(expert) > 0 && table_.has_empty_slot(expert)) admit(expert);
+    }
   }
 
   bool holds(ExpertId expert) const { return table_.find(expert) != nullptr; }
@@ -64,18 +69,21 @@ class EngineCache {
       shares_[expert % shares_.size()] = 1;
     }
     policy_.record(catalog_.layer_of(experts.front()), shares_);
-    const auto never_busy = [](const SlotTable::Slot&) { return false; };
     for (const ExpertId expert : experts) {
-      if (!holds(expert)) leases.push_back(table_.admit(expert, false, never_busy));
+      if (!holds(expert)) leases.push_back(admit(expert));
     }
   }
 
  private:
-  static ExpertCatalog equal_experts(const RoutingTrace& trace) {
+  static ExpertCatalog equal_experts(const Usage& usage) {
     ExpertCatalog catalog;
-    const std::vector<StoredExpert> layer(trace.experts());
-    for (size_t i = 0; i < trace.layers(); ++i) catalog.add_layer(layer);
+    const std::vector<StoredExpert> layer(usage.experts_per_layer());
+    for (size_t i = 0; i < usage.layers(); ++i) catalog.add_layer(layer);
     return catalog;
+  }
+
+  SlotTable::Lease admit(ExpertId expert) {
+    return table_.admit(expert, false, [](const SlotTable::Slot&) { return false; });
   }
 
   ExpertCatalog catalog_;
@@ -152,6 +160,19 @@ std::vector<size_t> opening_counts(const Uses& uses) {
   return counts;
 }
 
+Usage usage_until(const RoutingTrace& trace, size_t end) {
+  Usage usage(trace.layers(), trace.experts());
+  std::vector<float> shares(trace.experts());
+  for (size_t token = 0; token < end; ++token) {
+    for (size_t layer = 0; layer < trace.layers(); ++layer) {
+      std::ranges::fill(shares, 0.0F);
+      for (const uint16_t expert : trace.chosen(token, layer)) shares[expert] = 1;
+      usage.record(layer, shares);
+    }
+  }
+  return usage;
+}
+
 double miss_rate(const Uses& uses, auto cache) {
   size_t misses = 0;
   for (size_t first = 0; first < uses.ids.size(); first += uses.top_k) {
@@ -175,14 +196,24 @@ MissRates replay_misses(const RoutingTrace& trace, size_t slots) {
     throw Error("{}: {} layers of {} experts pass the limit of {} in all; give a smaller trace",
                 trace.path().string(), trace.layers(), trace.experts(), kMaxExpertsInAll);
   }
-  const Uses uses(trace);
+  const Uses uses(trace, 0, trace.tokens(), kOpeningTokens);
   require(slots <= uses.experts, "a cache has more slots than there are experts");
+  const size_t half = trace.tokens() / 2;
+  const Uses restarted(trace, half, std::min(half + kOpeningTokens, trace.tokens()), 0);
+  const Usage none = usage_until(trace, 0);
+
+  const Stopwatch replaying;
+  const double engine = miss_rate(uses, EngineCache(none, slots));
+  const double seconds = replaying.seconds();
   return {
-      .engine = miss_rate(uses, EngineCache(trace, slots)),
+      .engine = engine,
       .lru = miss_rate(uses, RankedCache(latest_first(uses), uses.experts, slots)),
       .by_layer = miss_rate(uses, FixedCache(std::vector<size_t>(uses.experts), slots)),
       .from_opening = miss_rate(uses, FixedCache(opening_counts(uses), slots)),
       .belady = miss_rate(uses, RankedCache(next_uses(uses), uses.experts, slots)),
+      .cold_start = miss_rate(restarted, EngineCache(none, slots)),
+      .learned_start = miss_rate(restarted, EngineCache(usage_until(trace, half), slots)),
+      .engine_seconds = seconds / static_cast<double>(trace.tokens()),
   };
 }
 

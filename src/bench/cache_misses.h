@@ -16,6 +16,13 @@ struct MissRates {
   double by_layer = 0;      // holds the first layers, whatever is used
   double from_opening = 0;  // holds what the opening tokens used most
   double belady = 0;        // knows the future, so no policy misses less
+
+  // The engine's, over the opening of the trace's second half: from an empty cache, and from one
+  // that is filled by the first half's usage.
+  double cold_start = 0;
+  double learned_start = 0;
+
+  double engine_seconds = 0;  // that its choices take for each token
 };
 
 // Replays `trace` through one cache of `slots` experts, which all layers share. A layer's experts

@@ -49,6 +49,10 @@ int run(CacheFlags flags) {
       trace.model(), trace.layers(), trace.experts(), trace.top_k(),
       trace.tokens() - kOpeningTokens, kOpeningTokens);
   for (const auto& [name, rate] : kPolicies) text += fmt::format("{:>9}", name);
+  std::string restarts = fmt::format(
+      "\nMisses in the {} tokens after a restart halfway, and the default policy's time\n"
+      "capacity    cold  learned  us/token",
+      kOpeningTokens);
   Json rows = Json::array();
   for (const double capacity : flags.capacities) {
     const auto slots = static_cast<size_t>(std::lround(capacity * experts));
@@ -59,6 +63,11 @@ int run(CacheFlags flags) {
       row["miss_rate"][name] = rates.*rate;
       text += fmt::format("{:>8.1f}%", 100 * (rates.*rate));
     }
+    row["restart_miss_rate"] = {{"cold", rates.cold_start}, {"learned", rates.learned_start}};
+    row["policy_s_per_token"] = rates.engine_seconds;
+    restarts +=
+        fmt::format("\n{:>7.1f}%{:>7.1f}%{:>8.1f}%{:>10.0f}", 100 * capacity,
+                    100 * rates.cold_start, 100 * rates.learned_start, 1e6 * rates.engine_seconds);
     rows.push_back(std::move(row));
   }
 
@@ -67,7 +76,7 @@ int run(CacheFlags flags) {
     if (rows.size() == 1) json.update(rows.front());
     print_json(json);
   } else {
-    print(text + '\n');
+    print(text + '\n' + restarts + '\n');
   }
   return kSuccess;
 }

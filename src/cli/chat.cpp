@@ -9,6 +9,7 @@
 #include "chat/plain_text.h"
 #include "cli/answer_flags.h"
 #include "cli/command.h"
+#include "cli/decode_flags.h"
 #include "cli/interrupts.h"
 #include "cli/line_editor.h"
 #include "cli/model_flags.h"
@@ -31,6 +32,7 @@ constexpr int kHistoryVersion = 1;
 struct ChatFlags {
   ModelFlags model{.model = kDefaultModel};
   AnswerFlags answer;
+  DecodeFlags decode;
   StateFlags state;
   bool resume = false;
 };
@@ -43,12 +45,12 @@ ContextLimit context_limit(const Engine& engine) {
 
 class Chat {
  public:
-  Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags, StateFolder* folder,
-       std::optional<SavedJson> history_file)
+  Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags,
+       const SchedulerOptions& scheduling, std::optional<SavedJson> history_file)
       : model_(model),
         engine_(engine),
         limit_(context_limit(engine)),
-        scheduler_(engine, {.folder = folder}),
+        scheduler_(engine, scheduling),
         conversation_(model, flags.conversation),
         options_(flags.over(model.config().sampling)),
         history_file_(std::move(history_file)) {}
@@ -107,13 +109,14 @@ class Chat {
   }
 
   void answer(Turn turn, const Interrupts* interrupts) {
-    const ExpertStats before = scheduler_.status().experts;
+    const RunnerStatus before = scheduler_.status();
     ReplyPrinter printer;
     Observer observer = printer.observer();
     if (interrupts) observer.cancelled = [interrupts] { return interrupts->pending(); };
     const Reply reply = generate(model_, scheduler_, turn.prompt, options_, observer);
     printer.finish();
-    print_aside(summarize(reply, scheduler_.status().experts - before));
+    const RunnerStatus after = scheduler_.status();
+    print_aside(summarize(reply, after.experts - before.experts, after.drafts - before.drafts));
     if (reply.generated_tokens == 0) return;
     conversation_.add_turn(std::move(turn.message), reply);
     save_history();
@@ -160,10 +163,13 @@ int run(const ChatFlags& flags) {
   if (flags.resume && (flags.state.keep_private || flags.state.size == 0)) {
     throw UsageError("--continue needs saved state, which --private and --state-size 0 turn off");
   }
+  flags.decode.check(flags.state.keep_private);
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
   model.check_template();
-  const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
+  Setup setup = flags.decode.set_up(flags.model, checkpoint, flags.state.keep_private);
+  const std::unique_ptr<RoutingRecorder> recorder = flags.decode.open_recorder(setup);
+  const std::unique_ptr<Engine> engine = load(std::move(setup));
   const std::unique_ptr<StateFolder> folder = flags.state.open(checkpoint, engine->setup());
   std::optional<SavedJson> history;
   if (folder) {
@@ -171,7 +177,8 @@ int run(const ChatFlags& flags) {
     const std::string name = fmt::format("chat-{:016x}.json", model_key(checkpoint));
     history.emplace(StateFolder::default_root() / name, kHistoryVersion);
   }
-  Chat chat(model, *engine, flags.answer, folder.get(), std::move(history));
+  Chat chat(model, *engine, flags.answer, {.folder = folder.get(), .recorder = recorder.get()},
+            std::move(history));
   if (flags.resume) chat.resume();
 
   std::FILE* screen = is_terminal(stdout) ? stdout : stderr;
@@ -186,6 +193,7 @@ Command chat_command() {
   Command command{"chat", "Chat in the terminal, or take each line of a pipe as a turn",
                   flags->model.flags(), [flags] { return run(*flags); }};
   command.add(flags->answer.flags());
+  command.add(flags->decode.flags());
   command.add(flags->state.flags());
   command.add(
       {{"--continue", "", "Go on with this model's last conversation", set_true(flags->resume)}});

@@ -56,6 +56,10 @@ std::vector<Flag> ModelFlags::flags() {
        set_choice<MissMode>(
            engine.misses,
            {{"auto", MissMode::kAuto}, {"copy", MissMode::kCopy}, {"cpu", MissMode::kCpu}})},
+      {"--look-ahead", "auto|on|off", "Guess each layer's experts, and start reading them early",
+       set_choice<LookAheadMode>(engine.look_ahead, {{"auto", LookAheadMode::kAuto},
+                                                     {"on", LookAheadMode::kOn},
+                                                     {"off", LookAheadMode::kOff}})},
   };
 }
 
@@ -113,6 +117,8 @@ Json describe(const ExpertStats& stats) {
           {"hit_rate", dense ? Json() : Json(stats.hit_rate())},
           {"bytes_read", stats.bytes_read},
           {"wait_s", stats.wait_seconds},
+          {"guesses", stats.guesses},
+          {"right_guesses", stats.right_guesses},
           {"vram_hits", stats.vram_hits},
           {"copied", stats.copied},
           {"computed_on_cpu", stats.computed_on_cpu},

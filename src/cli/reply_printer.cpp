@@ -47,7 +47,7 @@ void ReplyPrinter::end_reasoning() {
   if (std::exchange(in_reasoning_, false)) write_raw(stderr, "\n\n");
 }
 
-std::string summarize(const Reply& reply, const ExpertStats& experts) {
+std::string summarize(const Reply& reply, const ExpertStats& experts, const DraftStats& drafts) {
   if (reply.generated_tokens == 0) return "[stopped; the message was not kept]\n";
 
   std::vector<std::string> parts;
@@ -64,6 +64,9 @@ std::string summarize(const Reply& reply, const ExpertStats& experts) {
   }
   if (experts.gpu_uses() > 0) {
     parts.push_back(fmt::format("in VRAM {:.0f}%", 100 * experts.vram_hit_rate()));
+  }
+  if (drafts.accepted > 0) {
+    parts.push_back(fmt::format("{:.2f} tokens per pass", drafts.tokens_per_pass()));
   }
   return fmt::format("[{}]\n", fmt::join(parts, " | "));
 }

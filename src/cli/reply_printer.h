@@ -5,6 +5,7 @@
 
 #include "chat/generate.h"
 #include "cli/progress_bar.h"
+#include "engine/draft/draft_stats.h"
 #include "experts/expert_stats.h"
 
 namespace spillway::cli {
@@ -33,6 +34,6 @@ class ReplyPrinter {
 };
 
 // The closing line: why the reply was cut short if it was, and how fast it came.
-std::string summarize(const Reply& reply, const ExpertStats& experts);
+std::string summarize(const Reply& reply, const ExpertStats& experts, const DraftStats& drafts);
 
 }  // namespace spillway::cli

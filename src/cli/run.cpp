@@ -10,6 +10,7 @@
 #include "chat/plain_text.h"
 #include "cli/answer_flags.h"
 #include "cli/command.h"
+#include "cli/decode_flags.h"
 #include "cli/model_flags.h"
 #include "cli/reply_printer.h"
 #include "cli/setters.h"
@@ -26,9 +27,11 @@ constexpr std::chrono::seconds kStdinPatience{2};
 struct RunFlags {
   ModelFlags model;
   AnswerFlags answer;
+  DecodeFlags decode;
   std::optional<std::string> prompt;
   bool wait_for_stdin = false;
   bool raw = false;
+  bool keep_private = false;
   bool json = false;
 };
 
@@ -68,6 +71,11 @@ Json describe_reply(const Reply& reply, const RunnerStatus& status) {
             {"prefill_tps", or_null(reply.prefill_rate())},
             {"decode_tps", or_null(reply.decode_rate())}}},
           {"experts", describe(status.experts)},
+          {"drafts",
+           {{"head", status.has_draft_head},
+            {"passes", status.drafts.passes},
+            {"drafted", status.drafts.drafted},
+            {"accepted", status.drafts.accepted}}},
           {"device", status.devices}};
 }
 
@@ -76,6 +84,7 @@ int run(const RunFlags& flags) {
   if (flags.raw && (conversation.system || conversation.think)) {
     throw UsageError("--system and --think need the chat template, which --raw skips; drop one");
   }
+  flags.decode.check(flags.keep_private);
   const std::string text = gather_text(flags);
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
@@ -87,9 +96,11 @@ int run(const RunFlags& flags) {
                             : Conversation(model, conversation).prompt_for(text, limit.of_model);
   check_fits(prompt, limit.tokens);
 
-  const std::unique_ptr<Engine> engine = load(flags.model.set_up(checkpoint));
+  Setup setup = flags.decode.set_up(flags.model, checkpoint, flags.keep_private);
+  const std::unique_ptr<RoutingRecorder> recorder = flags.decode.open_recorder(setup);
+  const std::unique_ptr<Engine> engine = load(std::move(setup));
   engine->check_length(prompt.tokens.size());
-  Scheduler scheduler(*engine, {.reuse = false});
+  Scheduler scheduler(*engine, {.reuse = false, .recorder = recorder.get()});
   ReplyPrinter printer;
   const Observer observer =
       flags.json ? Observer{.on_prefill = printer.observer().on_prefill} : printer.observer();
@@ -100,7 +111,7 @@ int run(const RunFlags& flags) {
   if (flags.json) {
     print_json(describe_reply(reply, scheduler.status()));
   } else if (is_terminal(stderr)) {
-    print_aside(summarize(reply, scheduler.status().experts));
+    print_aside(summarize(reply, scheduler.status().experts, scheduler.status().drafts));
   } else if (reply.finish_reason == FinishReason::kContextFull) {
     spdlog::warn("the answer was cut short because the context is full; see --context");
   }
@@ -114,10 +125,12 @@ Command run_command() {
   Command command{"run", "Answer one prompt", flags->model.flags(),
                   [flags] { return run(*flags); }};
   command.add(flags->answer.flags());
+  command.add(flags->decode.flags());
   command.add({
       {"PROMPT", "", "The message; what is piped in is appended to it", set_text(flags->prompt)},
       {"--stdin", "", "Wait for stdin however long it takes", set_true(flags->wait_for_stdin)},
       {"--raw", "", "Continue the text as it is, without the chat template", set_true(flags->raw)},
+      {"--private", "", "Do not save which experts were used", set_true(flags->keep_private)},
       json_flag(flags->json),
   });
   return command;

@@ -5,11 +5,13 @@
 #include <memory>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "base/environment.h"
 #include "base/saved_json.h"
 #include "chat/assistant.h"
 #include "cli/command.h"
+#include "cli/decode_flags.h"
 #include "cli/interrupts.h"
 #include "cli/model_flags.h"
 #include "cli/setters.h"
@@ -29,6 +31,7 @@ struct ServeFlags {
   ModelFlags model{.engine = {.streams = kDefaultStreams,
                               .resizable = true,
                               .set_aside = server::kRequestMemory}};
+  DecodeFlags decode;
   StateFlags state;
   server::Options server;
   bool keep_thinking = false;
@@ -60,16 +63,19 @@ void serve_until_stopped(std::unique_ptr<server::Server> server, const Assistant
 }
 
 int run(const ServeFlags& flags) {
+  flags.decode.check(flags.state.keep_private);
   auto server = std::make_unique<server::Server>(server_options(flags));
   print(fmt::format("Listening on {}\n", server->url()));
 
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
-  const std::unique_ptr<Engine> engine =
-      load(flags.model.set_up(checkpoint),
-           [&](uint64_t done, uint64_t total) { server->report_loading(done, total); });
+  Setup setup = flags.decode.set_up(flags.model, checkpoint, flags.state.keep_private);
+  const std::unique_ptr<RoutingRecorder> recorder = flags.decode.open_recorder(setup);
+  const std::unique_ptr<Engine> engine = load(std::move(setup), [&](uint64_t done, uint64_t total) {
+    server->report_loading(done, total);
+  });
   const std::unique_ptr<StateFolder> folder = flags.state.open(checkpoint, engine->setup());
-  Scheduler scheduler(*engine, {.folder = folder.get()});
+  Scheduler scheduler(*engine, {.folder = folder.get(), .recorder = recorder.get()});
 
   CallMemory calls;
   std::optional<SavedJson> saved_calls;
@@ -106,6 +112,7 @@ Command serve_command() {
       {"--keep-thinking", "", "Keep earlier turns' reasoning in prompts, where the template can",
        set_true(flags->keep_thinking)},
   });
+  command.add(flags->decode.flags());
   command.add(flags->state.flags());
   return command;
 }

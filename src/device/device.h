@@ -86,6 +86,7 @@ class Device {
   // What attention keeps in each page, in a layout of the device's choice.
   virtual size_t attention_page_bytes(const AttentionShape& shape) const = 0;
   // Stores keys and values from `position` on, then attends to everything up to each row's own.
+  // With no rows of queries it only stores.
   virtual void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
                          PagedState cache, size_t position, Rows out) = 0;
 

@@ -1,27 +1,55 @@
 #include "engine/batch.h"
 
+#include <algorithm>
+
+#include "base/stopwatch.h"
+
 namespace spillway {
 namespace {
 
 StepItem item_for(Stream& stream) {
-  // The token that it chooses is appended while the step still looks at these.
-  stream.tokens.reserve(round_up(stream.tokens.size() + 1, 1024));
-  const size_t last_only = stream.rows == stream.left() ? 1 : 0;
-  return {&stream.state(), std::span(stream.tokens).subspan(stream.length(), stream.rows),
-          stream.is_scoring() ? stream.rows : last_only, stream.requests};
+  const std::vector<Token>& guesses = stream.draft.guesses;
+  const auto own = std::span(stream.tokens).subspan(stream.length(), stream.rows);
+  stream.fed.assign(own.begin(), own.end());
+  stream.fed.insert(stream.fed.end(), guesses.begin(), guesses.end());
+  const size_t to_choose_from = stream.rows == stream.left() ? 1 + guesses.size() : 0;
+  return {&stream.state(), stream.fed, stream.is_scoring() ? stream.rows : to_choose_from,
+          stream.requests};
 }
 
-void deliver(Stream& stream, size_t position, std::span<const float> logits) {
+size_t kept_rows(const Stream& stream) { return stream.rows + stream.draft.accepted; }
+
+void append(Stream& stream, Job::Choice choice) {
+  stream.tokens.push_back(choice.token);
+  stream.at_landmark = choice.landmark;
+  Stream::Draft& draft = stream.draft;
+  // A snapshot is wanted of the state before a landmark, so the step ends there.
+  if (draft.accepted < draft.guesses.size() && draft.guesses[draft.accepted] == choice.token &&
+      !choice.landmark) {
+    ++draft.accepted;
+  }
+}
+
+void deliver(Stream& stream, size_t row, std::span<const float> logits) {
+  if (row >= kept_rows(stream)) return;
+  const size_t position = stream.length() + row;
   stream.tell([&](Job& job) {
     if (position + 1 < stream.tokens.size()) {
       if (position == stream.scored) job.on_prompt_logits(stream.scored++, logits);
     } else if (const std::optional<Job::Choice> choice = job.choose(logits)) {
-      stream.tokens.push_back(choice->token);
-      stream.at_landmark = choice->landmark;
+      append(stream, *choice);
     } else {
       stream.ended = true;
     }
   });
+}
+
+Sequel sequel_of(Stream& stream, size_t seed_size) {
+  stream.seed.resize(seed_size);
+  stream.seeded_at = stream.length() + kept_rows(stream);
+  // Nothing follows the end of an answer, so any token will do there.
+  const Token next = stream.tokens[std::min(stream.seeded_at, stream.tokens.size() - 1)];
+  return {kept_rows(stream), next, stream.seed};
 }
 
 void report_progress(Stream& stream, double share) {
@@ -38,6 +66,7 @@ void report_progress(Stream& stream, double share) {
 Batch::~Batch() {
   for (Stream* stream : streams_) {
     stream->snapshots.clear();
+    stream->draft = {};
     stream->rows = 0;
     stream->share_done = 0;
   }
@@ -46,6 +75,7 @@ Batch::~Batch() {
 void Batch::add(Stream& stream, size_t rows) {
   stream.rows = rows;
   streams_.push_back(&stream);
+  decoding_.push_back(stream.is_decoding());
   rows_ += rows;
 }
 
@@ -65,22 +95,46 @@ void Batch::run(const std::function<bool()>& pause) {
 
 bool Batch::run_step(const std::function<bool()>& pause) {
   keeper_.trim();
+  const bool only_answers = std::ranges::all_of(decoding_, std::identity());
+  if (only_answers) drafter_.propose(streams_);
   std::vector<StepItem> items;
   items.reserve(streams_.size());
   for (Stream* stream : streams_) {
     keeper_.request_snapshots(*stream);
     items.push_back(item_for(*stream));
   }
-  const auto on_logits = [this](size_t item, size_t token, std::span<const float> logits) {
-    deliver(*streams_[item], streams_[item]->length() + token, logits);
+  const auto on_logits = [this](size_t item, size_t row, std::span<const float> logits) {
+    deliver(*streams_[item], row, logits);
   };
   const auto keep_going = [&](double share) {
     for (Stream* stream : streams_) report_progress(*stream, share);
     return !pause || pause();
   };
-  if (!engine_.run({items, on_logits, keep_going})) return false;
+  const auto sequel = [this](size_t item) {
+    return sequel_of(*streams_[item], engine_.setup().model->seed_size());
+  };
+  const Stopwatch stepping;
+  if (!engine_.run({items, on_logits, keep_going, routes_observer(), sequel})) return false;
+  if (only_answers) drafter_.learn(streams_, stepping.seconds());
+  record_routing();
+  for (Stream* stream : streams_) keeper_.drop_wrong_guesses(*stream);
   for (Stream* stream : streams_) keeper_.keep_snapshots(*stream);
   return true;
+}
+
+// A step with an answer in it has no pauses, so no other comes between it and record_routing().
+Step::OnRoutes Batch::routes_observer() const {
+  if (!recorder_ || std::ranges::none_of(decoding_, std::identity())) return {};
+  return [this](size_t layer, std::span<Route> routes) { recorder_->observe(layer, routes); };
+}
+
+void Batch::record_routing() const {
+  size_t first_row = 0;
+  for (size_t i = 0; i < streams_.size() && recorder_; ++i) {
+    Stream& stream = *streams_[i];
+    if (decoding_[i]) recorder_->collect(first_row, kept_rows(stream), stream.routing);
+    first_row += stream.fed.size();
+  }
 }
 
 }  // namespace spillway

@@ -5,7 +5,9 @@
 #include <span>
 #include <vector>
 
+#include "engine/draft/drafter.h"
 #include "engine/engine.h"
+#include "engine/routing_recorder.h"
 #include "engine/state_keeper.h"
 #include "engine/stream.h"
 
@@ -14,7 +16,9 @@ namespace spillway {
 // One step, shared by some streams. Whatever goes wrong in it ends those and no others.
 class Batch {
  public:
-  Batch(Engine& engine, StateKeeper& keeper) : engine_(engine), keeper_(keeper) {}
+  // `recorder` may be null.
+  Batch(Engine& engine, StateKeeper& keeper, Drafter& drafter, RoutingRecorder* recorder)
+      : engine_(engine), keeper_(keeper), drafter_(drafter), recorder_(recorder) {}
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
   ~Batch();
@@ -30,10 +34,15 @@ class Batch {
 
  private:
   bool run_step(const std::function<bool()>& pause);
+  Step::OnRoutes routes_observer() const;
+  void record_routing() const;
 
   Engine& engine_;
   StateKeeper& keeper_;
+  Drafter& drafter_;
+  RoutingRecorder* recorder_;
   std::vector<Stream*> streams_;
+  std::vector<bool> decoding_;  // of each, before the step
   size_t rows_ = 0;
 };
 

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/machine.h"
 #include "engine/calibration.h"
+#include "engine/usage_file.h"
 
 namespace spillway {
 namespace {
@@ -29,9 +30,8 @@ std::unique_ptr<ExpertPool> make_pool(const Setup& setup) {
     gpu.emplace(*setup.hardware.gpu, first_layer, setup.options.misses, recall_lane_times(setup));
   }
   return std::make_unique<ExpertPool>(
-      *setup.hardware.cpu, catalog,
-      std::make_unique<DecayedUsePolicy>(catalog.layers(), catalog.experts_per_layer()),
-      setup.read_method, most_expert_ram(setup), gpu ? &*gpu : nullptr);
+      *setup.hardware.cpu, catalog, read_usage(setup.options.usage_file, catalog),
+      setup.read_method, most_expert_ram(setup), gpu ? &*gpu : nullptr, setup.options.look_ahead);
 }
 
 SharedMemory::Terms terms(std::string_view flag, const Spending& plan, uint64_t reserve) {
@@ -103,6 +103,17 @@ void Engine::share_memories() {
 void Engine::warm_up() {
   const std::scoped_lock lock(experts_lock_);
   experts_->warm_up();
+}
+
+void Engine::fill_vram(FunctionRef<bool()> keep_going) {
+  const std::scoped_lock lock(experts_lock_);
+  experts_->fill_vram(keep_going);
+}
+
+void Engine::save_usage() const {
+  const EngineOptions& options = setup_.options;
+  if (options.usage_file.empty() || !options.save_usage || experts_->usage().layers() == 0) return;
+  write_usage(options.usage_file, experts_->usage());
 }
 
 void Engine::rebalance() {
@@ -235,15 +246,25 @@ bool Engine::run(const Step& step) {
   // The caches take back what sequences and other programs have freed.
   for (SharedMemory& memory : memories_) memory.fit_cache();
 
+  const std::span workspaces = workspaces_for(rows);
+  const Raised in_use(workspaces_in_use_);
+  return setup_.model->run(step, workspaces, *experts_, [this] { watch_->attend(); });
+}
+
+std::span<Workspace> Engine::workspaces_for(size_t rows) {
   const bool aside = workspaces_in_use_ || rows > setup_.plan.prefill_chunk;
   require(!aside || !side_workspaces_.empty(), "there is a workspace for the step");
-  const Raised in_use(workspaces_in_use_);
-  return setup_.model->run(step, aside ? side_workspaces_ : workspaces_, *experts_,
-                           [this] { watch_->attend(); });
+  return aside ? side_workspaces_ : workspaces_;
+}
+
+void Engine::draft(Sequence& sequence, std::span<const float> seed, Token next, OnDraft on_draft) {
+  const std::scoped_lock lock(experts_lock_);
+  spillway::draft(setup_.model->main_stage().network, sequence, seed, next, on_draft,
+                  workspaces_for(1).back(), *experts_);
 }
 
 bool Engine::run_in_chunks(const Step& step) {
-  require(step.items.size() == 1 && step.items[0].hidden.empty(), "not a step to run in chunks");
+  require(step.items.size() == 1, "not a step to run in chunks");
   const StepItem& whole = step.items.front();
   const size_t total = whole.tokens.size();
   check_length(whole.sequence->length() + total);

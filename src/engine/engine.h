@@ -12,6 +12,7 @@
 #include "engine/runner.h"
 #include "engine/setup.h"
 #include "experts/expert_pool.h"
+#include "models/drafting.h"
 #include "models/step.h"
 #include "state/sequence.h"
 
@@ -33,6 +34,10 @@ class Engine {
   // Returns once the experts that are being loaded in the background are in RAM, and as many of
   // them as there is room for in VRAM.
   void warm_up();
+  // Copies to VRAM what has reached RAM, while there are empty slots.
+  void fill_vram(FunctionRef<bool()> keep_going);
+  // For the next run, if the options say so.
+  void save_usage() const;
   // Fits the caches to what other programs leave. That also happens by itself, a moment later.
   void rebalance();
   // The context follows them. Throws, and changes nothing, if they would not hold a sequence of
@@ -69,9 +74,12 @@ class Engine {
   // A step of one item of any length, run a chunk at a time. If it is cancelled or throws, the
   // sequence keeps the chunks that were finished.
   bool run_in_chunks(const Step& step);
+  // As draft() in models/drafting.h.
+  void draft(Sequence& sequence, std::span<const float> seed, Token next, OnDraft on_draft);
 
  private:
   void share_memories();
+  std::span<Workspace> workspaces_for(size_t rows);
   const Footprint& footprint_in(const SharedMemory& memory) const;
   void check_tokens(std::span<const Token> tokens) const;
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/draft/draft_stats.h"
 #include "engine/job.h"
 #include "experts/expert_stats.h"
 
@@ -26,6 +27,8 @@ struct RunnerStatus {
   std::optional<MemoryUse> vram;
   uint64_t expert_bytes = 0;  // of all of them, on disk
   ExpertStats experts;
+  DraftStats drafts;
+  bool has_draft_head = false;
 
   size_t waiting = 0;  // jobs
   size_t running = 0;

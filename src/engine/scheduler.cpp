@@ -20,6 +20,8 @@ constexpr size_t kChunkBesideAnswers = 2048;
 constexpr double kParkSeconds = 120;
 // Saving waits for this much quiet, in which an agent's quick tool would have answered.
 constexpr double kQuietSeconds = 0.5;
+// Without such quiet, the experts' usage is still saved this often.
+constexpr double kUsageSeconds = 60;
 constexpr double kPublishSeconds = 0.25;
 
 bool is_waiting(const Stream& stream) { return !stream.sequence && !stream.ended; }
@@ -35,6 +37,8 @@ Scheduler::Scheduler(Engine& engine, const SchedulerOptions& options)
     : engine_(engine),
       most_streams_(engine.setup().options.streams),
       keeper_(engine, streams_, options.reuse, options.folder),
+      drafter_(engine, keeper_),
+      recorder_(options.recorder),
       context_(engine.context()) {
   publish(false);
   thread_ = std::thread([this] { work(); });
@@ -76,6 +80,7 @@ void Scheduler::set_budgets(const Budgets& budgets) {
 // After one was lowered. A long step that is under way is dropped first, which may be enough.
 void Scheduler::keep_to_budget() {
   if (std::ranges::any_of(streams_, [](const Stream& stream) { return stream.rows > 0; })) return;
+  if (engine_.is_over_budget()) keeper_.free_spares();
   while (engine_.is_over_budget()) {
     if (!keeper_.cache().evict(Saving::kNone) && !preempt_youngest(nullptr)) return;
   }
@@ -94,6 +99,7 @@ void Scheduler::work() {
   while (!stopping_ || !streams_.empty()) take_turn();
   try {
     const std::unique_lock busy = engine_.hold();
+    save_usage();
     keeper_.cache().save(Saving::kAll, [] { return true; });
   } catch (const std::exception& error) {
     spdlog::warn("state is not saved: {}", error.what());
@@ -146,10 +152,14 @@ void Scheduler::attend() {
 // A stream stays for as long as a step has its sequence, but its job is told at once.
 void Scheduler::retire_ended() {
   if (std::ranges::none_of(streams_, is_gone) && std::ranges::none_of(streams_, is_untold)) return;
-  for (Stream& stream : streams_ | std::views::filter(is_gone)) keeper_.retire(stream);
-  may_admit_ = true;
+  for (Stream& stream : streams_ | std::views::filter(is_gone)) {
+    keeper_.retire(stream);
+    if (recorder_) recorder_->write(stream.routing);
+  }
+  may_admit_ = has_new_usage_ = true;
   publish(std::ranges::none_of(streams_, is_running));
   tell_ended();
+  if (since_usage_saved_.seconds() > kUsageSeconds) save_usage();
 }
 
 void Scheduler::tell_ended() noexcept {
@@ -238,7 +248,7 @@ bool Scheduler::is_long(const Stream& stream) const {
 bool Scheduler::run_long() {
   size_t chunk = engine_.setup().plan.prefill_chunk;
   if (std::ranges::any_of(streams_, is_answering)) chunk = std::min(chunk, kChunkBesideAnswers);
-  Batch batch(engine_, keeper_);
+  Batch batch(engine_, keeper_, drafter_, recorder_);
   for (Stream& stream : streams_) {
     if (!is_long(stream)) continue;
     if (batch.rows() == 0) {
@@ -295,7 +305,7 @@ bool Scheduler::park(const Batch& batch) {
 }
 
 bool Scheduler::run_quick(size_t longest_prompt) {
-  Batch batch(engine_, keeper_);
+  Batch batch(engine_, keeper_, drafter_, recorder_);
   std::vector<Stream*> prompts;
   for (Stream& stream : streams_ | std::views::filter(is_ready)) {
     if (stream.left() == 1) {
@@ -329,7 +339,16 @@ void Scheduler::rest(milliseconds longest) {
   engine_.rebalance();
   keeper_.trim();
   if (since_step_.seconds() < kQuietSeconds) return;
-  keeper_.cache().save(Saving::kLasting, [this] { return !has_errands_; });
+  const auto is_quiet = [this] { return !has_errands_; };
+  save_usage();
+  engine_.fill_vram(is_quiet);
+  keeper_.cache().save(Saving::kLasting, is_quiet);
+}
+
+void Scheduler::save_usage() {
+  if (!std::exchange(has_new_usage_, false)) return;
+  engine_.save_usage();
+  since_usage_saved_ = {};
 }
 
 void Scheduler::publish(bool audit) {
@@ -343,6 +362,8 @@ void Scheduler::publish(bool audit) {
   now.vram = engine_.vram_use();
   now.expert_bytes = engine_.setup().model->experts().stored_bytes();
   now.experts = engine_.expert_stats();
+  now.drafts = drafter_.stats();
+  now.has_draft_head = engine_.setup().model->seed_size() > 0;
   now.waiting = count(is_waiting);
   now.running = count(is_running);
   now.paused = count([](const Stream& stream) { return stream.ended && stream.rows > 0; });

@@ -22,6 +22,7 @@ namespace spillway {
 struct SchedulerOptions {
   bool reuse = true;              // whether later prompts are expected
   StateFolder* folder = nullptr;  // in which state outlives the process
+  RoutingRecorder* recorder = nullptr;
 };
 
 // Runs jobs together on an engine, from a thread of its own, in two lanes. The long lane takes the
@@ -33,7 +34,7 @@ class Scheduler final : public Runner {
   Scheduler(Engine& engine, const SchedulerOptions& options);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
-  // Ends the jobs that are left, and saves all state.
+  // Ends the jobs that are left, and saves all state and the experts' usage.
   ~Scheduler() override;
 
   size_t context() const override { return context_; }
@@ -64,12 +65,17 @@ class Scheduler final : public Runner {
   bool run_quick(size_t longest_prompt);
 
   void rest(std::chrono::milliseconds longest);
+  void save_usage();
   void publish(bool audit);
 
   Engine& engine_;
   size_t most_streams_;
   std::list<Stream> streams_;  // oldest first
   StateKeeper keeper_;
+  Drafter drafter_;
+  RoutingRecorder* recorder_;
+  bool has_new_usage_ = false;
+  Stopwatch since_usage_saved_;
   bool may_admit_ = false;        // something has changed since it was last tried
   double quick_lane_credit_ = 0;  // in seconds
   Stopwatch since_pause_;

@@ -19,6 +19,20 @@ const File& largest(const Checkpoint& checkpoint) {
                                     [](const auto& file) { return file->size(); });
 }
 
+// Whether a draft head takes so little from a plan that it would not be missed if no draft paid.
+bool is_nearly_as_good(const MemoryPlan& plan, const MemoryPlan& before) {
+  constexpr size_t kAmpleContext = 128 * kKiB;
+  const auto cached = [](const std::optional<Spending>& memory) {
+    if (!memory || memory->max_expert_cache == 0) return 1.0;
+    return static_cast<double>(memory->first_expert_cache) /
+           static_cast<double>(memory->max_expert_cache);
+  };
+  // A miss in RAM goes to the disk, and one in VRAM costs much less.
+  const double least_in_ram = cached(before.ram) == 1 ? 1 : cached(before.ram) * 31 / 32;
+  return cached(plan.ram) >= least_in_ram && cached(plan.vram) >= cached(before.vram) * 15 / 16 &&
+         plan.context >= std::min(before.context * 31 / 32, kAmpleContext);
+}
+
 }  // namespace
 
 Setup::Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found,
@@ -36,17 +50,24 @@ Setup::Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found,
   }
   if (const std::optional<Card> card = hardware.card) fit_on_card(checkpoint, *card);
   plan_memories(checkpoint);
+  if (options.draft != 0 && model->main_stage().network.stores_draft_head) {
+    add_draft_head(checkpoint);
+  }
   read_method = choose_read_method(largest_file, options.reads);
   if (const auto warning = storage_warning(largest_file.path())) spdlog::warn("{}", *warning);
+}
+
+std::unique_ptr<Model> Setup::make_model(const Checkpoint& checkpoint, bool draft_head) const {
+  // An imagined card borrows the CPU's sizes for state.
+  Device& main = hardware.gpu ? *hardware.gpu : *hardware.cpu;
+  return std::make_unique<Model>(checkpoint, main, *hardware.cpu, cpu_layers,
+                                 WeightOptions{options.reference, options.dense}, draft_head);
 }
 
 void Setup::build_model(const Checkpoint& checkpoint, size_t layers_on_cpu) {
   cpu_layers = layers_on_cpu;
   model.reset();
-  // An imagined card borrows the CPU's sizes for state.
-  Device& main = hardware.gpu ? *hardware.gpu : *hardware.cpu;
-  model = std::make_unique<Model>(checkpoint, main, *hardware.cpu, cpu_layers,
-                                  WeightOptions{options.reference, options.dense});
+  model = make_model(checkpoint, false);
 }
 
 // Leaves as few layers on the CPU as it can.
@@ -102,6 +123,34 @@ void Setup::plan_memories(const Checkpoint& checkpoint) {
   // Whoever sets a budget close to all there is has chosen a smaller reserve.
   const uint64_t least_reserve = std::min(within_reach / 16, 256 * kMiB);
   ram_reserve = std::clamp(minus(within_reach, ram.budget), least_reserve, ram_reserve);
+}
+
+// It only makes answers faster, so it never stops a model from running, nor moves a layer.
+void Setup::add_draft_head(const Checkpoint& checkpoint) {
+  std::unique_ptr<Model> larger;
+  try {
+    larger = make_model(checkpoint, true);
+  } catch (const Error& error) {
+    spdlog::warn("the draft head is not used: {}", error.what());
+    return;
+  }
+  Demand more_ram{ram_footprint(*larger, hardware, options), ram.budget};
+  more_ram.footprint.process = ram.footprint.process;  // which will hold only one of the two
+  std::optional<Demand> more_vram;
+  if (vram && hardware.card) {
+    more_vram = {vram_footprint(*larger, *hardware.card, options), vram->budget};
+  }
+  try {
+    const MemoryPlan tighter = replan_memory(plan, options, more_ram, more_vram);
+    if (!options.draft && !is_nearly_as_good(tighter, plan)) return;
+    plan = tighter;
+  } catch (const Error& error) {
+    if (options.draft) spdlog::warn("the draft head is not used: {}", error.what());
+    return;
+  }
+  model = std::move(larger);
+  ram = std::move(more_ram);
+  vram = std::move(more_vram);
 }
 
 std::string Setup::describe_devices() const {

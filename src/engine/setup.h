@@ -34,9 +34,11 @@ struct Setup {
   ReadMethod read_method = ReadMethod::kBuffered;
 
  private:
+  std::unique_ptr<Model> make_model(const Checkpoint& checkpoint, bool draft_head) const;
   void build_model(const Checkpoint& checkpoint, size_t layers_on_cpu);
   void fit_on_card(const Checkpoint& checkpoint, const Card& card);
   void plan_memories(const Checkpoint& checkpoint);
+  void add_draft_head(const Checkpoint& checkpoint);
 };
 
 }  // namespace spillway

@@ -63,14 +63,78 @@ void StateKeeper::with_room(FunctionRef<void()> allocate) {
       allocate();
       return;
     } catch (const OutOfMemory&) {
-      if (!cache_.evict(saving())) throw;
+      if (!free_some()) throw;
     }
   }
 }
 
+// A snapshot goes only if it is worth less than `ceiling`.
+bool StateKeeper::free_some(double ceiling) {
+  if (spares_.empty()) return cache_.evict(saving(), ceiling);
+  spares_.pop_back();
+  return true;
+}
+
+size_t StateKeeper::room_for_guesses(const Stream& stream, size_t most) const {
+  most = std::min(most, minus(engine_.context(), stream.tokens.size()));
+  if (!reuse_ || !stream.sequence || stream.sequence->rewindable()) return most;
+  // A step with guesses ends short of the next snapshot, which must not hold a wrong one.
+  const size_t from = stream.length();
+  const auto marks = stream.plan.between(from, from + 1 + most, stream.last_snapshot);
+  return marks.empty() ? most : minus(marks.front().position, from + 2);
+}
+
+size_t StateKeeper::reserve_guesses(Stream& stream, size_t count) {
+  if (count == 0) return 0;
+  try {
+    stream.state().reserve(1 + count);
+  } catch (const OutOfMemory&) {
+    return 0;
+  }
+  if (stream.state().rewindable()) return count;
+
+  constexpr size_t kSpacing = SnapshotPlan::kRecentSpacing;
+  std::vector<Sequence>& fallbacks = stream.draft.fallbacks;
+  while (fallbacks.size() < count) {
+    if (!spares_.empty()) {
+      fallbacks.push_back(std::move(spares_.back()));
+      spares_.pop_back();
+    } else if (auto state = spare_sequence(worth_of(Reason::kRecent, 0, kSpacing, kSpacing))) {
+      fallbacks.push_back(std::move(*state));
+    } else {
+      break;
+    }
+  }
+  return fallbacks.size();
+}
+
+void StateKeeper::drop_wrong_guesses(Stream& stream) {
+  auto& [guesses, from_head, accepted, fallbacks] = stream.draft;
+  Sequence& state = stream.state();
+  if (accepted < guesses.size()) {
+    if (state.rewindable()) {
+      state.truncate(state.length() - (guesses.size() - accepted));
+    } else {
+      std::swap(state, fallbacks[accepted]);
+    }
+  }
+  for (Sequence& fallback : fallbacks) {
+    fallback.share_pages(state, 0);
+    spares_.push_back(std::move(fallback));
+  }
+  fallbacks.clear();
+}
+
 void StateKeeper::request_snapshots(Stream& stream) {
   stream.requests.clear();
-  if (!reuse_ || stream.state().rewindable()) return;
+  if (stream.state().rewindable()) return;
+  if (reuse_) plan_snapshots(stream);
+  for (size_t i = 0; i < stream.draft.guesses.size(); ++i) {
+    stream.requests.push_back({stream.rows + i, &stream.draft.fallbacks[i]});
+  }
+}
+
+void StateKeeper::plan_snapshots(Stream& stream) {
   const size_t from = stream.length();
   auto marks = stream.plan.between(from, from + stream.rows, stream.last_snapshot);
   const size_t last = marks.empty() ? stream.last_snapshot : marks.back().position;
@@ -119,6 +183,7 @@ void StateKeeper::keep_snapshots(Stream& stream) {
 void StateKeeper::retire(Stream& stream) {
   if (reuse_ && stream.sequence) keep(stream, std::move(*stream.sequence), Reason::kLikely);
   stream.sequence.reset();
+  free_spares();
   trim();
 }
 
@@ -132,12 +197,12 @@ void StateKeeper::keep(const Stream& stream, Sequence state, Reason reason) {
 void StateKeeper::trim() {
   ptrdiff_t pending = 0;
   for (const Stream& stream : streams_) pending += std::ssize(stream.snapshots);
-  while (!can_spare(-pending) && cache_.evict(saving())) continue;
+  while (!can_spare(-pending) && free_some()) continue;
 }
 
 std::optional<Sequence> StateKeeper::spare_sequence(double worth) {
   while (!can_spare(1)) {
-    if (!cache_.evict(saving(), worth)) return std::nullopt;
+    if (!free_some(worth)) return std::nullopt;
   }
   try {
     return engine_.new_sequence();
@@ -176,6 +241,7 @@ uint64_t StateKeeper::count_leaked_bytes() {
     std::ranges::copy(state.all_pieces(), std::back_inserter(pieces));
   };
   cache_.for_each_in_memory(add);
+  std::ranges::for_each(spares_, add);
   for (const Stream& stream : streams_) {
     if (stream.sequence) add(*stream.sequence);
     for (const auto& pending : stream.snapshots) add(pending.state);

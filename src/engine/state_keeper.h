@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <list>
 #include <vector>
 
@@ -27,8 +28,15 @@ class StateKeeper {
   Reuse start(Stream& stream);
   void reserve(Stream& stream, size_t rows);
 
+  // How many guesses, up to `most`, may follow an answer's last token in one step.
+  size_t room_for_guesses(const Stream& stream, size_t most) const;
+  // Finds the memory to run up to `count` and to take them back. Returns for how many it did.
+  size_t reserve_guesses(Stream& stream, size_t count);
+  void free_spares() { spares_.clear(); }
+
   // Before a step, and after one that succeeded.
   void request_snapshots(Stream& stream);
+  void drop_wrong_guesses(Stream& stream);
   void keep_snapshots(Stream& stream);
   // Takes its sequence.
   void retire(Stream& stream);
@@ -40,6 +48,8 @@ class StateKeeper {
 
  private:
   void with_room(FunctionRef<void()> allocate);
+  bool free_some(double ceiling = std::numeric_limits<double>::infinity());
+  void plan_snapshots(Stream& stream);
   std::optional<Sequence> spare_sequence(double worth);
   bool can_spare(ptrdiff_t snapshots);
   PrefixCache::Saving saving() const;
@@ -50,6 +60,7 @@ class StateKeeper {
   const std::list<Stream>& streams_;
   bool reuse_;
   PrefixCache cache_;
+  std::vector<Sequence> spares_;  // fallbacks between steps, without pages
 };
 
 }  // namespace spillway

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/draft/prompt_lookup.h"
 #include "engine/job.h"
 #include "engine/reuse/snapshot_plan.h"
 #include "models/step.h"
@@ -20,6 +22,15 @@ struct Stream {
   struct PendingSnapshot {
     SnapshotPlan::Mark mark;
     Sequence state;
+  };
+
+  // Tokens that the step under way takes after the stream's own, in the hope that they are chosen.
+  struct Draft {
+    std::vector<Token> guesses;
+    bool from_head = false;
+    size_t accepted = 0;
+    // The state before each guess, unless it can be rewound.
+    std::vector<Sequence> fallbacks;
   };
 
   explicit Stream(std::shared_ptr<Job> to_run)
@@ -62,8 +73,15 @@ struct Stream {
   size_t last_snapshot = 0;
   size_t scored = 0;
 
+  PromptLookup lookup;
+  std::vector<float> seed;        // for the draft head
+  size_t seeded_at = 0;           // the length at which it holds
+  std::vector<uint16_t> routing;  // that is yet to be written to a trace
+
   // Of the step under way.
-  size_t rows = 0;
+  size_t rows = 0;         // without the guesses
+  std::vector<Token> fed;  // with them
+  Draft draft;
   double share_done = 0;
   std::vector<PendingSnapshot> snapshots;
   std::vector<SnapshotRequest> requests;

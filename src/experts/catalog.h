@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -38,8 +39,12 @@ class ExpertCatalog {
   // Returns the layer's index among the routed ones. All have the same number of experts.
   size_t add_layer(std::span<const StoredExpert> experts);
 
+  // The layers that are added from now on belong to a draft head, and do not run in every step.
+  void end_main_layers() { main_layers_ = layers(); }
+
   size_t size() const { return experts_.size(); }
   size_t layers() const { return layer_classes_.size(); }
+  size_t main_layers() const { return main_layers_.value_or(layers()); }
   size_t experts_per_layer() const { return layers() == 0 ? 0 : size() / layers(); }
   ExpertId id(size_t layer, size_t expert) const {
     return static_cast<ExpertId>(layer * experts_per_layer() + expert);
@@ -58,6 +63,7 @@ class ExpertCatalog {
   std::vector<StoredExpert> experts_;
   std::vector<SizeClass> classes_;
   std::vector<size_t> layer_classes_;
+  std::optional<size_t> main_layers_;
 };
 
 }  // namespace spillway

@@ -6,6 +6,8 @@
 #include <vector>
 
 #include "experts/catalog.h"
+#include "experts/precedents.h"
+#include "experts/usage.h"
 
 namespace spillway {
 
@@ -20,12 +22,13 @@ class EvictionPolicy {
   virtual float expected_wait(ExpertId expert) const = 0;
 };
 
-// Expects an expert after 1 / (its recent rate of use) steps, and later the longer it is until its
-// layer runs again. LRU would evict exactly what is needed next, and so miss every time, once a
-// token's experts outnumber the slots.
+// Expects an expert after 1 / (its recent and its forecast rate of use) steps, and later the longer
+// it is until its layer runs again. LRU would evict exactly what is needed next, and so miss every
+// time, once a token's experts outnumber the slots.
 class DecayedUsePolicy final : public EvictionPolicy {
  public:
-  DecayedUsePolicy(size_t layers, size_t experts_per_layer);
+  // It starts from these rates.
+  explicit DecayedUsePolicy(const Usage& usage);
 
   void record(size_t layer, std::span<const float> shares) override;
   float expected_wait(ExpertId expert) const override;
@@ -37,7 +40,8 @@ class DecayedUsePolicy final : public EvictionPolicy {
   size_t experts_per_layer_;
   size_t current_layer_ = 0;
   std::vector<std::array<float, kHorizons>> rates_;
-  std::vector<float> intervals_;
+  std::vector<float> blended_;
+  Precedents precedents_;
 };
 
 }  // namespace spillway

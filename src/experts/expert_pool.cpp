@@ -7,9 +7,12 @@ namespace spillway {
 namespace {
 
 // A layer that needs this share of its experts suggests that the next needs nearly all of its own.
-constexpr double kLookaheadShare = 0.75;
+constexpr double kLongChunkShare = 0.75;
 // With this many routes for each expert, those that go unused will do so again.
-constexpr size_t kLookaheadRoutes = 16;
+constexpr size_t kLongChunkRoutes = 16;
+
+// Each guess evicts an expert, so together they may take only one slot in this many.
+constexpr size_t kSlotsPerGuess = 24;
 
 size_t wave_routes(const DeviceTraits& device) { return 4 * device.tile_rows; }
 
@@ -19,18 +22,19 @@ uint64_t ExpertPool::results_bytes(const ExpertCatalog& catalog, const DeviceTra
   return wave_routes(device) * catalog.hidden() * sizeof(float);
 }
 
-ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog,
-                       std::unique_ptr<EvictionPolicy> policy, ReadMethod method,
-                       uint64_t ram_bytes, const GpuTier* gpu)
+ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog, Usage usage, ReadMethod method,
+                       uint64_t ram_bytes, const GpuTier* gpu, LookAheadMode look_ahead)
     : cpu_(cpu),
       catalog_(catalog),
       first_gpu_layer_(gpu ? gpu->first_layer : catalog.layers()),
-      policy_(std::move(policy)),
-      ram_(catalog, *policy_, method, ram_bytes),
-      gpu_(gpu ? std::make_unique<GpuLanes>(*gpu, cpu, catalog, *policy_, ram_) : nullptr),
+      usage_(std::move(usage)),
+      policy_(usage_),
+      ram_(catalog, policy_, method, ram_bytes),
+      gpu_(gpu ? std::make_unique<GpuLanes>(*gpu, cpu, catalog, policy_, ram_) : nullptr),
       supply_(catalog, ram_, gpu ? &gpu_->cache() : nullptr, first_gpu_layer_),
       cpu_results_(cpu.allocate(results_bytes(catalog, cpu.traits()))),
       read_early_(catalog.size()),
+      judge_(look_ahead),
       sorter_(catalog.experts_per_layer()),
       shares_(catalog.experts_per_layer()) {
   if (gpu) gpu_results_ = gpu->device.allocate(results_bytes(catalog, gpu->device.traits()));
@@ -38,20 +42,82 @@ ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog,
   jobs_.reserve(catalog.experts_per_layer());
 }
 
-void ExpertPool::prefetch(ExpertId expert) {
-  if (!ram_.find(expert)) ram_.load(expert, false, ReadQueue::Priority::kHint);
+bool ExpertPool::is_in_vram(ExpertId expert) const {
+  return catalog_.layer_of(expert) >= first_gpu_layer_ &&
+         gpu_->cache().table().find(expert) != nullptr;
+}
+
+RamCache::Lease ExpertPool::read_early(ExpertId expert, Read::Priority priority) {
+  if (is_in_vram(expert)) return nullptr;
+  if (RamCache::Lease cached = ram_.find(expert)) {
+    ram_.hasten(*cached, priority);
+    return cached;
+  }
+  // Like a prompt's, a guessed expert is the first to leave, until a token uses it.
+  const bool is_guess = priority == Read::Priority::kGuess;
+  RamCache::Lease slot = ram_.load(expert, is_guess, priority);
+  read_early_[expert] = slot != nullptr;
+  if (slot && is_guess) guessed_.push_back(expert);
+  return slot;
 }
 
 void ExpertPool::expect(size_t layer, size_t expert) {
-  const ExpertId id = catalog_.id(layer, expert);
-  const bool in_vram = layer >= first_gpu_layer_ && gpu_->cache().table().find(id) != nullptr;
-  if (in_vram || ram_.find(id)) return;
-  read_early_[id] = ram_.load(id, false, ReadQueue::Priority::kHint) != nullptr;
+  read_early(catalog_.id(layer, expert), Read::Priority::kHint);
+}
+
+void ExpertPool::look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Route>()> guess) {
+  if (rows >= kStreamingRows || ram_.can_hold_everything()) return;
+  trial_ = {layer, judge_.should_guess()};
+  if (!trial_->guessed) return;
+  const Stopwatch guessing;
+  const std::span<Route> routes = guess();
+  std::ranges::sort(routes, std::greater(), &Route::weight);
+  std::vector<RamCache::Lease> held;  // so that no guess evicts a likelier one
+  held.reserve(routes.size());
+  const size_t slots = ram_.table().capacity(catalog_.size_class_of(catalog_.id(layer, 0)));
+  for (const Route& route : routes) {
+    if (guessed_.size() * kSlotsPerGuess > slots) break;
+    held.push_back(read_early(catalog_.id(layer, route.expert), Read::Priority::kGuess));
+  }
+  trial_->seconds = guessing.seconds();
+}
+
+// The right guesses are leased by now, and no longer marked.
+void ExpertPool::settle_guesses() {
+  stats_.guesses += guessed_.size();
+  for (const ExpertId expert : guessed_) {
+    if (read_early_[expert]) {
+      read_early_[expert] = false;
+      ram_.cancel(expert);
+    } else {
+      ++stats_.right_guesses;
+    }
+  }
+  guessed_.clear();
 }
 
 void ExpertPool::fill_ram() {
-  if (!ram_.can_hold_everything()) return;
-  for (ExpertId expert = 0; expert < catalog_.size(); ++expert) prefetch(expert);
+  const bool holds_all = ram_.can_hold_everything();
+  for (const ExpertId expert : usage_.hottest_first()) {
+    if (!holds_all && usage_.rate(expert) == 0) return;
+    const bool has_room = holds_all || ram_.table().has_empty_slot(expert);
+    if (has_room && !ram_.find(expert)) ram_.load(expert, false, Read::Priority::kSpare);
+  }
+}
+
+void ExpertPool::fill_vram(FunctionRef<bool()> keep_going) {
+  if (!gpu_) return;
+  VramCache& vram = gpu_->cache();
+  for (const ExpertId expert : usage_.hottest_first()) {
+    if (catalog_.layer_of(expert) < first_gpu_layer_ || is_in_vram(expert)) continue;
+    if (!vram.table().has_empty_slot(expert)) continue;
+    const RamCache::Lease slot = ram_.find(expert);
+    if (!slot) continue;
+    // Colder experts must not take the place of one that is still on its way.
+    if (ram_.read_of(*slot).status() != Read::Status::kDone || !keep_going()) break;
+    vram.load(expert, false, ram_);
+  }
+  vram.link().drain();
 }
 
 void ExpertPool::warm_up() {
@@ -59,11 +125,9 @@ void ExpertPool::warm_up() {
     const RamCache::Lease slot = ram_.find(expert);
     if (!slot) continue;
     ram_.reads().wait(ram_.read_of(*slot));
-    if (catalog_.layer_of(expert) < first_gpu_layer_ || !ram_.find(expert)) continue;
-    VramCache& vram = gpu_->cache();
-    ram_.pin(*slot, gpu_->device());
-    if (vram.has_empty_slot(expert) && !vram.find(expert)) vram.load(expert, false, ram_);
+    if (catalog_.layer_of(expert) >= first_gpu_layer_) ram_.pin(*slot, gpu_->device());
   }
+  fill_vram([] { return true; });
   supply_.clear();
 }
 
@@ -108,29 +172,44 @@ void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes) {
     read_early_[need.expert] = false;
     need.was_read = reads_began_early_ = true;
   }
+  settle_guesses();
 
   const bool shared =
       x.count <= GpuLanes::kMaxSharedRows && routes.size() <= wave_routes(cpu_.traits());
   const bool cpu_helps = is_on_gpu() && shared && gpu_->split(needs_);
   const double share = static_cast<double>(needs_.size()) / static_cast<double>(shares_.size());
   const bool long_chunk =
-      share >= kLookaheadShare || routes.size() >= kLookaheadRoutes * shares_.size();
+      share >= kLongChunkShare || routes.size() >= kLongChunkRoutes * shares_.size();
   if (streaming && long_chunk) supply_.guess_next_layer(!shared);
   supply_.advance();
+  if (trial_) trial_->seconds += since_submit_.seconds();
   if (cpu_helps) gpu_->fetch(x);
 }
 
 void ExpertPool::record_use() {
   std::ranges::fill(shares_, 0.0F);
+  if (layer_ == 0) {
+    // A draft head's experts must cool in the steps that do without it.
+    for (size_t layer = last_recorded_ + 1; layer < catalog_.layers(); ++layer) {
+      if (layer >= catalog_.main_layers()) record_shares(layer);
+    }
+  }
   for (const Need& need : needs_) {
     shares_[routes_[need.first].expert] =
         static_cast<float>(need.rows()) / static_cast<float>(x_.count);
   }
-  policy_->record(layer_, shares_);
+  record_shares(layer_);
+}
+
+void ExpertPool::record_shares(size_t layer) {
+  policy_.record(layer, shares_);
+  usage_.record(layer, shares_);
+  last_recorded_ = layer;
 }
 
 void ExpertPool::finish(Rows sums) {
   const size_t wave = wave_routes(device().traits());
+  const ExpertStats before = stats_;
   try {
     for (size_t first = 0; first < routes_.size(); first += wave) {
       run_wave(first, std::min(first + wave, routes_.size()), sums);
@@ -138,6 +217,11 @@ void ExpertPool::finish(Rows sums) {
   } catch (...) {
     supply_.clear();
     throw;
+  }
+  if (const std::optional<Trial> trial = std::exchange(trial_, {});
+      trial && trial->layer == layer_) {
+    const ExpertStats cost = stats_ - before;
+    judge_.observe(trial->guessed, trial->seconds + cost.wait_seconds, cost.misses);
   }
   // Reads that start before their layer does say nothing of the disk's speed.
   if (is_on_gpu() && last_wait_ended_ > 0 && !reads_began_early_) {

@@ -3,18 +3,22 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/stopwatch.h"
 #include "device/device.h"
 #include "experts/catalog.h"
 #include "experts/eviction.h"
 #include "experts/expert_stats.h"
 #include "experts/gpu_lanes.h"
+#include "experts/look_ahead.h"
 #include "experts/ram_cache.h"
 #include "experts/route_sorter.h"
 #include "experts/supply.h"
+#include "experts/usage.h"
 
 namespace spillway {
 
@@ -32,13 +36,15 @@ class ExpertPool {
   static uint64_t results_bytes(const ExpertCatalog& catalog, const DeviceTraits& device);
 
   // `gpu` may be null. Its cache starts as small as it can be.
-  ExpertPool(Device& cpu, const ExpertCatalog& catalog, std::unique_ptr<EvictionPolicy> policy,
-             ReadMethod method, uint64_t ram_bytes, const GpuTier* gpu = nullptr);
+  ExpertPool(Device& cpu, const ExpertCatalog& catalog, Usage usage, ReadMethod method,
+             uint64_t ram_bytes, const GpuTier* gpu = nullptr,
+             LookAheadMode look_ahead = LookAheadMode::kAuto);
 
-  // Reads an expert when the disk has nothing better to do.
-  void prefetch(ExpertId expert);
-  // The same for one that this step will use, unless it is in VRAM.
+  // Starts reading an expert that this step will use, unless it is in VRAM.
   void expect(size_t layer, size_t expert);
+  // For the layer that is to be submitted next, with this many rows. If it seems worth the time,
+  // calls `guess` and starts reading those routes' experts.
+  void look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Route>()> guess);
   // Starts the reads and copies for a layer. `x`, which is dense and on the layer's device, and
   // `routes`, which it reorders, are used until finish().
   void submit(size_t layer, Rows x, std::span<Route> routes);
@@ -53,19 +59,33 @@ class ExpertPool {
   uint64_t ram_bytes() const { return ram_.bytes(); }
   uint64_t vram_bytes() const { return gpu_ ? gpu_->cache().bytes() : 0; }
 
-  // If RAM can hold every expert, prefetches them all.
+  // These fill empty slots, the most used experts first. RAM is filled when the disk has nothing
+  // better to do, and with experts that were never used only if it can hold them all.
   void fill_ram();
-  // Waits for the prefetches, and fills the empty part of VRAM from RAM.
+  void fill_vram(FunctionRef<bool()> keep_going);
+  // Waits for the reads, and then fills VRAM.
   void warm_up();
 
+  const Usage& usage() const { return usage_; }
   ExpertStats stats() const;
   // Lets go of every slot, and counts those that stay leased all the same.
   size_t count_leaked_slots();
 
  private:
+  // A layer for which guessing was possible, and the time that its misses have cost so far.
+  struct Trial {
+    size_t layer;
+    bool guessed;
+    double seconds = 0;
+  };
+
   bool is_on_gpu() const { return layer_ >= first_gpu_layer_; }
   Device& device() const { return is_on_gpu() ? gpu_->device() : cpu_; }
+  bool is_in_vram(ExpertId expert) const;
+  RamCache::Lease read_early(ExpertId expert, Read::Priority priority);
+  void settle_guesses();
   void record_use();
+  void record_shares(size_t layer);
   void run_wave(size_t first, size_t end, Rows sums);
   bool run_ready(std::span<Need> wave, size_t first, Rows results);
   void count(const Need& need);
@@ -73,7 +93,9 @@ class ExpertPool {
   Device& cpu_;
   const ExpertCatalog& catalog_;
   size_t first_gpu_layer_;
-  std::unique_ptr<EvictionPolicy> policy_;
+  Usage usage_;
+  DecayedUsePolicy policy_;
+  size_t last_recorded_ = 0;  // layer
   RamCache ram_;
   std::unique_ptr<GpuLanes> gpu_;
   Supply supply_;
@@ -81,7 +103,10 @@ class ExpertPool {
   std::unique_ptr<Buffer> cpu_results_;
   std::unique_ptr<Buffer> gpu_results_;
   ExpertStats stats_;
-  std::vector<bool> read_early_;  // by expert: expect() began a read, and its layer is yet to run
+  std::vector<bool> read_early_;  // by expert: its read has begun, and its layer is yet to run
+  LookAheadJudge judge_;
+  std::optional<Trial> trial_;
+  std::vector<ExpertId> guessed_;  // those that were not cached
 
   // The layer that was submitted.
   size_t layer_ = 0;

@@ -12,6 +12,10 @@ struct ExpertStats {
   uint64_t bytes_read = 0;
   double wait_seconds = 0;  // spent with nothing to compute
 
+  // Reads that look-ahead began, and those of them that their layer used, which are misses too.
+  uint64_t guesses = 0;
+  uint64_t right_guesses = 0;
+
   // What became of those in a GPU's layers.
   uint64_t vram_hits = 0;
   uint64_t copied = 0;
@@ -39,9 +43,9 @@ struct ExpertStats {
   }
 
   static constexpr std::array kCounts = {
-      &ExpertStats::hits,     &ExpertStats::misses,          &ExpertStats::bytes_read,
-      &ExpertStats::copied,   &ExpertStats::computed_on_cpu, &ExpertStats::bytes_copied,
-      &ExpertStats::vram_hits};
+      &ExpertStats::hits,      &ExpertStats::misses,          &ExpertStats::bytes_read,
+      &ExpertStats::copied,    &ExpertStats::computed_on_cpu, &ExpertStats::bytes_copied,
+      &ExpertStats::vram_hits, &ExpertStats::guesses,         &ExpertStats::right_guesses};
 };
 
 }  // namespace spillway

@@ -52,7 +52,8 @@ bool GpuLanes::split(std::span<Need> needs) {
   });
   misses_.clear();
   for (const Need* need : missing_) misses_.push_back({need->rows(), on_disk(need)});
-  splitter_of(needs[0]).split(misses_, link.backlog(), cache_.has_empty_slot(needs[0].expert));
+  splitter_of(needs[0]).split(misses_, link.backlog(),
+                              cache_.table().has_empty_slot(needs[0].expert));
 
   for (size_t i = 0; i < misses_.size(); ++i) {
     missing_[i]->on_gpu = misses_[i].lane == Splitter::Lane::kCopy;

@@ -58,7 +58,7 @@ void RamCache::resize(uint64_t bytes) {
     const auto lost = table_.slots(i).subspan(capacity, filled - capacity);
     for (const Slot& slot : lost) reads().cancel(read_of(slot));
     for (const Slot& slot : lost) {
-      reads().wait(read_of(slot));
+      finish_off(slot);
       arena.pins[slot.index / arena.slots_per_pin].reset();
     }
     pinning_refused_ = false;
@@ -89,13 +89,33 @@ RamCache::Lease RamCache::find(ExpertId expert) {
 
 RamCache::Lease RamCache::load(ExpertId expert, bool streaming, ReadQueue::Priority priority) {
   Lease lease = table_.admit(expert, streaming, [this](const Slot& slot) {
-    return read_of(slot).status() == Read::Status::kPending;
+    const Read& read = read_of(slot);
+    return read.status() == Read::Status::kPending && read.priority() != Read::Priority::kSpare;
   });
-  if (lease) {
-    read_of(*lease).layout = catalog_[expert].layout();
-    reads().submit(read_of(*lease), priority);
-  }
+  if (!lease) return nullptr;
+  Read& read = read_of(*lease);
+  finish_off(*lease);
+  read.layout = catalog_[expert].layout();
+  reads().submit(read, priority);
   return lease;
+}
+
+bool RamCache::hasten(const Slot& slot, Read::Priority priority) {
+  if (read_of(slot).status() != Read::Status::kPending) return false;
+  reads().promote(read_of(slot), priority);
+  return true;
+}
+
+// A read that has begun cannot be taken back, and must not wait behind others either.
+void RamCache::finish_off(const Slot& slot) {
+  if (reads().cancel(read_of(slot))) return;
+  hasten(slot, Read::Priority::kNeeded);
+  reads().wait(read_of(slot));
+}
+
+void RamCache::cancel(ExpertId expert) {
+  const Slot* slot = table_.find(expert);
+  if (slot && slot->leases == 0) reads().cancel(read_of(*slot));
 }
 
 ExpertWeights RamCache::weights(const Slot& slot) {

@@ -37,8 +37,13 @@ class RamCache {
 
   // The slot that holds the expert or is being filled with it, or null.
   Lease find(ExpertId expert);
-  // Starts reading an expert that find() does not know. Null if every slot is leased or pending.
+  // Starts reading an expert that find() does not know. Null if every slot is leased, or
+  // waits for a read that is more than spare.
   Lease load(ExpertId expert, bool streaming, ReadQueue::Priority priority);
+  // Gives the slot's read at least this priority. Returns false if it has ended.
+  bool hasten(const Slot& slot, Read::Priority priority);
+  // Takes back a read that nothing holds, unless it has begun.
+  void cancel(ExpertId expert);
   Read& read_of(const Slot& slot) { return reads_[slot.id]; }
   // Once its read is done.
   ExpertWeights weights(const Slot& slot);
@@ -58,6 +63,8 @@ class RamCache {
     Mapping memory;
     std::vector<std::unique_ptr<Pin>> pins;
   };
+
+  void finish_off(const Slot& slot);
 
   const ExpertCatalog& catalog_;
   CacheShape shape_;

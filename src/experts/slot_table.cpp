@@ -77,6 +77,11 @@ SlotTable::Lease SlotTable::admit(ExpertId expert, bool streaming,
   return lease(*slot);
 }
 
+bool SlotTable::has_empty_slot(ExpertId like) const {
+  const Class& size = classes_[catalog_.size_class_of(like)];
+  return size.filled < size.capacity;
+}
+
 bool SlotTable::all_leased(ExpertId like) const {
   const Class& size = classes_[catalog_.size_class_of(like)];
   return std::ranges::all_of(size.slots.first(size.capacity),

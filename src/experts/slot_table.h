@@ -62,6 +62,7 @@ class SlotTable {
   void forget(ExpertId expert);
   // Finds a slot for an expert that has none. Null if all are leased or `busy`.
   Lease admit(ExpertId expert, bool streaming, FunctionRef<bool(const Slot&)> busy);
+  bool has_empty_slot(ExpertId like) const;
   bool all_leased(ExpertId like) const;
 
   // A prompt's experts pass through a ring of slots, so that they do not flush the cache.

@@ -49,10 +49,7 @@ bool Supply::claim(Need& need) {
   SlotTable::Slot* slot = need.vram ? need.vram.get() : need.ram.get();
   if (!slot) return false;
   slot->streamed &= streaming_;
-  if (need.ram && ram_.read_of(*slot).status() == Read::Status::kPending) {
-    ram_.reads().promote(ram_.read_of(*slot));
-    need.was_read = true;
-  }
+  if (need.ram && ram_.hasten(*slot, Priority::kNeeded)) need.was_read = true;
   return true;
 }
 
@@ -61,7 +58,7 @@ void Supply::guess_next_layer(bool to_vram) {
   for (ExpertId expert = catalog_.id(layer_, 0); expert < next; ++expert)
     passed_over_[expert] = true;
   for (const Need& need : needs_) passed_over_[need.expert] = false;
-  if (next == catalog_.size()) return;
+  if (layer_ + 1 >= catalog_.main_layers()) return;
 
   const bool on_gpu = layer_ + 1 >= first_gpu_layer_;
   for (ExpertId expert = next; expert < catalog_.id(layer_ + 2, 0); ++expert) {
@@ -91,7 +88,9 @@ bool Supply::start_read(size_t index) {
   Need& need = needs_[index];
   if (need.ram || need.vram) return true;
   const bool in_vram = need.on_gpu && vram_->table().find(need.expert) != nullptr;
-  const bool cached = in_vram || ram_.find(need.expert) != nullptr;
+  const SlotTable::Lease in_ram = in_vram ? nullptr : ram_.find(need.expert);
+  if (in_ram && is_guess(index)) ram_.hasten(*in_ram, Priority::kHint);
+  const bool cached = in_vram || in_ram;
   if (is_guess(index) ? cached : need.done == need.end) return true;
   if (cached && claim(need)) return true;  // it was given up, and is still there
   if (must_wait_for_ring(ram_.table(), index)) return false;

@@ -72,11 +72,6 @@ uint64_t VramCache::bytes() const {
   return bytes;
 }
 
-bool VramCache::has_empty_slot(ExpertId like) const {
-  const size_t size_class = catalog_.size_class_of(like);
-  return table_.filled(size_class) < table_.capacity(size_class);
-}
-
 uint8_t* VramCache::memory_of(const Slot& slot) const {
   const CacheShape::Class& size = shape_.classes[slot.size_class];
   return slabs_[slot.size_class][slot.index / size.slab_slots]->data() +

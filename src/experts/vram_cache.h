@@ -31,7 +31,6 @@ class VramCache {
   // It grows only as far as the device has room. No slot may be leased.
   void resize(uint64_t bytes);
   uint64_t bytes() const;
-  bool has_empty_slot(ExpertId like) const;
   const SlotTable& table() const { return table_; }
   Link& link() { return link_; }
   const Link& link() const { return link_; }

@@ -2,22 +2,20 @@
 
 #include <algorithm>
 
+#include "models/drafting.h"
+
 namespace spillway {
 namespace {
 
 void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace,
                      const Network::Head& head) {
   Device& device = pass.device;
-  if (head.streams) head.streams->merge(pass);
-  head.norm.apply(device, head.streams ? pass.input : pass.residual, pass.input);
+  head.norm.apply(pass);
 
   // The wanted rows of all items are gathered, so that they share the passes over the head.
   size_t wanted = 0;
   size_t end_row = 0;
   for (const StepItem& item : step.items) {
-    if (!item.hidden.empty()) {
-      device.download(pass.input.row(end_row), std::as_writable_bytes(item.hidden));
-    }
     end_row += item.tokens.size();
     device.copy(pass.input.row(end_row - item.outputs), pass.output.row(wanted),
                 item.outputs * pass.input.width * sizeof(float));
@@ -43,17 +41,22 @@ void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace,
 }  // namespace
 
 Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
-             WeightOptions options)
+             WeightOptions options, bool draft_head)
     : config_(checkpoint) {
   const auto add_stage = [&](LayerRange layers, Device& device) {
     stages_.emplace_back(checkpoint, config_, stages_.size(), layers, device, experts_, options);
   };
   if (cpu_layers > 0) add_stage({0, cpu_layers}, cpu);
-  add_stage({cpu_layers}, main);
+  add_stage({.first = cpu_layers, .draft_head = draft_head}, main);
 }
 
 size_t Model::routes_per_token() const {
   return std::max(stages_.front().shape.routes, stages_.back().shape.routes);
+}
+
+size_t Model::seed_size() const {
+  const Stage& stage = main_stage();
+  return stage.network.draft_head ? stage.shape.streams * stage.shape.hidden : 0;
 }
 
 void Model::load(ReadMethod method, size_t threads, const Progress& progress) {
@@ -79,17 +82,19 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
     const Pass pass = workspaces[i].begin(step, experts);
     for (const auto& block : network.blocks) block->anticipate(pass);
     if (i == 0) {
-      network.embedding.look_up(pass, workspaces[i]);
+      network.embedding.look_up(pass.tokens, workspaces[i], pass.residual);
     } else {
       pass.device.upload(std::as_bytes(lasting), pass.lasting().data());
     }
-    for (const auto& block : network.blocks) {
+    for (auto block = network.blocks.begin(); block != network.blocks.end(); ++block) {
       if (step.keep_going && !step.keep_going(done++ / blocks)) return false;
-      block->forward(pass);
+      if (block + 1 != network.blocks.end()) block[1]->look_ahead(pass);
+      (*block)->forward(pass);
       between_blocks();
     }
     lasting = pass.lasting();
     if (network.head) produce_outputs(step, pass, workspaces[i], *network.head);
+    follow_step(network, step, pass, workspaces[i]);
   }
 
   for (const StepItem& item : step.items) {

@@ -16,15 +16,18 @@ namespace spillway {
 // plan needs.
 class Model {
  public:
-  // The first `cpu_layers` are a stage on `cpu`. The others and the head are one on `main`.
+  // The first `cpu_layers` are a stage on `cpu`. The others and the head are one on `main`, and
+  // with `draft_head` so is that, if the checkpoint has one.
   Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
-        WeightOptions options = {});
+        WeightOptions options = {}, bool draft_head = false);
 
   const std::string& family() const { return config_.family(); }
   size_t layers() const { return main_stage().network.layers; }
   size_t context() const { return main_stage().network.context; }
   size_t vocabulary() const { return main_stage().shape.vocabulary; }
   size_t routes_per_token() const;  // in each routed layer
+  // The values in a Sequel's seed, or 0 without a draft head.
+  size_t seed_size() const;
   const ExpertCatalog& experts() const { return experts_; }
   const std::deque<Stage>& stages() const { return stages_; }
   const Stage& main_stage() const { return stages_.back(); }

@@ -6,25 +6,35 @@
 #include <string>
 #include <vector>
 
+#include "models/layers/draft_entry.h"
 #include "models/layers/embedding.h"
-#include "models/layers/hyper_connection.h"
+#include "models/layers/final_norm.h"
 #include "models/layers/linear.h"
-#include "models/layers/rms_norm.h"
 
 namespace spillway {
 
 // What a family builds: tokens go through these from top to bottom.
 struct Network {
   struct Head {
-    RmsNorm norm;
+    FinalNorm norm;
     Linear linear;
-    std::optional<HyperConnection> streams;  // merges them, if the residual has several
+  };
+
+  // One more layer, which guesses the token after next through the same embedding and head. Its
+  // mixer must allow the state of the few positions around a sequence's end to be written again.
+  struct DraftHead {
+    std::unique_ptr<DraftEntry> entry;
+    std::unique_ptr<Block> mixer;
+    std::unique_ptr<Block> feed_forward;
+    FinalNorm norm;
   };
 
   Embedding embedding;
   std::vector<std::unique_ptr<Block>> blocks;  // of the layers that were asked for
   std::optional<Head> head;
-  size_t layers;  // of the whole model
+  bool stores_draft_head = false;
+  std::optional<DraftHead> draft_head;  // if it was also asked for
+  size_t layers;                        // of the whole model
   size_t context;
   std::string caveat;  // what a user should know of this checkpoint
 };

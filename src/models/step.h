@@ -21,7 +21,13 @@ struct StepItem {
   std::span<const Token> tokens;
   size_t outputs = 1;                          // how many of the last tokens' logits are wanted
   std::span<const SnapshotRequest> snapshots;  // in rising order
-  std::span<float> hidden;  // if not empty, gets [tokens, hidden] from after the final norm
+};
+
+// What came of an item. A draft head reads each token's result along with the token that follows.
+struct Sequel {
+  size_t kept;            // of the item's tokens, at least 1; the others were wrong guesses
+  Token next;             // after those
+  std::span<float> seed;  // if not empty, gets what draft() goes on from
 };
 
 // One pass through a model: a chunk of a prompt, a token for each of several users, or any mix.
@@ -38,6 +44,8 @@ struct Step {
   std::function<bool(double done)> keep_going;
   // Sees each layer's routes, row by row, before they are followed. It may change them.
   OnRoutes on_routes;
+  // Called after all the logits, if there is a draft head. Without it, drafts will be poor.
+  std::function<Sequel(size_t item)> sequel;
 };
 
 }  // namespace spillway

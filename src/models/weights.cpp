@@ -95,12 +95,16 @@ const Matrix& Weights::matrix(const Name& name, const Excerpt& excerpt) {
 
 MatrixFormat Weights::format_of(const Declared& declared, Quantization dense) const {
   const bool may_change =
-      declared.precision == Precision::kAny && Converter::can_convert(declared.source);
+      declared.precision != Precision::kOwn && Converter::can_convert(declared.source);
+  if (declared.precision == Precision::kEightBits && dense == Quantization::kInt4) {
+    dense = Quantization::kInt8;
+  }
   return declared.source.format_for(may_change ? dense : Quantization::kNone,
                                     options_.reference ? Encoding::kF32 : Encoding::kF16);
 }
 
 const Matrix& Weights::add_matrix(Declared declared) {
+  declared.precision = std::max(declared.precision, least_);
   const MatrixFormat format = format_of(declared, options_.dense);
   const MatrixParts sizes = MatrixParts::sizes_of(format);
   const MatrixParts offsets{reserve(sizes.codes), reserve(sizes.scales),

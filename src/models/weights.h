@@ -37,7 +37,7 @@ class Weights {
   using Adjust = std::function<void(std::span<float>)>;
 
   // kOwn: routers and the like, which --dense and pack leave alone.
-  enum class Precision : uint8_t { kAny, kOwn };
+  enum class Precision : uint8_t { kAny, kEightBits, kOwn };
 
   // Where a matrix lies inside another: `source` is `groups` equal runs of rows, and from each run
   // come `rows` rows starting at `first_row`, transposed or not; the results are stacked.
@@ -67,6 +67,8 @@ class Weights {
   StoredMatrix locate(const Name& name, size_t rows, size_t cols) const;
   StoredIntegers locate_integers(const Name& name, size_t rows, size_t cols) const;
 
+  // --dense takes the matrices that are declared from now on no lower than int8.
+  void keep_eight_bits() { least_ = Precision::kEightBits; }
   const Matrix& matrix(const Name& name, size_t rows, size_t cols,
                        Precision precision = Precision::kAny);
   // `name` if the checkpoint has it, and otherwise the excerpt.
@@ -108,6 +110,7 @@ class Weights {
 
   const Checkpoint& checkpoint_;
   WeightOptions options_;
+  Precision least_ = Precision::kAny;
   std::deque<PendingMatrix> matrices_;
   std::deque<PendingVector> vectors_;
   uint64_t bytes_ = 0;

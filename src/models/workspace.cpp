@@ -49,11 +49,12 @@ Workspace::Workspace(Device& device, const StepShape& shape, size_t rows)
   tiles_.reserve(ceil_div(rows, tile_rows_));
 }
 
-Pass Workspace::begin(const Step& step, ExpertPool& experts) {
+Pass Workspace::begin(const Step& step, ExpertPool& experts, std::optional<size_t> position) {
   tokens_.clear();
   segments_.clear();
   tiles_.clear();
-  for (const StepItem& item : step.items) add_segments(item);
+  for (const StepItem& item : step.items)
+    add_segments(item, position.value_or(item.sequence->length()));
 
   const size_t rows = tokens_.size();
   float* next = activations_->floats();
@@ -75,7 +76,7 @@ Pass Workspace::begin(const Step& step, ExpertPool& experts) {
 }
 
 // A segment ends with its item, with its tile, or at a snapshot.
-void Workspace::add_segments(const StepItem& item) {
+void Workspace::add_segments(const StepItem& item, size_t position) {
   require(tokens_.size() + item.tokens.size() <= rows_, "a step is larger than its workspace");
   require(item.outputs <= item.tokens.size(), "a step asks for more logits than it has tokens");
   std::span<const SnapshotRequest> snapshots = item.snapshots;
@@ -93,8 +94,7 @@ void Workspace::add_segments(const StepItem& item) {
       snapshots = snapshots.subspan(1);
       require(end > done, "snapshots are out of order");
     }
-    segments_.push_back(
-        {item.sequence, item.sequence->length() + done, tile.rows, end - done, snapshot});
+    segments_.push_back({item.sequence, position + done, tile.rows, end - done, snapshot});
     tile.segments = {tile.segments.data(), tile.segments.size() + 1};
     tile.rows += end - done;
     for (; done < end; ++done) tokens_.push_back(item.tokens[done]);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "models/pass.h"
@@ -34,16 +35,18 @@ class Workspace {
 
   Workspace(Device& device, const StepShape& shape, size_t rows);
 
-  // Cuts a step into tiles and segments, which last until the next call.
-  Pass begin(const Step& step, ExpertPool& experts);
+  // Cuts a step into tiles and segments, which last until the next call. With `position`, its
+  // tokens start there, and not at the end of their sequence.
+  Pass begin(const Step& step, ExpertPool& experts, std::optional<size_t> position = {});
 
+  Device& device() const { return device_; }
   Rows logits() const { return Rows::dense(logits_->floats(), kLogitRows, shape_.vocabulary); }
   // Host memory for one row of logits or of the residual.
   std::span<float> host_row(size_t width) { return std::span(host_row_).first(width); }
   std::vector<uint8_t>& read_buffer() { return read_buffer_; }
 
  private:
-  void add_segments(const StepItem& item);
+  void add_segments(const StepItem& item, size_t position);
 
   Device& device_;
   StepShape shape_;

@@ -56,6 +56,8 @@ void describe_work(Registry& registry, const RunnerStatus& runner) {
   total("expert_misses_total", "Experts that had to be read from disk.", experts.misses);
   total("expert_read_bytes_total", "Bytes of experts read from disk.", experts.bytes_read);
   total("expert_wait_seconds_total", "Time spent waiting for experts.", experts.wait_seconds);
+  total("drafted_tokens_total", "Tokens that were guessed.", runner.drafts.drafted);
+  total("accepted_tokens_total", "Guessed tokens that were right.", runner.drafts.accepted);
 }
 
 }  // namespace

@@ -35,6 +35,13 @@ def test_recorded_traces_give_the_published_rates(spillway, shared_dir):
     assert np.mean(savings) >= 0.11
 
 
+@pytest.mark.parametrize("name", ["kimi-linear-48b", "gpt-oss-120b"])
+def test_history_saves_misses_after_a_restart(spillway, shared_dir, name):
+    path = shared_dir / "traces" / f"{name}.trace.xz"
+    rates = spillway.json("bench", "cache", path, capacity=0.37)["restart_miss_rate"]
+    assert rates["learned"] <= 0.7 * rates["cold"]
+
+
 def test_a_loop_longer_than_the_cache(spillway, tmp_path):
     """Each token uses the same expert of 8 layers, and 4 fit."""
     path = write_trace(tmp_path / "t", [[1] * 8] * (OPENING + 70), layers=8, experts=2)
@@ -61,7 +68,9 @@ def test_no_slots_and_every_slot(spillway, tmp_path):
 
 def test_table(spillway, tmp_path):
     path = write_trace(tmp_path / "t", [[3]] * (OPENING + 1), layers=1, experts=4)
-    *_, names, row = spillway.output("bench", "cache", path, capacity=0.5).splitlines()
+    lines = spillway.output("bench", "cache", path, capacity=0.5).splitlines()
+    names, row = lines[2:4]
+    assert lines[-1].split()[:3] == ["50.0%", "5.9%", "0.0%"]  # 1 miss in 17 tokens, or none
     assert names.split() == ["capacity", "slots", "default", "lru", "static", "prefill", "belady"]
     assert row.split() == ["50.0%", "2", "0.0%", "0.0%", "100.0%", "0.0%", "0.0%"]
 

@@ -2,8 +2,6 @@
 
 #include <gtest/gtest.h>
 
-#include <numeric>
-
 #include "engine/tiny_runs.h"
 #include "support/expect_error.h"
 
@@ -36,20 +34,6 @@ TEST_F(EngineTest, SequencesInOneStepGetWhatTheyWouldAlone) {
   };
   ASSERT_TRUE(engine.run({items, keep}));
   for (size_t i = 0; i < prompts.size(); ++i) EXPECT_EQ(last[i], cold(prompts[i]));
-}
-
-TEST_F(EngineTest, HiddenStatesAreWhatTheHeadSees) {
-  const Tokens prompt = random_tokens(3, 1);
-  Sequence sequence = engine.new_sequence();
-  std::vector<float> hidden(3 * 12);
-  const StepItem item{&sequence, prompt, 0, {}, hidden};
-  ASSERT_TRUE(engine.run({{&item, 1}}));
-
-  std::vector<uint8_t> buffer;
-  std::vector<float> head_row(12);
-  read_values(checkpoint.matrix("model.embed_tokens.weight").slice_rows(7, 1), buffer, head_row);
-  EXPECT_NEAR(std::inner_product(head_row.begin(), head_row.end(), &hidden[24], 0.0),
-              cold(prompt)[7], 1e-5);
 }
 
 TEST_F(EngineTest, GeneratedTokensEqualPromptTokens) {

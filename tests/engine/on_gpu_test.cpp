@@ -28,6 +28,20 @@ TEST_F(AnyGpu, PassesItsFirstCheck) {
   EXPECT_TRUE(hardware.gpu) << hardware.why_no_gpu;
 }
 
+TEST_F(AnyGpu, DraftsGiveTheCpusAnswer) {
+  options.draft = 3;
+  Engine engine(checkpoint, options, {});
+  Scheduler scheduler(engine, {});
+  const JobPtr job = job_for(random_tokens(120, 1), 12);
+  job->decide = likeliest;
+  scheduler.submit(job);
+  job->wait();
+  EXPECT_GT(scheduler.status().drafts.drafted, 0);
+  Engine cpu(checkpoint, {.threads = 1, .reference = true}, {});
+  EXPECT_THAT(job->logits.back(),
+              testing::Pointwise(testing::FloatNear(2e-4F), cold_logits(cpu, job->whole())));
+}
+
 TEST_F(AnyGpu, EveryBudgetGivesTheCpusAnswer) {
   const uint64_t least = least_vram();
   std::set<size_t> cpu_layers;

@@ -12,9 +12,13 @@ class ExpertPoolTest : public StoredExperts, public testing::WithParamInterface<
     if (GetParam() == ReadMethod::kRing && !ring_available()) GTEST_SKIP() << "no io_uring here";
   }
 
-  ExpertPool make_pool(double share) {
-    return {device, catalog, std::make_unique<DecayedUsePolicy>(kLayers, kExperts), GetParam(),
-            ram_bytes(share)};
+  ExpertPool make_pool(double share, Usage usage = {kLayers, kExperts}) {
+    return {device,           catalog, std::move(usage),  GetParam(),
+            ram_bytes(share), nullptr, LookAheadMode::kOn};
+  }
+
+  static void guess(ExpertPool& pool, size_t layer, Routing routing) {
+    pool.look_ahead(layer, 1, [&] { return std::span(routing.routes); });
   }
 
   static std::vector<float> run(ExpertPool& pool, size_t layer, Routing routing) {
@@ -109,6 +113,70 @@ TEST_P(ExpertPoolTest, ReadsExpectedExpertsAtOnceAndCountsThemAsMisses) {
   EXPECT_EQ(pool.stats().hits, kTopK);
 }
 
+TEST_P(ExpertPoolTest, CountsRightGuessesAsMissesAndReadsThemOnce) {
+  ExpertPool pool = make_pool(0.9);
+  Routing token = random_routing(1, 1);
+  token.routes.resize(3);
+  guess(pool, 2, token);
+  pool.warm_up();
+  const uint64_t read_early = pool.stats().bytes_read;
+  Routing others = token;
+  others.routes.erase(others.routes.begin());
+  EXPECT_EQ(run(pool, 2, others), expected(2, others));
+  const ExpertStats stats = pool.stats();
+  EXPECT_EQ(stats.bytes_read, read_early);
+  EXPECT_EQ(stats.guesses, 3);
+  EXPECT_EQ(stats.right_guesses, 2);
+  EXPECT_EQ(stats.misses, 2);
+}
+
+TEST_P(ExpertPoolTest, WrongGuessesChangeNoResultAndFlushNothing) {
+  for (const double share : {0.0, 0.4}) {
+    ExpertPool pool = make_pool(share);
+    const Routing token = random_routing(1, 1);
+    run_step(pool, token);
+    const ExpertStats before = pool.stats();
+    for (uint32_t turn = 0; turn < 100; ++turn) {
+      guess(pool, turn % kLayers, random_routing(1, 2 + turn));
+      ASSERT_EQ(run(pool, turn % kLayers, token), expected(turn % kLayers, token));
+      pool.warm_up();
+    }
+    EXPECT_EQ((pool.stats() - before).misses == 0, share > 0);
+    EXPECT_EQ(pool.count_leaked_slots(), 0);
+  }
+}
+
+TEST_P(ExpertPoolTest, StartsWithWhatAnEarlierRunUsedMostAndFollowsAChange) {
+  const Routing often = random_routing(1, 1);
+  const Routing later = random_routing(1, 2);
+  ExpertPool earlier = make_pool(0);
+  for (uint32_t step = 0; step < 40; ++step) {
+    run_step(earlier, step % 2 == 0 ? often : random_routing(1, 10 + step));
+  }
+  ExpertPool pool = make_pool(0.3, earlier.usage());
+  pool.fill_ram();
+  pool.warm_up();
+  EXPECT_EQ(run_step(pool, often).misses, 0);
+  for (size_t step = 0; step < 5; ++step) run_step(pool, later);
+  EXPECT_EQ(run_step(pool, later).misses, 0);
+
+  ExpertPool hurried = make_pool(0.1, earlier.usage());
+  hurried.fill_ram();
+  EXPECT_EQ(run(hurried, 1, later), expected(1, later));
+}
+
+TEST_P(ExpertPoolTest, ADraftHeadsExpertsCoolInStepsWithoutIt) {
+  catalog.end_main_layers();
+  catalog.add_layer(std::vector(kExperts, catalog[0]));
+  ExpertPool pool = make_pool(0.3, {kLayers + 1, kExperts});
+  const Routing token = random_routing(1, 1);
+  for (size_t step = 0; step < 50; ++step) {
+    run_step(pool, token);
+    if (step % 10 == 0) run(pool, kLayers, token);
+  }
+  EXPECT_NEAR(pool.usage().rate(catalog.id(kLayers, token.routes[0].expert)), 0.1, 0.01);
+}
+
 TEST_P(ExpertPoolTest, ShrinksWhileFillingAndGrowsBack) {
   ExpertPool pool = make_pool(1);
   pool.fill_ram();
@@ -135,6 +203,46 @@ TEST_P(ExpertPoolTest, NamesTheFileThatFailsAndRecovers) {
 INSTANTIATE_TEST_SUITE_P(Methods, ExpertPoolTest,
                          testing::Values(ReadMethod::kRing, ReadMethod::kDirect,
                                          ReadMethod::kBuffered));
+
+TEST(ReadQueue, StartsGuessesLastAndOnlyAFewAtATime) {
+  const TempDir folder;
+  const File file(folder.write("file", "x"));
+  ReadQueue queue;
+  std::array<Read, 4> reads;
+  for (Read& read : reads) read.layout = ReadLayout({{{&file, 0, 32 * kMiB}}});
+  auto& [spare, guess, hint, needed] = reads;
+  queue.submit(spare, Read::Priority::kSpare);
+  queue.submit(guess, Read::Priority::kGuess);
+  queue.submit(hint, Read::Priority::kHint);
+  queue.submit(needed, Read::Priority::kNeeded);
+  const auto next = [&] { return queue.take(false).value_or(ReadQueue::Piece()); };
+  const std::array started = {next(), next()};
+  EXPECT_EQ(started[0].read, &needed);
+  EXPECT_EQ(started[1].read, &hint);
+  EXPECT_EQ(next().read, nullptr);
+  for (const auto& piece : started) queue.complete(piece, {});
+  EXPECT_EQ(next().read, &guess);
+  EXPECT_EQ(next().read, nullptr);
+  queue.promote(spare, Read::Priority::kNeeded);
+  EXPECT_EQ(next().read, &spare);
+}
+
+TEST(LookAheadJudge, FollowsWhicheverWayIsFaster) {
+  LookAheadJudge judge(LookAheadMode::kAuto);
+  const auto guesses_in_1000 = [&](double seconds_with, size_t misses) {
+    size_t guesses = 0;
+    for (size_t turn = 0; turn < 10'000; ++turn) {
+      const bool guessed = judge.should_guess();
+      judge.observe(guessed, guessed ? seconds_with : static_cast<double>(misses), misses);
+      if (guessed && turn >= 9000) ++guesses;
+    }
+    return guesses;
+  };
+  EXPECT_GT(guesses_in_1000(0.8, 1), 950);
+  EXPECT_LT(guesses_in_1000(1.2, 1), 50);
+  EXPECT_GT(guesses_in_1000(2.5, 3), 950);
+  EXPECT_LT(guesses_in_1000(0.1, 0), 50) << "there is nothing to gain where nothing misses";
+}
 
 TEST(ReadLayout, MergesNeighboursAndKeepsTheirPlaceInTheBlock) {
   const TempDir folder;

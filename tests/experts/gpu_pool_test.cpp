@@ -20,8 +20,7 @@ class GpuPoolTest : public StoredExperts {
     const GpuTier tier{*gpu, sizes.first_layer, sizes.mode, {2, {1e-3, 1e-3, 1e-4, 1e-3}}};
     first_layer = sizes.first_layer;
     pool.reset();
-    pool = std::make_unique<ExpertPool>(device, catalog,
-                                        std::make_unique<DecayedUsePolicy>(kLayers, kExperts),
+    pool = std::make_unique<ExpertPool>(device, catalog, Usage(kLayers, kExperts),
                                         ReadMethod::kDirect, ram_bytes(sizes.ram), &tier);
     pool->resize_vram(vram_bytes(sizes.vram));
   }

@@ -76,6 +76,19 @@ def test_a_forced_call_and_a_schema(server, api):
     jsonschema.validate(json.loads(answer.text), PLACE)
 
 
+def test_drafts_change_no_constrained_answer_and_are_counted(serve, smol):
+    question = 'Repeat this: {"city": "Rome", "is_capital": true}'
+    answers = []
+    for draft in (0, 5):
+        server = serve(smol, "--context", CONTEXT, "--draft", draft, "--private")
+        answer = ask(server, "chat", False, question, schema=PLACE, temperature=0, limit=80)
+        answers.append((answer.text, answer.generated_tokens))
+    assert answers[0] == answers[1]
+    accepted = server.wait_until_idle()["drafts"]["accepted"]
+    assert accepted > 0
+    assert f"spillway_accepted_tokens_total {accepted}\n" in server.http.get("/metrics").text
+
+
 def test_each_overflow_error(server):
     words = "word " * CONTEXT
     message = rf"prompt is too long: \d+ tokens > {CONTEXT} maximum"

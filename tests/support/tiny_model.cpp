@@ -21,20 +21,17 @@ void write_tiny_model(const TempDir& folder, size_t experts) {
   std::normal_distribution<float> normal(0, 0.4F);
   std::string header;
   std::string data;
-  std::string prefix;
+  std::string prefix = "model.";
   const auto add = [&](const std::string& name, size_t rows, size_t cols) {
-    header +=
-        fmt::format(R"({}"model.{}{}":{{"dtype":"F32","shape":[{},{}],"data_offsets":[{},{}]}})",
-                    header.empty() ? "{" : ",", prefix, name, rows, cols, data.size(),
-                    data.size() + 4 * rows * cols);
+    header += fmt::format(R"({}"{}{}":{{"dtype":"F32","shape":[{},{}],"data_offsets":[{},{}]}})",
+                          header.empty() ? "{" : ",", prefix, name, rows, cols, data.size(),
+                          data.size() + 4 * rows * cols);
     for (size_t i = 0; i < rows * cols; ++i) {
       const float value = normal(random);
       data.append(reinterpret_cast<const char*>(&value), sizeof value);
     }
   };
-  add("embed_tokens.weight", kTinyVocabulary, 12);
-  add("norm.weight", 1, 12);
-  for (const char* layer : {"layers.0.", "layers.1."}) {
+  const auto add_layer = [&](const char* layer) {
     prefix = layer;
     add("input_layernorm.weight", 1, 12);
     add("post_attention_layernorm.weight", 1, 12);
@@ -45,8 +42,21 @@ void write_tiny_model(const TempDir& folder, size_t experts) {
     add("mlp.shared_expert.up_proj.weight", 9, 12);
     add("mlp.shared_expert.down_proj.weight", 12, 9);
     add("mlp.shared_expert_gate.weight", 1, 12);
-  }
-  prefix = "layers.0.linear_attn.";
+  };
+  const auto add_attention = [&](const char* module) {
+    prefix = module;
+    add("q_proj.weight", 24, 12);
+    add("k_proj.weight", 6, 12);
+    add("v_proj.weight", 6, 12);
+    add("o_proj.weight", 12, 12);
+    add("q_norm.weight", 1, 6);
+    add("k_norm.weight", 1, 6);
+  };
+  add("embed_tokens.weight", kTinyVocabulary, 12);
+  add("norm.weight", 1, 12);
+  add_layer("model.layers.0.");
+  add_layer("model.layers.1.");
+  prefix = "model.layers.0.linear_attn.";
   add("in_proj_qkv.weight", 16, 12);
   add("in_proj_z.weight", 6, 12);
   add("in_proj_a.weight", 2, 12);
@@ -56,13 +66,15 @@ void write_tiny_model(const TempDir& folder, size_t experts) {
   add("dt_bias", 1, 2);
   add("norm.weight", 1, 3);
   add("out_proj.weight", 12, 6);
-  prefix = "layers.1.self_attn.";
-  add("q_proj.weight", 24, 12);
-  add("k_proj.weight", 6, 12);
-  add("v_proj.weight", 6, 12);
-  add("o_proj.weight", 12, 12);
-  add("q_norm.weight", 1, 6);
-  add("k_norm.weight", 1, 6);
+  add_attention("model.layers.1.self_attn.");
+
+  add_layer("mtp.layers.0.");
+  add_attention("mtp.layers.0.self_attn.");
+  prefix = "mtp.";
+  add("fc.weight", 12, 24);
+  add("pre_fc_norm_embedding.weight", 1, 12);
+  add("pre_fc_norm_hidden.weight", 1, 12);
+  add("norm.weight", 1, 12);
 
   header += "}";
   const uint64_t length = header.size();

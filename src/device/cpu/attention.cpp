@@ -102,7 +102,7 @@ void CpuDevice::attention(const AttentionShape& shape, Rows queries, Rows keys, 
   for_each_row(keys, [&](size_t i) {
     store_token(kv, keys.row(i), values.row(i), shape.kv_heads, position + i);
   });
-  AttentionCall(shape, kv, queries, position, scratch()).run(pool_, out);
+  if (queries.count > 0) AttentionCall(shape, kv, queries, position, scratch()).run(pool_, out);
 }
 
 }  // namespace spillway::cpu

@@ -43,8 +43,8 @@ size_t CudaDevice::attention_page_bytes(const AttentionShape& shape) const {
 
 void CudaDevice::attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
                            PagedState cache, size_t position, Rows out) {
-  if (queries.count == 0) return;
-  const size_t context = position + queries.count;
+  if (keys.count == 0) return;
+  const size_t context = position + keys.count;
   if (context > kMaxContext) {
     throw Error("CUDA: a context of {} tokens is over the limit of {}; use --device cpu", context,
                 kMaxContext);
@@ -52,26 +52,27 @@ void CudaDevice::attention(const AttentionShape& shape, Rows queries, Rows keys,
   require(ceil_div(context, kPageTokens) <= cache.pages.size(), "attention: too few pages");
 
   const size_t group = shape.heads / shape.kv_heads;
-  const AttentionKernel kernel =
-      reference() || shape.head_size > kMaxFlashHeadSize
-          ? plain_attention_kernel(shape.head_size, reference())
-          : flash_attention_kernel(shape.head_size, queries.count * group);
-  const size_t query_blocks = ceil_div(queries.count * group, kernel.block_queries);
-  const AttentionCall call{
+  AttentionCall call{
       .cache = {{*this, cache.pages.first(ceil_div(context, kPageTokens))},
                 cache.offset,
                 static_cast<unsigned>(KvCache::pairs_for(shape.head_size))},
       .queries = Heads::of(queries, shape.head_size, group),
       .position = static_cast<unsigned>(position),
       .scale = shape.scale * kLog2E,
-      .splits = Splits::plan(*this, kernel, query_blocks, Heads::of(out, shape.head_size, group),
-                             shape.kv_heads, context),
   };
-
   const RowSpread spread(call.cache.pairs);
   launch(reference() ? store_tokens<float2> : store_tokens<uint32_t>,
          {dim3(spread.blocks(keys.count), shape.kv_heads), RowSpread::kThreads}, call, keys, values,
          spread);
+  if (queries.count == 0) return;
+
+  const AttentionKernel kernel =
+      reference() || shape.head_size > kMaxFlashHeadSize
+          ? plain_attention_kernel(shape.head_size, reference())
+          : flash_attention_kernel(shape.head_size, queries.count * group);
+  const size_t query_blocks = ceil_div(queries.count * group, kernel.block_queries);
+  call.splits = Splits::plan(*this, kernel, query_blocks, Heads::of(out, shape.head_size, group),
+                             shape.kv_heads, context);
   launch(
       kernel.function,
       {dim3(query_blocks, shape.kv_heads, call.splits.count), kernel.threads, kernel.shared_bytes},

@@ -45,11 +45,14 @@ class ReadLayout {
 class Read {
  public:
   enum class Status : uint8_t { kIdle, kPending, kDone, kFailed };
+  // kHint is soon to be needed, kGuess may be, and kSpare only fills memory that is empty.
+  enum class Priority : uint8_t { kNeeded, kHint, kGuess, kSpare };
 
   ReadLayout layout;
   uint8_t* destination = nullptr;  // aligned
 
   Status status() const { return status_; }
+  Priority priority() const { return priority_; }
   // Reports why it failed.
   [[noreturn]] void throw_failure() const { failed_.file->fail_read(failed_.offset, error_); }
 
@@ -57,6 +60,7 @@ class Read {
   friend class ReadQueue;
 
   std::atomic<Status> status_ = Status::kIdle;
+  Priority priority_ = Priority::kNeeded;
   size_t started_ = 0;  // extents
   size_t ended_ = 0;
   ByteRange failed_;

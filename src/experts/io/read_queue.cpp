@@ -1,5 +1,7 @@
 #include "experts/io/read_queue.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace spillway {
@@ -24,17 +26,19 @@ void ReadQueue::submit(Read& read, Priority priority) {
     read.status_ = Read::Status::kPending;
     read.started_ = read.ended_ = 0;
     read.failed_ = {};
-    append(priority == Priority::kNeeded ? needed_ : hints_, read);
+    read.priority_ = priority;
+    append(list_of(priority), read);
   }
   submitted_.notify_one();
 }
 
-void ReadQueue::promote(Read& read) {
+void ReadQueue::promote(Read& read, Priority priority) {
   {
     const std::scoped_lock lock(mutex_);
+    read.priority_ = std::min(read.priority_, priority);
     if (read.next_ == &read) return;
     unlink(read);
-    append(needed_, read);
+    append(list_of(read.priority_), read);
   }
   submitted_.notify_one();
 }
@@ -69,8 +73,14 @@ uint64_t ReadQueue::bytes_read() const {
 }
 
 Read* ReadQueue::next_to_start() {
-  if (needed_.next_ != &needed_) return needed_.next_;
-  if (hints_.next_ != &hints_ && in_flight_ < kMaxInFlightForHints) return hints_.next_;
+  for (Read& list : lists_) {
+    if (list.next_ == &list) continue;
+    const Priority priority = list.next_->priority_;
+    if (priority >= Priority::kHint && in_flight_ >= kMaxInFlightForHints) break;
+    if (priority == Priority::kGuess && bytes_in_flight_ >= kMaxBytesInFlightForGuesses) break;
+    if (priority == Priority::kSpare && bytes_in_flight_ >= kMaxBytesInFlightForSpares) break;
+    return list.next_;
+  }
   return nullptr;
 }
 
@@ -83,6 +93,7 @@ std::optional<ReadQueue::Piece> ReadQueue::take(bool block) {
   const Piece piece{read, &read->layout.extents()[read->started_++]};
   if (read->started_ == read->layout.extents().size()) unlink(*read);
   ++in_flight_;
+  bytes_in_flight_ += piece.extent->range.size;
   // Readers wake one another, so that none is woken for nothing.
   if (next_to_start()) submitted_.notify_one();
   return piece;
@@ -92,6 +103,7 @@ void ReadQueue::complete(const Piece& piece, std::optional<int> error) {
   const std::scoped_lock lock(mutex_);
   Read& read = *piece.read;
   --in_flight_;
+  bytes_in_flight_ -= piece.extent->range.size;
   bytes_read_ += piece.extent->range.size;
   if (error) {
     read.failed_ = piece.extent->range;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
 #include <optional>
 
+#include "base/byte_size.h"
 #include "experts/io/read.h"
 
 namespace spillway {
@@ -13,7 +15,7 @@ namespace spillway {
 // Reads on their way from the engine's thread to those that talk to the disk.
 class ReadQueue {
  public:
-  enum class Priority : uint8_t { kNeeded, kHint };
+  using Priority = Read::Priority;
 
   // One extent of a Read.
   struct Piece {
@@ -25,8 +27,8 @@ class ReadQueue {
 
   // For the engine.
   void submit(Read& read, Priority priority);
-  // Makes a pending read needed, behind those that are already.
-  void promote(Read& read);
+  // Moves a pending read up, behind those that have this priority already.
+  void promote(Read& read, Priority priority);
   // Makes a read idle again, unless it has begun. Returns whether it is no longer pending.
   bool cancel(Read& read);
   // Counts the reads that have ended, well or badly.
@@ -44,17 +46,21 @@ class ReadQueue {
  private:
   // Enough to keep a disk busy, and little for a needed read to queue behind.
   static constexpr size_t kMaxInFlightForHints = 16;
+  // A read cannot be stopped once it has begun, so few of those that may be for nothing do.
+  static constexpr uint64_t kMaxBytesInFlightForGuesses = 4 * kMiB;
+  static constexpr uint64_t kMaxBytesInFlightForSpares = 32 * kMiB;
 
   static void unlink(Read& read);
   static void append(Read& list, Read& read);
+  Read& list_of(Priority priority) { return lists_[static_cast<size_t>(priority)]; }
   Read* next_to_start();
 
   mutable std::mutex mutex_;
   std::condition_variable submitted_;
   mutable std::condition_variable ended_one_;
-  Read needed_;  // the heads of two lists
-  Read hints_;
+  std::array<Read, 4> lists_;  // their heads, by priority
   size_t in_flight_ = 0;
+  uint64_t bytes_in_flight_ = 0;
   uint64_t ended_ = 0;
   uint64_t bytes_read_ = 0;
   bool closed_ = false;

@@ -44,22 +44,39 @@ size_t Decoder::vocabulary() const {
   return plan_.weights.rows(embedding() + ".weight", plan_.shape.hidden);
 }
 
+std::unique_ptr<Block> Decoder::block(const Name& norm_name, const Name& connection,
+                                      std::unique_ptr<Layer> inner) {
+  const RmsNorm input_norm(plan_.weights, norm_name, plan_.shape.hidden, norm);
+  if (!hyper_connections) {
+    return std::make_unique<PreNormBlock>(input_norm, std::move(inner), residual_factor);
+  }
+  return std::make_unique<HyperConnectedBlock>(
+      HyperConnection(plan_, connection, *hyper_connections, kStreamWeights), input_norm,
+      std::move(inner));
+}
+
+std::unique_ptr<Block> Decoder::mixer_block(const Name& layer, std::unique_ptr<Layer> mixer) {
+  return block(layer + names.mixer_norm, layer + "hc_attn", std::move(mixer));
+}
+
+std::unique_ptr<Block> Decoder::feed_forward_block(const Name& layer,
+                                                   std::unique_ptr<Layer> feed_forward) {
+  return block(layer + names.feed_forward_norm, layer + "hc_ffn", std::move(feed_forward));
+}
+
+FinalNorm Decoder::final_norm(const Name& norm_name, const Name& connection) {
+  RmsNorm::Style style = norm;
+  style.factor = logit_factor;
+  FinalNorm end{RmsNorm(plan_.weights, norm_name, plan_.shape.hidden, style)};
+  if (hyper_connections)
+    end.streams.emplace(plan_, connection, *hyper_connections, kResidualStreams);
+  return end;
+}
+
 void Decoder::add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward) {
   const Name name = layer(plan_.layers.first + blocks_.size() / 2);
-  const auto add = [&](const Name& norm_name, const char* connection,
-                       std::unique_ptr<Layer> inner) {
-    const RmsNorm input_norm(plan_.weights, name + norm_name, plan_.shape.hidden, norm);
-    if (hyper_connections) {
-      blocks_.push_back(std::make_unique<HyperConnectedBlock>(
-          HyperConnection(plan_, name + connection, *hyper_connections, kStreamWeights), input_norm,
-          std::move(inner)));
-    } else {
-      blocks_.push_back(
-          std::make_unique<PreNormBlock>(input_norm, std::move(inner), residual_factor));
-    }
-  };
-  add(names.mixer_norm, "hc_attn", std::move(mixer));
-  add(names.feed_forward_norm, "hc_ffn", std::move(feed_forward));
+  blocks_.push_back(mixer_block(name, std::move(mixer)));
+  blocks_.push_back(feed_forward_block(name, std::move(feed_forward)));
 }
 
 Network Decoder::finish() {
@@ -79,15 +96,26 @@ Network Decoder::finish() {
   const Name head{names.head, "output"};
   const bool tied = !weights.contains(head + ".weight") &&
                     config.flag({"tie_word_embeddings", ""}, config.is_gguf());
-  RmsNorm::Style final_style = norm;
-  final_style.factor = logit_factor;
-  Network::Head& end = network.head.emplace(
-      RmsNorm(weights, {names.prefix + "norm", "output_norm"}, hidden, final_style),
-      Linear(weights, tied ? embedding() : head, tokens, hidden));
-  if (hyper_connections) {
-    end.streams.emplace(plan_, Name{"hc_head", "output_hc"}, *hyper_connections, kResidualStreams);
-  }
+  network.head.emplace(final_norm({names.prefix + "norm", "output_norm"}, {"hc_head", "output_hc"}),
+                       Linear(weights, tied ? embedding() : head, tokens, hidden));
   return network;
+}
+
+bool Decoder::begin_draft_head(Network& network, const Name& sign) {
+  network.stores_draft_head = plan_.weights.contains(sign);
+  if (!network.stores_draft_head || !plan_.layers.draft_head) return false;
+  // At four bits, GLM-5.2's guesses are nearly all wrong.
+  plan_.weights.keep_eight_bits();
+  plan_.experts.end_main_layers();
+  return true;
+}
+
+Network::DraftHead Decoder::draft_head(std::unique_ptr<DraftEntry> entry, const Name& name,
+                                       std::unique_ptr<Layer> mixer,
+                                       std::unique_ptr<Layer> feed_forward, const Name& norm_name) {
+  return {std::move(entry), mixer_block(name, std::move(mixer)),
+          feed_forward_block(name, std::move(feed_forward)),
+          final_norm(norm_name, name + "hc_head")};
 }
 
 }  // namespace spillway

@@ -47,8 +47,22 @@ class Decoder {
   void add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward);
   Network finish();
 
+  // These follow finish(). A draft head that is stored as one more layer has this index.
+  size_t draft_layer() const { return layers_; }
+  // Whether the family must add one. Only a checkpoint that has one has the tensor `sign`.
+  bool begin_draft_head(Network& network, const Name& sign);
+  // `name` is its layer's. Under hyper-connections, that has an "hc_head" too.
+  Network::DraftHead draft_head(std::unique_ptr<DraftEntry> entry, const Name& name,
+                                std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward,
+                                const Name& norm_name);
+
  private:
   Name embedding() const { return {names.prefix + names.embedding, "token_embd"}; }
+  std::unique_ptr<Block> mixer_block(const Name& layer, std::unique_ptr<Layer> mixer);
+  std::unique_ptr<Block> feed_forward_block(const Name& layer, std::unique_ptr<Layer> feed_forward);
+  std::unique_ptr<Block> block(const Name& norm_name, const Name& connection,
+                               std::unique_ptr<Layer> inner);
+  FinalNorm final_norm(const Name& norm_name, const Name& connection);
 
   Blueprint& plan_;
   size_t layers_;

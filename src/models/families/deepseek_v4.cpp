@@ -25,9 +25,9 @@ float swiglu_limit(const Config& config, const char* gguf_key, size_t layer) {
   return limit > 0 ? limit : kNoLimit;
 }
 
-std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Decoder& decoder, size_t index) {
+std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Decoder& decoder, const Name& layer,
+                                    size_t index) {
   const Config& config = plan.config;
-  const Name layer = decoder.layer(index);
   MixtureOfExperts::Spec experts{
       .router = Router::Spec::read(config, RouterRule::Score::kSqrtSoftplus),
       .width = config.size({"moe_intermediate_size", "expert_feed_forward_length"}),
@@ -37,7 +37,8 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Decoder& decoder, siz
   };
   experts.router.module = "ffn.gate";
   experts.router.bias = ".bias";
-  if (index < config.count({"num_hash_layers", "hash_layer_count"})) {
+  if (index <
+      std::min(config.count({"num_hash_layers", "hash_layer_count"}), decoder.draft_layer())) {
     experts.router.table_rows = decoder.vocabulary();
   }
   const FeedForward::Spec shared{
@@ -49,6 +50,17 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Decoder& decoder, siz
   };
   return std::make_unique<MixtureOfExperts>(plan, layer, experts,
                                             std::make_unique<FeedForward>(plan, shared));
+}
+
+// The first release's. The 0731 release has another kind, and a GGUF has none.
+void add_draft_head(Blueprint& plan, Decoder& decoder, const CompressedAttention::Spec& attention,
+                    const Rotary& rotary, Network& network) {
+  const Name layer{"mtp.0.", "mtp.0."};
+  if (!decoder.begin_draft_head(network, {"mtp.0.e_proj.weight", ""})) return;
+  network.draft_head.emplace(decoder.draft_head(
+      std::make_unique<StreamwiseEntry>(plan, layer, decoder.norm), layer,
+      std::make_unique<CompressedAttention>(plan, layer, attention, rotary, 0),
+      feed_forward(plan, decoder, layer, decoder.draft_layer()), layer + "norm"));
 }
 
 }  // namespace
@@ -76,9 +88,10 @@ Network build_deepseek_v4(Blueprint& plan) {
     const size_t block = block_tokens(config, i);
     auto mixer = std::make_unique<CompressedAttention>(plan, decoder.layer(i), attention,
                                                        block == 0 ? near : far, block);
-    decoder.add_layer(std::move(mixer), feed_forward(plan, decoder, i));
+    decoder.add_layer(std::move(mixer), feed_forward(plan, decoder, decoder.layer(i), i));
   }
   Network network = decoder.finish();
+  add_draft_head(plan, decoder, attention, near, network);
   network.context = std::min(network.context, kMaxEntries * CompressedAttention::kShortBlock);
   return network;
 }

@@ -11,6 +11,8 @@
 namespace spillway {
 namespace {
 
+using Choice = LatentAttention::Choice;
+
 // Whether a list of the layers' types gives this one `yes` rather than `no`, if there is a list.
 std::optional<bool> listed_as(const Config& config, const char* key, size_t layer,
                               std::string_view yes, std::string_view no) {
@@ -43,9 +45,9 @@ bool is_dense(const Config& config, size_t layer) {
       .value_or(layer < config.count({"first_k_dense_replace", "leading_dense_block_count"}));
 }
 
-std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, size_t index) {
+std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, bool dense) {
   const Config& config = plan.config;
-  if (is_dense(config, index)) {
+  if (dense) {
     return std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(config, layer));
   }
   MixtureOfExperts::Spec experts{
@@ -60,6 +62,21 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, size_t i
   };
   return std::make_unique<MixtureOfExperts>(plan, layer, experts,
                                             std::make_unique<FeedForward>(plan, shared));
+}
+
+void add_draft_head(Blueprint& plan, Decoder& decoder, const LatentAttention::Spec& attention,
+                    const Rotary& rotary, Network& network) {
+  const Name layer = decoder.layer(decoder.draft_layer());
+  const Name own = layer + Name{"", "nextn."};
+  const JoinedEntry::Names entry{own + "enorm", own + "hnorm", own + "eh_proj"};
+  if (!decoder.begin_draft_head(network, entry.projection + ".weight")) return;
+  // A guess is made outside any step, so there is no other layer's choice to share.
+  const Choice choice =
+      LatentAttention::stores_indexer(plan.weights, layer) ? Choice::kOwn : Choice::kLatest;
+  network.draft_head.emplace(decoder.draft_head(
+      std::make_unique<JoinedEntry>(plan, entry, decoder.norm), layer,
+      std::make_unique<LatentAttention>(plan, layer, attention, rotary, choice),
+      feed_forward(plan, layer, false), own + Name{"shared_head.norm", "shared_head_norm"}));
 }
 
 }  // namespace
@@ -82,11 +99,12 @@ Network build_glm_moe_dsa(Blueprint& plan) {
 
   for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
-    auto mixer = std::make_unique<LatentAttention>(plan, layer, attention, rotary,
-                                                   indexed && has_own_indexer(config, i));
-    decoder.add_layer(std::move(mixer), feed_forward(plan, layer, i));
+    const Choice choice = indexed && has_own_indexer(config, i) ? Choice::kOwn : Choice::kShared;
+    auto mixer = std::make_unique<LatentAttention>(plan, layer, attention, rotary, choice);
+    decoder.add_layer(std::move(mixer), feed_forward(plan, layer, is_dense(config, i)));
   }
   Network network = decoder.finish();
+  add_draft_head(plan, decoder, attention, rotary, network);
   network.context = std::min(network.context, indexed ? kMaxEntries : attention.indexer.top_k);
   if (!indexed) {
     network.caveat = fmt::format(

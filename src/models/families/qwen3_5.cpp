@@ -32,6 +32,20 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer) {
                                             std::make_unique<FeedForward>(plan, shared));
 }
 
+void add_draft_head(Blueprint& plan, Decoder& decoder, const Attention::Spec& attention,
+                    Network& network) {
+  const Name layer{"mtp.layers.0.", decoder.layer(decoder.draft_layer()).gguf};
+  const Name own{"mtp.", layer.gguf + "nextn."};
+  const JoinedEntry::Names entry{own + Name{"pre_fc_norm_embedding", "enorm"},
+                                 own + Name{"pre_fc_norm_hidden", "hnorm"},
+                                 own + Name{"fc", "eh_proj"}};
+  if (!decoder.begin_draft_head(network, entry.projection + ".weight")) return;
+  network.draft_head.emplace(
+      decoder.draft_head(std::make_unique<JoinedEntry>(plan, entry, decoder.norm), layer,
+                         std::make_unique<Attention>(plan, layer, attention),
+                         feed_forward(plan, layer), own + Name{"norm", "shared_head_norm"}));
+}
+
 }  // namespace
 
 // Qwen3.5 and 3.6: Gated DeltaNet with gated attention every few layers, dense or with experts.
@@ -56,7 +70,9 @@ Network build_qwen3_5(Blueprint& plan) {
     }
     decoder.add_layer(std::move(mixer), feed_forward(plan, layer));
   }
-  return decoder.finish();
+  Network network = decoder.finish();
+  add_draft_head(plan, decoder, attention, network);
+  return network;
 }
 
 }  // namespace spillway

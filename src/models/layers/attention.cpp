@@ -84,4 +84,20 @@ void Attention::forward_tile(const Tile& tile, Rows x, Rows y) const {
   o_proj_.apply(device, attended, y);
 }
 
+void Attention::remember(const Pass& pass, Rows x) const {
+  Device& device = pass.device;
+  for (const Tile& tile : pass.tiles) {
+    const Rows keys = keys_.in(tile);
+    const Rows key_heads = keys.heads(spec_.shape.head_size);
+    const Rows values = values_.in(tile);
+    Linear::apply_all(device, tile.of(x), k_proj_.into(keys), v_proj_.into(values));
+    if (norms_) norms_->key.apply(device, key_heads, key_heads);
+    for (const Segment& segment : tile.segments) {
+      spec_.rotary.apply(device, segment.of(keys), segment.position);
+      device.attention(spec_.shape, {}, segment.of(keys), segment.of(values),
+                       segment.sequence->paged(cache_), segment.position, {});
+    }
+  }
+}
+
 }  // namespace spillway

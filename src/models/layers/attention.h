@@ -24,6 +24,7 @@ class Attention final : public TiledLayer {
   Attention(Blueprint& plan, const Name& layer, const Spec& spec);
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
+  void remember(const Pass& pass, Rows x) const override;
 
  private:
   struct HeadNorms {

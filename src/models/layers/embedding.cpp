@@ -4,22 +4,23 @@
 
 namespace spillway {
 
-void Embedding::look_up(const Pass& pass, Workspace& workspace) const {
+void Embedding::look_up(std::span<const Token> tokens, Workspace& workspace, Rows out) const {
+  Device& device = workspace.device();
   // Asked for together, a prompt's rows cost about one wait for the disk.
-  for (const Token token : pass.tokens) {
+  for (const Token token : tokens) {
     const ByteRange row = table_.slice_rows(token, 1).codes;
     posix_fadvise(row.file->descriptor(), static_cast<off_t>(row.offset),
                   static_cast<off_t>(row.size), POSIX_FADV_WILLNEED);
   }
   const std::span<float> values = workspace.host_row(table_.format.cols);
-  for (size_t i = 0; i < pass.tokens.size(); ++i) {
-    read_values(table_.slice_rows(pass.tokens[i], 1), workspace.read_buffer(), values);
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    read_values(table_.slice_rows(tokens[i], 1), workspace.read_buffer(), values);
     for (float& value : values) value *= factor_;
-    pass.device.upload(std::as_bytes(values), pass.residual.row(i));
+    device.upload(std::as_bytes(values), out.row(i));
   }
   const size_t width = values.size();
-  for (size_t stream = width; stream < pass.residual.width; stream += width) {
-    pass.device.copy_rows(pass.residual.columns(0, width), pass.residual.columns(stream, width));
+  for (size_t stream = width; stream < out.width; stream += width) {
+    device.copy_rows(out.columns(0, width), out.columns(stream, width));
   }
 }
 

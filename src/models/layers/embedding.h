@@ -9,8 +9,8 @@ class Embedding {
  public:
   Embedding(const StoredMatrix& table, float factor) : table_(table), factor_(factor) {}
 
-  // Starts each stream of the residual.
-  void look_up(const Pass& pass, Workspace& workspace) const;
+  // Where `out` has several streams, each gets the token's row.
+  void look_up(std::span<const Token> tokens, Workspace& workspace, Rows out) const;
 
  private:
   StoredMatrix table_;

@@ -45,14 +45,24 @@ class HyperConnectedBlock final : public Block {
 
   void anticipate(const Pass& pass) const override { layer_->anticipate(pass); }
 
+  void look_ahead(const Pass& pass) const override {
+    layer_->look_ahead(pass, [&] { return input(pass); });
+  }
+
   void forward(const Pass& pass) const override {
-    connection_.merge(pass);
-    norm_.apply(pass.device, pass.input, pass.input);
-    layer_->forward(pass, pass.input, pass.output);
+    layer_->forward(pass, input(pass), pass.output);
     connection_.spread(pass);
   }
 
+  void remember(const Pass& pass) const override { layer_->remember(pass, input(pass)); }
+
  private:
+  Rows input(const Pass& pass) const {
+    connection_.merge(pass);
+    norm_.apply(pass.device, pass.input, pass.input);
+    return pass.input;
+  }
+
   HyperConnection connection_;
   RmsNorm norm_;
   std::unique_ptr<Layer> layer_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <vector>
 
 namespace spillway {
 namespace {
@@ -21,6 +23,17 @@ Weights::Excerpt part_of_heads(const Name& layer, const Spec& spec, bool keys) {
           .first_row = keys ? 0 : spec.plain_size,
           .rows = keys ? spec.plain_size : spec.value_size,
           .transposed = keys};
+}
+
+void choose_latest(const Tile& tile, Rows chosen) {
+  std::vector<float> latest(chosen.width);
+  for (const Segment& segment : tile.segments) {
+    for (size_t row = 0; row < segment.rows; ++row) {
+      const size_t first = minus(segment.position + row + 1, chosen.width);
+      std::iota(latest.begin(), latest.end(), static_cast<float>(first));
+      tile.device.upload(std::as_bytes(std::span(latest)), segment.of(chosen).row(row));
+    }
+  }
 }
 
 }  // namespace
@@ -52,20 +65,24 @@ LatentAttention::Chooser::Chooser(Blueprint& plan, const Name& module, const Spe
       norm_bias_(plan.weights.vector(module + "k_norm.bias", spec.indexer.width)),
       keys_(scratch.add(spec.indexer.width)) {}
 
-void LatentAttention::Chooser::choose(const Tile& tile, Rows x, Rows latent_queries,
-                                      Rows chosen) const {
+void LatentAttention::Chooser::store_keys(const Tile& tile, Rows x) const {
   const Rows keys = keys_.in(tile);
   key_proj_.apply(tile.device, x, keys);
   tile.device.layer_norm(keys, norm_weight_.data, norm_bias_.data, kKeyNormEpsilon);
   for (const Segment& segment : tile.segments) {
     indexer_.append(tile.device, segment, segment.of(keys));
   }
+}
+
+void LatentAttention::Chooser::choose(const Tile& tile, Rows x, Rows latent_queries,
+                                      Rows chosen) const {
   indexer_.choose(tile, x, latent_queries, chosen);
 }
 
 LatentAttention::LatentAttention(Blueprint& plan, const Name& layer, const Spec& spec,
-                                 const Rotary& rotary, bool has_indexer)
+                                 const Rotary& rotary, Choice choice)
     : spec_(spec),
+      choice_(choice),
       rotary_(rotary.within(spec.entry_width(), spec.rank)),
       query_down_(plan.weights, layer + Name{"self_attn.q_a_proj", "attn_q_a"}, spec.query_rank,
                   plan.shape.hidden),
@@ -92,7 +109,7 @@ LatentAttention::LatentAttention(Blueprint& plan, const Name& layer, const Spec&
   absorbed_ = scratch.add(spec.heads * spec.entry_width());
   attended_ = scratch.add(spec.heads * spec.rank);
   values_ = scratch.add(spec.heads * spec.value_size);
-  if (has_indexer) chooser_.emplace(plan, indexer_of(layer), spec, rotary, scratch);
+  if (choice == Choice::kOwn) chooser_.emplace(plan, indexer_of(layer), spec, rotary, scratch);
 }
 
 bool LatentAttention::stores_indexer(const Weights& weights, const Name& layer) {
@@ -102,6 +119,25 @@ bool LatentAttention::stores_indexer(const Weights& weights, const Name& layer) 
 void LatentAttention::forward(const Pass& pass, Rows x, Rows y) const {
   const Rows chosen = pass.carried.columns(0, spec_.indexer.top_k);
   for (const Tile& tile : pass.tiles) forward_tile(tile, tile.of(x), tile.of(chosen), tile.of(y));
+}
+
+void LatentAttention::remember(const Pass& pass, Rows x) const {
+  for (const Tile& tile : pass.tiles) {
+    entry_proj_.apply(pass.device, tile.of(x), new_entries_.in(tile));
+    store(tile, tile.of(x));
+  }
+}
+
+// Once the tile's entries have been projected.
+void LatentAttention::store(const Tile& tile, Rows x) const {
+  Device& device = tile.device;
+  const Rows entries = new_entries_.in(tile);
+  latent_norm_.apply(device, entries.columns(0, spec_.rank), entries.columns(0, spec_.rank));
+  for (const Segment& segment : tile.segments) {
+    rotary_.apply(device, segment.of(entries), segment.position);
+    entries_.append(device, segment, segment.of(entries));
+  }
+  if (chooser_) chooser_->store_keys(tile, x);
 }
 
 void LatentAttention::forward_tile(const Tile& tile, Rows x, Rows chosen, Rows y) const {
@@ -114,8 +150,9 @@ void LatentAttention::forward_tile(const Tile& tile, Rows x, Rows chosen, Rows y
 
   Linear::apply_all(device, x, query_down_.into(latent_queries), entry_proj_.into(entries));
   query_norm_.apply(device, latent_queries, latent_queries);
-  latent_norm_.apply(device, entries.columns(0, spec_.rank), entries.columns(0, spec_.rank));
+  store(tile, x);
   if (chooser_) chooser_->choose(tile, x, latent_queries, chosen);
+  if (choice_ == Choice::kLatest) choose_latest(tile, chosen);
 
   query_up_.apply(device, latent_queries, queries);
   device.grouped_linear(queries, into_latent_, spec_.heads, absorbed);
@@ -123,8 +160,6 @@ void LatentAttention::forward_tile(const Tile& tile, Rows x, Rows chosen, Rows y
                    absorbed.heads(spec_.entry_width()).columns(spec_.rank, spec_.rotary_size));
   for (const Segment& segment : tile.segments) {
     rotary_.apply(device, segment.of(absorbed), segment.position);
-    rotary_.apply(device, segment.of(entries), segment.position);
-    entries_.append(device, segment, segment.of(entries));
     const EntryAttention attention{
         .heads = spec_.heads,
         .scale = 1 / std::sqrt(static_cast<float>(spec_.query_size())),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "models/layers/indexer.h"
@@ -28,20 +29,25 @@ class LatentAttention final : public Layer {
     size_t entry_width() const { return rank + rotary_size; }
   };
 
-  // A layer with no indexer takes the choice of the last one that had one.
+  // Which tokens it attends to: those that its own indexer chooses, those that the last indexer
+  // chose, or simply the latest.
+  enum class Choice : uint8_t { kOwn, kShared, kLatest };
+
   LatentAttention(Blueprint& plan, const Name& layer, const Spec& spec, const Rotary& rotary,
-                  bool has_indexer);
+                  Choice choice);
 
   // Whether the checkpoint has the tensors of this layer's indexer.
   static bool stores_indexer(const Weights& weights, const Name& layer);
 
   void forward(const Pass& pass, Rows x, Rows y) const override;
+  void remember(const Pass& pass, Rows x) const override;
 
  private:
   class Chooser {
    public:
     Chooser(Blueprint& plan, const Name& module, const Spec& spec, const Rotary& rotary,
             Scratch& scratch);
+    void store_keys(const Tile& tile, Rows x) const;
     void choose(const Tile& tile, Rows x, Rows latent_queries, Rows chosen) const;
 
    private:
@@ -52,9 +58,11 @@ class LatentAttention final : public Layer {
     Temporary keys_;
   };
 
+  void store(const Tile& tile, Rows x) const;
   void forward_tile(const Tile& tile, Rows x, Rows chosen, Rows y) const;
 
   Spec spec_;
+  Choice choice_;
   Rotary rotary_;
   Linear query_down_;
   RmsNorm query_norm_;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <utility>
 
+#include "base/function_ref.h"
 #include "experts/catalog.h"
 #include "models/config.h"
 #include "models/pass.h"
@@ -18,6 +19,7 @@ namespace spillway {
 struct LayerRange {
   size_t first = 0;
   std::optional<size_t> end;  // without one, they are the last, and the head follows them
+  bool draft_head = false;    // follows that, if the checkpoint has one
 };
 
 // What layers are built from, and where they declare what they need. Nothing is read yet.
@@ -63,7 +65,11 @@ class Layer {
   virtual ~Layer() = default;
   // Called before any layer runs, to start the reads that the tokens alone call for.
   virtual void anticipate(const Pass& /*pass*/) const {}
+  // Called before the layer that precedes it runs. `rough_x` computes x as if that did nothing.
+  virtual void look_ahead(const Pass& /*pass*/, FunctionRef<Rows()> /*rough_x*/) const {}
   virtual void forward(const Pass& pass, Rows x, Rows y) const = 0;
+  // Leaves the state that forward() would, and no result.
+  virtual void remember(const Pass& pass, Rows x) const { forward(pass, x, pass.output); }
 };
 
 // A layer that never needs more than one tile at a time.
@@ -80,7 +86,9 @@ class Block {
  public:
   virtual ~Block() = default;
   virtual void anticipate(const Pass& pass) const = 0;
+  virtual void look_ahead(const Pass& pass) const = 0;
   virtual void forward(const Pass& pass) const = 0;
+  virtual void remember(const Pass& pass) const = 0;
 };
 
 }  // namespace spillway

@@ -74,6 +74,12 @@ void MixtureOfExperts::anticipate(const Pass& pass) const {
   router_.foresee(pass.tokens, [&](uint32_t expert) { pass.experts.expect(pool_layer_, expert); });
 }
 
+void MixtureOfExperts::look_ahead(const Pass& pass, FunctionRef<Rows()> rough_x) const {
+  if (router_.has_table()) return;
+  pass.experts.look_ahead(pool_layer_, pass.tokens.size(),
+                          [&] { return router_.route(pass, rough_x()); });
+}
+
 void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
   const std::span<Route> routes = router_.route(pass, x);
   if (pass.on_routes) pass.on_routes(pool_layer_, routes);

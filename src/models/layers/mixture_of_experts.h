@@ -30,6 +30,7 @@ class MixtureOfExperts final : public Layer {
                    std::unique_ptr<Layer> shared_expert = nullptr);
 
   void anticipate(const Pass& pass) const override;
+  void look_ahead(const Pass& pass, FunctionRef<Rows()> rough_x) const override;
   void forward(const Pass& pass, Rows x, Rows y) const override;
 
  private:

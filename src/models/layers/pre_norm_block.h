@@ -15,13 +15,23 @@ class PreNormBlock final : public Block {
 
   void anticipate(const Pass& pass) const override { layer_->anticipate(pass); }
 
+  void look_ahead(const Pass& pass) const override {
+    layer_->look_ahead(pass, [&] { return input(pass); });
+  }
+
   void forward(const Pass& pass) const override {
-    norm_.apply(pass.device, pass.residual, pass.input);
-    layer_->forward(pass, pass.input, pass.output);
+    layer_->forward(pass, input(pass), pass.output);
     pass.device.add(pass.residual, pass.output, factor_);
   }
 
+  void remember(const Pass& pass) const override { layer_->remember(pass, input(pass)); }
+
  private:
+  Rows input(const Pass& pass) const {
+    norm_.apply(pass.device, pass.residual, pass.input);
+    return pass.input;
+  }
+
   RmsNorm norm_;
   std::unique_ptr<Layer> layer_;
   float factor_;

@@ -29,6 +29,7 @@ class Router {
 
   Router(Blueprint& plan, const Name& layer, const Spec& spec);
 
+  bool has_table() const { return table_.has_value(); }
   // Calls `visit` with each expert that the tokens are already known to need.
   void foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> visit) const;
   std::span<Route> route(const Pass& pass, Rows x) const;

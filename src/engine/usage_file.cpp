@@ -1,0 +1,50 @@
+#include "engine/usage_file.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "base/environment.h"
+#include "base/saved_json.h"
+#include "engine/reuse/state_folder.h"
+
+namespace spillway {
+namespace {
+
+constexpr int kVersion = 1;
+constexpr float kRateUnit = 1e-6F;
+
+}  // namespace
+
+std::filesystem::path usage_file_of(const Checkpoint& checkpoint) {
+  return user_cache_folder() / "spillway" / "usage" /
+         fmt::format("{:016x}.json", model_key(checkpoint));
+}
+
+Usage read_usage(const std::filesystem::path& path, const ExpertCatalog& catalog) {
+  Usage usage(catalog.layers(), catalog.experts_per_layer());
+  const Json layers = SavedJson(path, kVersion).read()["layers"];
+  for (size_t layer = 0; layer < std::min(layers.size(), usage.layers()); ++layer) {
+    auto rates = layers[layer].at("rates").get<std::vector<float>>();
+    for (float& rate : rates) rate *= kRateUnit;
+    rates.resize(usage.experts_per_layer());
+    usage.record(layer, rates, layers[layer].at("steps"));
+  }
+  return usage;
+}
+
+void write_usage(const std::filesystem::path& path, const Usage& usage) {
+  const SavedJson file(path, kVersion);
+  Json content = file.read();
+  for (size_t layer = 0; layer < usage.layers(); ++layer) {
+    Json rates = Json::array();
+    for (const float rate : usage.rates(layer)) rates.push_back(std::lround(rate / kRateUnit));
+    content["layers"][layer] = {{"steps", usage.steps(layer)}, {"rates", std::move(rates)}};
+  }
+  file.write(content);
+}
+
+}  // namespace spillway

@@ -1,0 +1,54 @@
+#include "models/drafting.h"
+
+#include <stdexcept>
+#include <vector>
+
+namespace spillway {
+
+void follow_step(const Network& network, const Step& step, const Pass& pass, Workspace& workspace) {
+  if (!network.draft_head) return;
+  const Network::DraftHead& head = *network.draft_head;
+  std::vector<Token> following;
+  for (size_t index = 0; index < step.items.size(); ++index) {
+    const std::span<const Token> tokens = step.items[index].tokens;
+    const auto [kept, next, seed] = step.sequel ? step.sequel(index) : Sequel{tokens.size(), 0};
+    if (!seed.empty()) {
+      pass.device.download(head.entry->source(pass).row(following.size() + kept - 1),
+                           std::as_writable_bytes(seed));
+    }
+    for (size_t i = 1; i <= tokens.size(); ++i) following.push_back(i < kept ? tokens[i] : next);
+  }
+  network.embedding.look_up(following, workspace, pass.output);
+  head.entry->forward(pass);
+  head.mixer->remember(pass);
+}
+
+void draft(const Network& network, Sequence& sequence, std::span<const float> seed, Token next,
+           OnDraft on_draft, Workspace& workspace, ExpertPool& experts) {
+  if (!network.head || !network.draft_head) throw std::logic_error("there is no draft head");
+  const Network::DraftHead& head = *network.draft_head;
+  const StepItem item{&sequence, {&next, 1}};
+  const Step step{{&item, 1}};
+  const Rows logits = workspace.logits().slice(0, 1);
+  const std::span<float> host_logits = workspace.host_row(logits.width);
+
+  // Each pass has the same rows, so it goes on from what the last one left in them.
+  for (size_t position = sequence.length() - 1;; ++position) {
+    const Pass pass = workspace.begin(step, experts, position);
+    if (position < sequence.length()) {
+      pass.device.upload(std::as_bytes(seed), head.entry->source(pass).data);
+    }
+    network.embedding.look_up(pass.tokens, workspace, pass.output);
+    head.entry->forward(pass);
+    head.mixer->forward(pass);
+    head.feed_forward->forward(pass);
+    head.norm.apply(pass);
+    network.head->linear.apply(pass.device, pass.input, logits);
+    pass.device.download(logits.data, std::as_writable_bytes(host_logits));
+    const std::optional<Token> guess = on_draft(host_logits);
+    if (!guess) return;
+    next = *guess;
+  }
+}
+
+}  // namespace spillway
