@@ -1,26 +1,77 @@
-"""Pairs `spillway run` with a feature off and on, and checks that the text is the same.
+"""Compares decoding with a feature off and on, and checks that the text is the same.
 
 Usage: decode_speed.py PROGRAM MODEL TASK FEATURE [FLAGS FOR BOTH...]
+Two servers take turns at short answers, so that a machine whose speed drifts slows both alike.
 """
 
 import argparse
 import json
 import statistics
 import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 FILE = (Path(__file__).parent / "tidy.py").read_text()
 TASKS = {
-    "rewrite": "Rename the class Source to Unit in this file. Change nothing else, and reply with "
-    f"the whole file.\n\n```python\n{FILE}```",
-    "story": "Write a long story about a lighthouse keeper.",
+    "rewrite": "```python\n{file}```\n\nRename the class Source to {name}. Change nothing else, "
+    "and reply with the whole file.",
+    "story": "Write a long story about a {name}.",
 }
+NAMES = ["Keeper", "Pilot", "Farmer", "Robot", "Baker", "Spy", "Nurse", "Thief", "Dragon", "Judge"]
 OFF = {"draft": "0", "look-ahead": "off"}
 
 
-def spread(values: list[float]) -> str:
-    return f"{statistics.median(values):.3f} ({min(values):.3f}-{max(values):.3f})"
+class Server:
+    def __init__(self, address: str) -> None:
+        self.address = address
+        self.rates: list[float] = []
+
+    def call(self, path: str, body: Any = None) -> Any:
+        connection = HTTPConnection(self.address)
+        connection.request("POST" if body else "GET", path, body and json.dumps(body))
+        response = connection.getresponse()
+        return json.load(response) if response.status == HTTPStatus.OK else None
+
+    def answer(self, prompt: str, tokens: int) -> Any:
+        messages = [{"role": "user", "content": prompt}]
+        body = {"messages": messages, "max_tokens": tokens, "temperature": 0}
+        message = self.call("/v1/chat/completions", body)["choices"][0]["message"]
+        self.rates.append(self.call("/status")["recent"][0]["decode_tps"])
+        return message
+
+
+@contextmanager
+def serve(command: list[str]) -> Iterator[Server]:
+    pipes = subprocess.PIPE, subprocess.DEVNULL
+    with subprocess.Popen(command, stdout=pipes[0], stderr=pipes[1], text=True) as process:
+        try:
+            assert process.stdout
+            server = Server(process.stdout.readline().split("http://")[1].strip())
+            while not server.call("/health"):
+                time.sleep(0.2)
+            yield server
+        finally:
+            process.terminate()
+
+
+def compare(command: list[str], options: argparse.Namespace, first: int) -> tuple[float, float]:
+    """The mean rates, off and on, of a new pair of servers."""
+    with serve([*command, OFF[options.feature]]) as off, serve([*command, options.on]) as on:
+        for turn in range(first, first + 1 + options.pairs):
+            prompt = TASKS[options.task].format(file=FILE, name=NAMES[turn % len(NAMES)])
+            order = (off, on) if turn % 2 else (on, off)
+            one, other = (server.answer(prompt, options.tokens) for server in order)
+            if one != other:
+                raise SystemExit(f"the answers differ: {one} and {other}")
+        # The first pair filled the caches.
+        before, after = (statistics.geometric_mean(server.rates[1:]) for server in (off, on))
+        print(f"off {before:.2f}, on {after:.2f}, {on.call('/status')['drafts']}", flush=True)
+        return before, after
 
 
 def main() -> None:
@@ -30,28 +81,16 @@ def main() -> None:
     parser.add_argument("task", choices=TASKS)
     parser.add_argument("feature", choices=OFF)
     parser.add_argument("--on", default="auto", help="the feature's other setting")
-    parser.add_argument("--pairs", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=6, help="each with new servers")
+    parser.add_argument("--pairs", type=int, default=4, help="of answers, in a round")
+    parser.add_argument("--tokens", type=int, default=48)
     options, flags = parser.parse_known_args()
 
-    def run(setting: str) -> Any:
-        # --private keeps one run from learning from another.
-        command = [options.program, "run", options.model, "--json", "--private", *flags]
-        command += [f"--{options.feature}", setting]
-        return json.loads(subprocess.check_output(command, input=TASKS[options.task], text=True))
-
-    off: list[Any] = []
-    on: list[Any] = []
-    for pair in range(options.pairs):
-        turns = [(off, OFF[options.feature]), (on, options.on)]
-        for replies, setting in turns[:: -1 if pair % 2 else 1]:
-            replies.append(run(setting))
-    if len({reply["text"] for reply in off + on}) > 1:
-        raise SystemExit("the texts differ; with a model that samples, give --seed")
-
-    before, after = ([reply["timings"]["decode_tps"] for reply in side] for side in (off, on))
-    print(f"off {spread(before)}, on {spread(after)} tokens per second")
-    print("ratio", spread([b / a for a, b in zip(before, after, strict=True)]))
-    print(json.dumps({key: on[-1][key] for key in ("generated_tokens", "drafts", "experts")}))
+    command = [options.program, "serve", options.model, "--port", "0", "--private", *flags]
+    command.append(f"--{options.feature}")
+    rates = [compare(command, options, i * (1 + options.pairs)) for i in range(options.rounds)]
+    ratios = [after / before for before, after in rates]
+    print(f"ratio {statistics.median(ratios):.3f} ({min(ratios):.3f}-{max(ratios):.3f})")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ namespace {
 constexpr size_t kOpeningTurns = 256;
 constexpr size_t kOpeningPeriod = 3;
 constexpr size_t kTrialPeriod = 29;
+// The CPU also spends time on the reads of wrong guesses, which is not seen here.
+constexpr double kLeastSaving = 0.05;
 constexpr double kDecay = 1 - 1.0 / 2048;
 
 }  // namespace
@@ -31,7 +33,7 @@ void LookAheadJudge::observe(bool guessed, double seconds, size_t misses) {
 }
 
 bool LookAheadJudge::pays() const {
-  return with_.seconds * without_.misses < without_.seconds * with_.misses;
+  return with_.seconds * without_.misses < (1 - kLeastSaving) * without_.seconds * with_.misses;
 }
 
 }  // namespace spillway
