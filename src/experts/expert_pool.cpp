@@ -67,8 +67,8 @@ void ExpertPool::expect(size_t layer, size_t expert) {
 
 void ExpertPool::look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Route>()> guess) {
   if (rows >= kStreamingRows || ram_.can_hold_everything()) return;
-  trial_ = {layer, judge_.should_guess()};
-  if (!trial_->guessed) return;
+  Trial& trial = trial_.emplace(Trial{layer, judge_.should_guess()});
+  if (!trial.guessed) return;
   const Stopwatch guessing;
   const std::span<Route> routes = guess();
   std::ranges::sort(routes, std::greater(), &Route::weight);
@@ -79,7 +79,7 @@ void ExpertPool::look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Rou
     if (guessed_.size() * kSlotsPerGuess > slots) break;
     held.push_back(read_early(catalog_.id(layer, route.expert), Read::Priority::kGuess));
   }
-  trial_->seconds = guessing.seconds();
+  trial.seconds = guessing.seconds();
 }
 
 // The right guesses are leased by now, and no longer marked.
