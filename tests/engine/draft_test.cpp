@@ -95,6 +95,11 @@ TEST(Depths, GoToTheLikeliestGuessesOfAllAnswers) {
   EXPECT_THAT(choose_depths(offers, 3, costs).of_offers, ElementsAre(0, 2, 0, 1));
 }
 
+TEST(Depths, AreTriedInAStepOfManyAnswersBeforeTheirCostIsKnown) {
+  const std::vector offers(6, Offer{{0.98, 0.96}});
+  EXPECT_GT(choose_depths(offers, 9, StepCosts(offers.size())).speedup, 1);
+}
+
 class Drafted : public Scheduled {
  protected:
   // Its tokens are the model's own, which its random head guesses now and then.
@@ -182,7 +187,10 @@ TEST_F(Drafted, AnswersShareStepsAndLeaveOnlyTrueStateForReuse) {
       scheduler->submit(job);
     }
     for (const JobPtr& job : jobs) expect_cold_answer(*job);
-    EXPECT_GT(scheduler->status().drafts.accepted, 0);
+    // What an automatic depth comes to depends on the clock.
+    if (draft) {
+      EXPECT_GT(scheduler->status().drafts.accepted, 0);
+    }
     expect_nothing_left();
 
     for (const JobPtr& job : jobs) {

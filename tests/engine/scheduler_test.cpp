@@ -157,7 +157,12 @@ TEST_F(SchedulerTest, AnswersThatOutgrowTheBudgetTakeTurns) {
       }
     };
   }
-  for (const JobPtr& job : jobs) scheduler->submit(job);
+  // From the scheduler's thread, so that none has a head start.
+  once_at(*jobs[0], 0, [&] {
+    scheduler->submit(jobs[1]);
+    scheduler->submit(jobs[2]);
+  });
+  scheduler->submit(jobs[0]);
   for (const JobPtr& job : jobs) expect_cold_answer(*job);
   EXPECT_TRUE(was_put_back);
   expect_nothing_left();

@@ -24,6 +24,7 @@ Drafter::Drafter(Engine& engine, StateKeeper& keeper)
       fixed_depth_(engine.setup().options.draft),
       head_odds_(kMaxDraft, Odds(kLaterHeadChance)) {
   head_odds_.front() = Odds(kFirstHeadChance);
+  for (size_t answers = 1; answers <= kMaxStreams; ++answers) costs_.emplace_back(answers);
 }
 
 void Drafter::propose(std::span<Stream* const> streams) {
@@ -31,7 +32,7 @@ void Drafter::propose(std::span<Stream* const> streams) {
     return stream->length() == stream->prompt_tokens;
   };
   if (std::ranges::any_of(streams, is_new)) std::ranges::for_each(costs_, &StepCosts::forget_plain);
-  StepCosts& costs = costs_.at(streams.size());
+  StepCosts& costs = costs_.at(streams.size() - 1);
   const size_t rows = std::min(1 + kMaxDraft, engine_.setup().plan.prefill_chunk);
   size_t room = minus(rows, streams.size());
   if (fixed_depth_ == 0 || room == 0 || (!fixed_depth_ && costs.needs_plain_step())) return;
@@ -101,7 +102,7 @@ void Drafter::learn(std::span<Stream* const> streams, double seconds) {
   }
   stats_.passes += streams.size();
   stats_.drafted += guesses;
-  costs_.at(streams.size()).observe_step(guesses, seconds);
+  costs_.at(streams.size() - 1).observe_step(guesses, seconds);
   plain_steps_ = guesses == 0 ? plain_steps_ + 1 : 0;
   if (plain_steps_ == kIdleSteps) keeper_.free_spares();
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <optional>
 #include <span>
@@ -35,9 +34,9 @@ class Drafter {
   Engine& engine_;
   StateKeeper& keeper_;
   std::optional<size_t> fixed_depth_;
-  std::array<StepCosts, kMaxStreams + 1> costs_;  // by the number of answers in a step
-  std::vector<Odds> head_odds_;                   // by depth, given that those before were right
-  size_t plain_steps_ = 0;                        // in a row
+  std::vector<StepCosts> costs_;  // for steps of 1 answer, 2 and so on
+  std::vector<Odds> head_odds_;   // by depth, given that those before were right
+  size_t plain_steps_ = 0;        // in a row
   DraftStats stats_;
 };
 

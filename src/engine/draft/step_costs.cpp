@@ -5,7 +5,8 @@
 namespace spillway {
 namespace {
 
-// What is believed until it is measured, and again once the measurements have faded.
+// What is believed, for one answer, until it is measured, and again once the measurements have
+// faded.
 constexpr double kPriorRowCost = 0.4;
 constexpr double kPriorHeadCost = 0.1;
 constexpr double kPriorWeight = 0.25;
@@ -23,9 +24,12 @@ double plausible(double cost) { return std::clamp(cost, -0.5, 2.0); }
 
 }  // namespace
 
+StepCosts::StepCosts(size_t answers)
+    : prior_scale_(1 / (1 + kPriorRowCost * static_cast<double>(answers - 1))) {}
+
 double StepCosts::of_rows(size_t guesses) const {
   if (guesses == 0) return 0;
-  Mean cost{kPriorWeight * kPriorRowCost, kPriorWeight};
+  Mean cost{kPriorWeight * prior_scale_ * kPriorRowCost, kPriorWeight};
   // Steps of about the same size tell the most.
   for (size_t other = 1; other < per_row_.size(); ++other) {
     const double ratio = static_cast<double>(std::min(other, guesses)) /
@@ -38,7 +42,7 @@ double StepCosts::of_rows(size_t guesses) const {
 }
 
 double StepCosts::of_head() const {
-  return (head_.sum + kPriorWeight * kPriorHeadCost) / (head_.weight + kPriorWeight);
+  return (head_.sum + kPriorWeight * prior_scale_ * kPriorHeadCost) / (head_.weight + kPriorWeight);
 }
 
 void StepCosts::observe_step(size_t guesses, double seconds) {

@@ -11,6 +11,9 @@ namespace spillway {
 // and so follows the context's length and the tiers in which the further experts are found.
 class StepCosts {
  public:
+  // For steps that this many answers share.
+  explicit StepCosts(size_t answers = 1);
+
   // Whether a step without guesses must be timed, for the others to be compared with.
   bool needs_plain_step() const { return plain_.weight < 1; }
   // For verifying this many.
@@ -39,6 +42,7 @@ class StepCosts {
     double value() const { return sum / weight; }
   };
 
+  double prior_scale_;
   Mean plain_;  // in seconds
   Mean head_;
   std::array<Mean, kMaxDraft + 1> per_row_;  // by the number of guesses
