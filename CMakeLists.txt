@@ -26,10 +26,13 @@ spillway_layer(models PUBLIC spillway::experts spillway::state)
 spillway_layer(engine PUBLIC spillway::models PRIVATE PkgConfig::xxhash)
 spillway_layer(chat PUBLIC spillway::engine spillway::text)
 spillway_layer(pack PUBLIC spillway::engine PRIVATE PkgConfig::xxhash)
-spillway_layer(bench PUBLIC spillway::pack PRIVATE LibLZMA::LibLZMA)
 spillway_layer(server PUBLIC spillway::chat PRIVATE Boost::headers prometheus-cpp::core)
-spillway_layer(cli PUBLIC spillway::server spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
+spillway_layer(batch PUBLIC spillway::server PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
+spillway_layer(bench PUBLIC spillway::batch spillway::pack PRIVATE LibLZMA::LibLZMA
+               PkgConfig::xxhash)
+spillway_layer(cli PUBLIC spillway::bench CLI11::CLI11 PRIVATE PkgConfig::edit)
 
+include(cmake/csv.cmake)
 include(cmake/hub.cmake)
 # No layer links spillway::cuda, so that a program can choose it or the tests' stand-in.
 include(cmake/cuda.cmake)

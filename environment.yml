@@ -21,5 +21,6 @@ dependencies:
   - libedit
   - liblzma-devel
   - prometheus-cpp
+  - libarrow
   - gtest
   - libboost-devel

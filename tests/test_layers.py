@@ -8,7 +8,9 @@ SOURCES = Path(__file__).resolve().parent.parent / "src"
 # From the top. Layers in one row may not include each other.
 ROWS = [
     ["cli"],
-    ["server", "bench"],
+    ["bench"],
+    ["batch"],
+    ["server"],
     ["chat", "pack"],
     ["engine"],
     ["models"],

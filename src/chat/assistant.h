@@ -1,12 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
-#include "chat/call_memory.h"
-#include "chat/chat_model.h"
-#include "chat/constraint.h"
-#include "chat/generate.h"
-#include "chat/request.h"
+#include "chat/preparer.h"
 #include "engine/runner.h"
 
 namespace spillway {
@@ -14,36 +11,31 @@ namespace spillway {
 // Answers requests, from any number of threads.
 class Assistant {
  public:
-  struct Task {
-    Prompt prompt;
-    GenerationOptions options;
-  };
-
   // `keep_thinking` is for requests that do not say.
-  Assistant(const ChatModel& model, Runner& runner, CallMemory& calls, bool keep_thinking);
+  Assistant(const ChatModel& model, Runner& runner, CallMemory& calls, bool keep_thinking)
+      : preparer_(model, calls, keep_thinking), runner_(runner), calls_(calls) {}
 
-  // Rendering makes several copies of a text, so more than this is refused without it.
-  static size_t most_text_bytes(size_t context);
-
-  const ChatModel& model() const { return model_; }
+  const ChatModel& model() const { return preparer_.model(); }
   Runner& runner() const { return runner_; }
 
-  // Makes every check, so that a refusal can come before a stream opens. Throws BadRequest.
-  Task prepare(Request request) const;
-  Reply answer(const Task& task, const Observer& observer) const;
+  // As Preparer's, in the runner's present context.
+  Task prepare(Request request) const {
+    return preparer_.prepare(std::move(request), runner_.context());
+  }
+  size_t count_tokens(Request request) const {
+    return preparer_.count_tokens(std::move(request), runner_.context());
+  }
 
-  // Of the prompt, which may be too long to answer. Far past the context it is an estimate.
-  size_t count_tokens(Request request) const;
+  Reply answer(const Task& task, const Observer& observer) const {
+    Reply reply = generate(model(), runner_, task.prompt, task.options, observer);
+    calls_.remember(task.prompt, reply, model().tokenizer());
+    return reply;
+  }
 
  private:
-  Prompt prompt_for(Request& request) const;
-  std::optional<size_t> reasoning_budget(const Thinking& thinking) const;
-
-  const ChatModel& model_;
+  Preparer preparer_;
   Runner& runner_;
   CallMemory& calls_;
-  bool keep_thinking_;
-  ConstraintMaker constraints_;
 };
 
 }  // namespace spillway

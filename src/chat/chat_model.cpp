@@ -44,10 +44,11 @@ RenderedChat ChatModel::render(const TemplateInput& input) const {
   Json trusted = config_.special_tokens;
   trusted.update(input.switches);
 
+  const std::time_t now = frozen_time_.value_or(std::time(nullptr));
   trusted["add_generation_prompt"] = false;
-  const std::string history = join(layout.render(variables, trusted));
+  const std::string history = join(layout.render(variables, trusted, now));
   trusted["add_generation_prompt"] = true;
-  PromptText whole = layout.render(variables, trusted);
+  PromptText whole = layout.render(variables, trusted, now);
   const size_t history_bytes = common_prefix(history, join(whole));
   return {std::move(whole), history_bytes};
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ctime>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -31,6 +33,9 @@ class ChatModel {
   const Dialect& dialect() const { return dialect_; }
   const TemplateHabits& habits() const { return habits_; }
 
+  // Some templates print the date, and a long job's prompts must not change at midnight.
+  void freeze_clock(std::time_t time) { frozen_time_ = time; }
+
   // Control-token text in messages and tools stays text. Throws Error if the template refuses.
   RenderedChat render(const TemplateInput& input) const;
 
@@ -45,6 +50,7 @@ class ChatModel {
   Tokenizer tokenizer_;
   TextConfig config_;
   Dialect dialect_;
+  std::optional<std::time_t> frozen_time_;
   TemplateHabits habits_;
 };
 

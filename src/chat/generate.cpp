@@ -83,6 +83,10 @@ class Reader {
 
 }  // namespace
 
+Reply follow(Generation& generation, const Observer& observer) {
+  return Reader(generation, observer).read();
+}
+
 void check_fits(const Prompt& prompt, size_t context) {
   if (prompt.tokens.empty()) throw Error("the prompt is empty; give some text");
   if (prompt.tokens.size() >= context) {
@@ -96,10 +100,10 @@ void check_fits(const Prompt& prompt, size_t context) {
 Reply generate(const ChatModel& model, Runner& runner, const Prompt& prompt,
                const GenerationOptions& options, const Observer& observer) {
   check_fits(prompt, runner.context());
-  const auto generation = std::make_shared<Generation>(model, runner, prompt, options);
-  Reader reader(*generation, observer);
+  const auto generation =
+      std::make_shared<Generation>(model, [&runner] { return runner.context(); }, prompt, options);
   runner.submit(generation);
-  return reader.read();
+  return follow(*generation, observer);
 }
 
 }  // namespace spillway

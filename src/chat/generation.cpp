@@ -1,28 +1,19 @@
 #include "chat/generation.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
 #include <utility>
 
+#include "base/byte_size.h"
 #include "chat/calls/call_syntax.h"
+#include "engine/log_softmax.h"
 
 namespace spillway {
-namespace {
 
-double log_sum_exp(std::span<const float> logits) {
-  const float highest = std::ranges::max(logits);
-  double sum = 0;
-  for (const float logit : logits) sum += std::exp(logit - highest);
-  return highest + std::log(sum);
-}
-
-}  // namespace
-
-Generation::Generation(const ChatModel& model, const Runner& runner, Prompt prompt,
+Generation::Generation(const ChatModel& model, std::function<size_t()> context, Prompt prompt,
                        GenerationOptions options)
     : model_(model),
-      runner_(runner),
+      context_(std::move(context)),
       prompt_(std::move(prompt)),
       options_(std::move(options)),
       sampler_(options_.sampling, prompt_.tokens),
@@ -47,6 +38,19 @@ void Generation::post(News news) {
 Reply Generation::tally() const {
   const std::scoped_lock lock(mutex_);
   return tally_;
+}
+
+// The sampler has two floats for each id, and a constraint one more and its cached masks.
+size_t Generation::host_bytes() const {
+  constexpr size_t kPerToken = 128;
+  constexpr size_t kPerScore = 64;
+  constexpr size_t kGrammar = 512 * kKiB;
+  const size_t ids = model_.tokenizer().size();
+  const size_t tokens =
+      prompt_.tokens.size() + std::min(options_.max_tokens.value_or(context_()), context_());
+  const size_t scores = options_.scoring ? 1 + options_.scoring->alternatives : 0;
+  return tokens * (kPerToken + scores * kPerScore) + 8 * ids +
+         (options_.constraint ? 12 * ids + kGrammar : 0);
 }
 
 void Generation::on_start(const Reuse& reuse) {
@@ -104,7 +108,7 @@ void Generation::count(Token token, bool is_stop) {
 std::optional<FinishReason> Generation::limit_reached() const {
   if (parser_.stop_string()) return FinishReason::kStop;
   if (tally_.generated_tokens == options_.max_tokens) return FinishReason::kLength;
-  if (tally_.prompt_tokens + tally_.generated_tokens >= runner_.context()) {
+  if (tally_.prompt_tokens + tally_.generated_tokens >= context_()) {
     return FinishReason::kContextFull;
   }
   return std::nullopt;
@@ -120,10 +124,8 @@ std::nullopt_t Generation::finish(FinishReason reason, bool ended_turn) {
 
 ScoredToken Generation::score(Token token, std::span<const float> logits) const {
   const Tokenizer& tokenizer = model_.tokenizer();
-  const double normalizer = log_sum_exp(logits);
-  const auto log_probability = [&](Token id) {
-    return static_cast<float>(logits[id] - normalizer);
-  };
+  const LogSoftmax normalized(logits);
+  const auto log_probability = [&](Token id) { return static_cast<float>(normalized(id)); };
   const auto ids =
       std::views::iota(Token{0}, static_cast<Token>(std::min(logits.size(), tokenizer.size())));
   std::vector<Token> best(

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <variant>
@@ -29,7 +30,8 @@ class Generation final : public Job {
   };
   using News = std::variant<Reuse, Prefilled, ScoredToken, Event, Ended>;
 
-  Generation(const ChatModel& model, const Runner& runner, Prompt prompt,
+  // `context` gives the most tokens that it may reach, which can change.
+  Generation(const ChatModel& model, std::function<size_t()> context, Prompt prompt,
              GenerationOptions options);
 
   // Waits for some, but no longer than `patience`.
@@ -41,6 +43,7 @@ class Generation final : public Job {
   std::span<const Token> prompt() const override { return prompt_.tokens; }
   const Landmarks& landmarks() const override { return prompt_.landmarks; }
   bool scores_prompt() const override { return options_.scoring && options_.scoring->prompt; }
+  size_t host_bytes() const override;
   bool cancelled() const override { return cancelled_; }
   void on_start(const Reuse& reuse) override;
   void on_prefill(double done, size_t total) override { post(Prefilled{done, total}); }
@@ -57,7 +60,7 @@ class Generation final : public Job {
   void post(News news);
 
   const ChatModel& model_;
-  const Runner& runner_;
+  std::function<size_t()> context_;
   Prompt prompt_;
   GenerationOptions options_;
   Sampler sampler_;
@@ -70,5 +73,8 @@ class Generation final : public Job {
   std::vector<News> news_;
   Reply tally_;  // written only by the runner's thread, under the mutex
 };
+
+// Passes a generation's news on until it ends or `observer` cancels it. Throws what it failed with.
+Reply follow(Generation& generation, const Observer& observer);
 
 }  // namespace spillway

@@ -62,16 +62,16 @@ std::span<char*> pass_on_rest(std::span<char*> arguments, const Command& program
 int parse_and_run(std::span<char*> arguments) {
   const Command bench{
       .name = "bench",
-      .summary = "Measure this machine",
-      .subcommands = {bench_speed_command(), bench_machine_command(), bench_cache_command(),
-                      bench_synth_command()},
+      .summary = "Measure this machine, or a model's answers",
+      .subcommands = {bench_speed_command(), bench_quality_command(), bench_machine_command(),
+                      bench_cache_command(), bench_synth_command()},
   };
   const Command program{
       .name = "spillway",
       .summary = "Runs Mixture-of-Experts models that are larger than the machine's memory",
-      .subcommands = {chat_command(), run_command(), serve_command(), plan_command(),
-                      pull_command(), pack_command(), score_command(), launch_command(),
-                      status_command(), bench},
+      .subcommands = {chat_command(), run_command(), batch_command(), serve_command(),
+                      plan_command(), pull_command(), pack_command(), score_command(),
+                      launch_command(), status_command(), bench},
   };
   arguments = pass_on_rest(arguments, program);
   CLI::App app(program.summary, program.name);

@@ -47,6 +47,7 @@ struct Command {
 
 Command chat_command();
 Command run_command();
+Command batch_command();
 Command serve_command();
 Command plan_command();
 Command pull_command();
@@ -55,6 +56,7 @@ Command score_command();
 Command launch_command();
 Command status_command();
 Command bench_speed_command();
+Command bench_quality_command();
 Command bench_machine_command();
 Command bench_cache_command();
 Command bench_synth_command();

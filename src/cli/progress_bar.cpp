@@ -14,7 +14,14 @@ namespace spillway::cli {
 namespace {
 
 constexpr double kRedrawSeconds = 0.1;
+constexpr double kFirstLogSeconds = 10;
+constexpr double kLogSeconds = 60;
 constexpr size_t kBarWidth = 16;
+
+std::string_view noun_of(ProgressBar::Unit unit) {
+  if (unit == ProgressBar::Unit::kTokens) return " tokens";
+  return unit == ProgressBar::Unit::kItems ? " items" : "";
+}
 
 size_t terminal_columns() {
   winsize size{};
@@ -24,18 +31,27 @@ size_t terminal_columns() {
 }  // namespace
 
 ProgressBar::ProgressBar(std::string label, Unit unit)
-    : label_(std::move(label)), unit_(unit), enabled_(takes_escapes(stderr)) {}
+    : label_(std::move(label)), unit_(unit), redraws_(takes_escapes(stderr)) {}
 
 void ProgressBar::update(double done, double total) {
   const Sample now{clock_.seconds(), done};
-  if (!enabled_ || now.seconds < next_draw_ || total <= 0) return;
-  next_draw_ = now.seconds + kRedrawSeconds;
+  if ((!redraws_ && unit_ != Unit::kItems) || now.seconds < next_draw_ || total <= 0) return;
+  next_draw_ = now.seconds + (redraws_ ? kRedrawSeconds : std::min(2 * now.seconds, kLogSeconds));
   if (!first_drawn_) first_drawn_ = now;
 
-  const auto filled = static_cast<size_t>(std::clamp(done / total, 0.0, 1.0) * kBarWidth);
-  std::string line = fmt::format("{} [{:<{}}] {} of {}{}{}", label_, std::string(filled, '#'),
-                                 kBarWidth, amount(done), amount(total),
-                                 unit_ == Unit::kTokens ? " tokens" : "", pace(now, total));
+  const std::string figures =
+      fmt::format("{} of {}{}{}", amount(done), amount(total), noun_of(unit_), pace(now, total));
+  if (redraws_) {
+    draw(done / total, figures);
+  } else if (now.seconds >= kFirstLogSeconds) {
+    report(figures);
+  }
+}
+
+void ProgressBar::draw(double share, const std::string& figures) {
+  const auto filled = static_cast<size_t>(std::clamp(share, 0.0, 1.0) * kBarWidth);
+  std::string line =
+      fmt::format("{} [{:<{}}] {}", label_, std::string(filled, '#'), kBarWidth, figures);
   line.resize(std::min(line.size(), terminal_columns() - 1));  // a wrapped line cannot be redrawn
   write_raw(stderr, fmt::format("\r{}\033[K\r", line));
   visible_ = true;
@@ -72,6 +88,10 @@ std::string ProgressBar::pace(Sample now, double total) const {
   if (now.done <= first.done) return "";
   const double rate = (now.done - first.done) / (now.seconds - first.seconds);
   const auto left = static_cast<uint64_t>(std::max(total - now.done, 0.0) / rate);
+  if (unit_ == Unit::kItems) {
+    return fmt::format(", {:.0f} an hour, {}:{:02}:{:02} left", 3600 * rate, left / 3600,
+                       left / 60 % 60, left % 60);
+  }
   return fmt::format(", {}/s, {}:{:02} left", amount(rate), left / 60, left % 60);
 }
 

@@ -10,11 +10,11 @@
 
 namespace spillway::cli {
 
-// A line on stderr that follows a job. It appears only on a terminal, once the job has lasted a
-// moment, and leaves nothing behind.
+// A line on stderr that follows a job. It appears on a terminal once the job has lasted a moment,
+// and leaves nothing behind. Elsewhere, a job of items logs a line now and then.
 class ProgressBar {
  public:
-  enum class Unit : uint8_t { kBytes, kTokens, kPercent };
+  enum class Unit : uint8_t { kBytes, kTokens, kPercent, kItems };
 
   ProgressBar(std::string label, Unit unit);
   ProgressBar(const ProgressBar&) = delete;
@@ -33,12 +33,13 @@ class ProgressBar {
     double done = 0;
   };
 
+  void draw(double share, const std::string& figures);
   std::string amount(double value) const;
   std::string pace(Sample now, double total) const;
 
   std::string label_;
   Unit unit_;
-  bool enabled_;
+  bool redraws_;
   bool visible_ = false;
   Stopwatch clock_;
   double next_draw_ = 0.5;             // in seconds; a quicker job shows nothing

@@ -7,49 +7,12 @@
 namespace spillway {
 namespace {
 
-StepItem item_for(Stream& stream) {
-  const std::vector<Token>& guesses = stream.draft.guesses;
-  const auto own = std::span(stream.tokens).subspan(stream.length(), stream.rows);
-  stream.fed.assign(own.begin(), own.end());
-  stream.fed.insert(stream.fed.end(), guesses.begin(), guesses.end());
-  const size_t to_choose_from = stream.rows == stream.left() ? 1 + guesses.size() : 0;
-  return {&stream.state(), stream.fed, stream.is_scoring() ? stream.rows : to_choose_from,
-          stream.requests};
-}
-
-size_t kept_rows(const Stream& stream) { return stream.rows + stream.draft.accepted; }
-
-void append(Stream& stream, Job::Choice choice) {
-  stream.tokens.push_back(choice.token);
-  stream.at_landmark = choice.landmark;
-  Stream::Draft& draft = stream.draft;
-  // A snapshot is wanted of the state before a landmark, so the step ends there.
-  if (draft.accepted < draft.guesses.size() && draft.guesses[draft.accepted] == choice.token &&
-      !choice.landmark) {
-    ++draft.accepted;
-  }
-}
-
-void deliver(Stream& stream, size_t row, std::span<const float> logits) {
-  if (row >= kept_rows(stream)) return;
-  const size_t position = stream.length() + row;
-  stream.tell([&](Job& job) {
-    if (position + 1 < stream.tokens.size()) {
-      if (position == stream.scored) job.on_prompt_logits(stream.scored++, logits);
-    } else if (const std::optional<Job::Choice> choice = job.choose(logits)) {
-      append(stream, *choice);
-    } else {
-      stream.ended = true;
-    }
-  });
-}
-
 Sequel sequel_of(Stream& stream, size_t seed_size) {
   stream.seed.resize(seed_size);
-  stream.seeded_at = stream.length() + kept_rows(stream);
+  stream.seeded_at = stream.length() + stream.kept_rows();
   // Nothing follows the end of an answer, so any token will do there.
   const Token next = stream.tokens[std::min(stream.seeded_at, stream.tokens.size() - 1)];
-  return {kept_rows(stream), next, stream.seed};
+  return {stream.kept_rows(), next, stream.seed};
 }
 
 void report_progress(Stream& stream, double share) {
@@ -101,10 +64,10 @@ bool Batch::run_step(const std::function<bool()>& pause) {
   items.reserve(streams_.size());
   for (Stream* stream : streams_) {
     keeper_.request_snapshots(*stream);
-    items.push_back(item_for(*stream));
+    items.push_back(stream->item());
   }
   const auto on_logits = [this](size_t item, size_t row, std::span<const float> logits) {
-    deliver(*streams_[item], row, logits);
+    streams_[item]->deliver(row, logits);
   };
   const auto keep_going = [&](double share) {
     for (Stream* stream : streams_) report_progress(*stream, share);
@@ -132,7 +95,7 @@ void Batch::record_routing() const {
   size_t first_row = 0;
   for (size_t i = 0; i < streams_.size() && recorder_; ++i) {
     Stream& stream = *streams_[i];
-    if (decoding_[i]) recorder_->collect(first_row, kept_rows(stream), stream.routing);
+    if (decoding_[i]) recorder_->collect(first_row, stream.kept_rows(), stream.routing);
     first_row += stream.fed.size();
   }
 }

@@ -193,6 +193,13 @@ bool Engine::has_headroom() const {
   });
 }
 
+double Engine::crowding() const {
+  const std::scoped_lock lock(experts_lock_);
+  double most = 0;
+  for (const SharedMemory& memory : memories_) most = std::max(most, memory.crowding());
+  return most;
+}
+
 uint64_t Engine::state_bytes_in_use() const {
   uint64_t bytes = 0;
   for (const StatePool& pool : state_) bytes += pool.bytes_in_use();
@@ -238,9 +245,10 @@ bool Engine::run(const Step& step) {
   size_t rows = 0;
   for (const StepItem& item : step.items) {
     rows += item.tokens.size();
-    check_length(item.sequence->length() + item.tokens.size());
+    const size_t end = item.position() + item.tokens.size();
+    check_length(end);
     check_tokens(item.tokens);
-    item.sequence->reserve(item.tokens.size());
+    item.sequence->reserve(minus(end, item.sequence->length()));
   }
   watch_->attend();
   // The caches take back what sequences and other programs have freed.

@@ -65,6 +65,10 @@ class Engine {
   bool can_spare(std::span<const size_t> lengths, ptrdiff_t snapshots) const;
   // Whether another snapshot would leave room for a short sequence.
   bool has_headroom() const;
+  // As SharedMemory's, of the fullest memory.
+  double crowding() const;
+  // From which callers can take what they keep for each sequence.
+  StateBudget& ram_budget() { return memories_.front(); }
   uint64_t state_bytes_in_use() const;
   size_t count_leaked_slots();
 

@@ -48,6 +48,8 @@ class Job {
   virtual const Landmarks& landmarks() const = 0;
   // Whether it wants on_prompt_logits(), which rules out reuse.
   virtual bool scores_prompt() const { return false; }
+  // Roughly the most that it holds while it runs.
+  virtual size_t host_bytes() const { return 0; }
   virtual bool cancelled() const = 0;
 
   virtual void on_start(const Reuse& reuse) = 0;

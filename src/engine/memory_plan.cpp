@@ -21,6 +21,8 @@ constexpr size_t kAssuredChunk = 4096;
 constexpr size_t kAssuredDenseChunk = 1024;
 // The part of the spare memory that a longer chunk may take from the expert cache.
 constexpr uint64_t kChunkShare = 8;
+// A kill loses the pass under way, and past this there is little of the disk's time left to save.
+constexpr size_t kChunkInBulk = 32768;
 
 size_t wanted_context(const Footprint& footprint, const EngineOptions& options) {
   return options.context.value_or(footprint.model_context);
@@ -31,7 +33,8 @@ size_t least_context(const Footprint& footprint, const EngineOptions& options) {
 }
 
 size_t least_chunk(const Footprint& footprint, const EngineOptions& options) {
-  return std::min(options.prefill_chunk.value_or(kLeastChunk), wanted_context(footprint, options));
+  const size_t chunk = options.prefill_chunk.value_or(kLeastChunk);
+  return options.bulk ? chunk : std::min(chunk, wanted_context(footprint, options));
 }
 
 uint64_t spare_bytes(const Demand& memory, const EngineOptions& options) {
@@ -53,17 +56,35 @@ size_t affordable_chunk(const Demand& memory, const EngineOptions& options, size
   return chunk;
 }
 
+// What is left keeps the reads flowing, and holds the state of sequences that generate.
+size_t bulk_chunk(const Demand& memory, const EngineOptions& options, const BulkWork& work) {
+  const Footprint& footprint = memory.footprint;
+  const size_t context = options.context.value_or(std::min(work.longest, footprint.model_context));
+  const uint64_t spare = std::min(minus(memory.budget, least_budget(footprint, options, context)),
+                                  spare_bytes(memory, options));
+  const size_t least = least_chunk(footprint, options);
+  const uint64_t allowed = footprint.workspace(least) + spare / 4 * (work.generates ? 1 : 3);
+  size_t chunk = kChunkInBulk;
+  while (chunk > least && footprint.workspace(chunk) > allowed) chunk -= kLeastChunk;
+  return std::max(chunk, least);
+}
+
 size_t choose_chunk(const EngineOptions& options, const Demand& ram,
                     const std::optional<Demand>& vram) {
   if (options.prefill_chunk) return least_chunk(ram.footprint, options);
-  const bool in_place = holds_all_experts(vram.value_or(ram), options);
-  const size_t wanted =
-      std::min(in_place ? kChunkInPlace : kChunkStreamed, wanted_context(ram.footprint, options));
-  const size_t chunk = affordable_chunk(ram, options, wanted);
-  if (!vram) return chunk;
   const Footprint& model = ram.footprint;
-  return affordable_chunk(
-      *vram, assured_on_gpu(options, model.model_context, model.max_expert_cache > 0), chunk);
+  const EngineOptions on_gpu =
+      assured_on_gpu(options, model.model_context, model.max_expert_cache > 0);
+  const bool in_place = holds_all_experts(vram.value_or(ram), options);
+  size_t chunk = in_place ? kChunkInPlace : kChunkStreamed;
+  if (!options.bulk) chunk = std::min(chunk, wanted_context(model, options));
+  chunk = affordable_chunk(ram, options, chunk);
+  if (vram) chunk = affordable_chunk(*vram, on_gpu, chunk);
+  if (!options.bulk || in_place) return chunk;
+
+  size_t in_bulk = bulk_chunk(ram, options, *options.bulk);
+  if (vram) in_bulk = std::min(in_bulk, bulk_chunk(*vram, on_gpu, *options.bulk));
+  return std::max(chunk, in_bulk);
 }
 
 // Shortens the plan's context to what this memory allows.

@@ -22,6 +22,12 @@ inline constexpr size_t kMaxDraft = 14;
 // long one's pauses.
 inline constexpr size_t kSideRows = 256;
 
+// Many prompts, for none of which anybody waits, so memory goes to sharing passes over the experts.
+struct BulkWork {
+  bool generates = false;  // or only scores, which needs no state for each prompt
+  size_t longest = 0;      // roughly, in tokens: the sequence for which to leave room
+};
+
 // What is left unset is chosen from the model and the machine.
 struct EngineOptions {
   std::optional<uint64_t> ram;   // bounds the resident size of the whole process
@@ -38,6 +44,7 @@ struct EngineOptions {
   size_t streams = 1;      // sequences that may grow at the same time; at most kMaxStreams
   bool resizable = false;  // whether the RAM budget may later be raised
   uint64_t set_aside = 0;  // of the RAM budget, for what the caller will allocate
+  std::optional<BulkWork> bulk;
 
   // Where the experts' usage is kept from run to run, if anywhere.
   std::filesystem::path usage_file;

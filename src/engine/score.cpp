@@ -1,24 +1,10 @@
 #include "engine/score.h"
 
-#include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
+#include "engine/log_softmax.h"
 
 namespace spillway {
-namespace {
-
-double surprise(std::span<const float> logits, Token token) {
-  const float top = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) total += std::exp(logit - top);
-  if (std::isnan(total)) {
-    throw Error("the model's output is not a number; its files may be damaged, so get them again");
-  }
-  return std::log(total) + top - logits[token];
-}
-
-}  // namespace
 
 double score(Engine& engine, std::span<const Token> tokens, const LogitSink& sink,
              const Progress& progress) {
@@ -26,7 +12,7 @@ double score(Engine& engine, std::span<const Token> tokens, const LogitSink& sin
   const StepItem item{&sequence, tokens, tokens.size()};
   double total = 0;
   const auto on_logits = [&](size_t /*item*/, size_t index, std::span<const float> logits) {
-    if (index + 1 < tokens.size()) total += surprise(logits, tokens[index + 1]);
+    if (index + 1 < tokens.size()) total -= LogSoftmax(logits)(tokens[index + 1]);
     if (sink) sink(logits);
   };
   const auto report = [&](double share) {

@@ -41,6 +41,14 @@ uint64_t SharedMemory::spare_for_state() const {
   return std::max(minus(allowed_, terms_.max_cache), minus(allowed_, terms_.min_cache) / 4);
 }
 
+// Once experts come from disk anyway, more sequences to a pass gain more than a larger cache.
+double SharedMemory::crowding() const {
+  const std::scoped_lock lock(lock_);
+  const uint64_t room =
+      allowed_ > terms_.max_cache ? spare_for_state() : minus(allowed_, terms_.min_cache);
+  return static_cast<double>(state_bytes_) / static_cast<double>(std::max<uint64_t>(room, 1));
+}
+
 void SharedMemory::set_budget(uint64_t budget) {
   const std::scoped_lock lock(lock_);
   terms_.budget = budget;

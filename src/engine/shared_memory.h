@@ -41,6 +41,8 @@ class SharedMemory final : public StateBudget {
   uint64_t state_limit() const { return terms_.budget - terms_.min_cache; }
   // What state may take that is only kept in case it is wanted again.
   uint64_t spare_for_state() const;
+  // How much state has of what it may take when throughput is all that counts: 1 is all of it.
+  double crowding() const;
   void set_budget(uint64_t budget);
 
   // Whether other programs have eaten well into the reserve. From any thread.

@@ -49,6 +49,11 @@ struct Stream {
   bool is_decoding() const { return tokens.size() > prompt_tokens && left() == 1; }
   bool is_scoring() const { return job && job->scores_prompt() && scored + 1 < prompt_tokens; }
 
+  // Its part in the step under way, and what it does with that step's logits.
+  StepItem item();
+  void deliver(size_t row, std::span<const float> logits);
+  size_t kept_rows() const { return rows + draft.accepted; }
+
   // Calls the job, unless it has ended. If that throws, it ends.
   void tell(const auto& call) {
     try {

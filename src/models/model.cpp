@@ -98,6 +98,7 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
   }
 
   for (const StepItem& item : step.items) {
+    if (item.branch) item.sequence->go_back(item.branch->length);
     for (const auto& [tokens, snapshot] : item.snapshots) {
       snapshot->share_pages(*item.sequence, item.sequence->length() + tokens);
     }

@@ -19,7 +19,8 @@ struct Segment {
   size_t position;
   size_t first_row;
   size_t rows;
-  Sequence* snapshot;  // if set, wants the fixed state as these rows leave it
+  Sequence* snapshot;    // if set, wants the fixed state as these rows leave it
+  const Branch* branch;  // if set, these rows start there, and are the first of their tile
 
   Rows of(Rows tile_rows) const { return tile_rows.slice(first_row, rows); }
 };
@@ -33,6 +34,16 @@ struct Tile {
 
   Rows of(Rows step_rows) const { return step_rows.slice(first_row, rows); }
 
+  // The fixed state to advance over a segment. A layer asks once for each.
+  float* resume(const Segment& segment, StateRegion region) const {
+    float* state = segment.sequence->fixed(region);
+    if (segment.branch && segment.branch->snapshot) {
+      device.copy(segment.branch->snapshot->fixed(region), state, region.bytes);
+    } else if (segment.branch) {
+      device.zero(state, region.bytes);
+    }
+    return state;
+  }
   // A layer calls this once it has advanced its fixed state over a segment.
   void snapshot(const Segment& segment, StateRegion region) const {
     if (!segment.snapshot) return;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <span>
 
 #include "base/token.h"
@@ -15,12 +16,23 @@ struct SnapshotRequest {
   Sequence* into;
 };
 
+// An earlier point from which a sequence goes on another way, over what came after it. So one
+// sequence's memory can serve many texts in one step. It must share no page with another.
+struct Branch {
+  size_t length = 0;
+  // Has the fixed state as it was there, perhaps from a snapshot in this very step. Null for zeros.
+  const Sequence* snapshot = nullptr;
+};
+
 // Tokens to append to one sequence.
 struct StepItem {
   Sequence* sequence;
   std::span<const Token> tokens;
   size_t outputs = 1;                          // how many of the last tokens' logits are wanted
   std::span<const SnapshotRequest> snapshots;  // in rising order
+  std::optional<Branch> branch;
+
+  size_t position() const { return branch ? branch->length : sequence->length(); }
 };
 
 // What came of an item. A draft head reads each token's result along with the token that follows.
@@ -36,7 +48,7 @@ struct Sequel {
 struct Step {
   using OnRoutes = std::function<void(size_t routed_layer, std::span<Route> routes)>;
 
-  std::span<const StepItem> items;  // of different sequences
+  std::span<const StepItem> items;  // of different sequences, unless the later ones branch
   // Called in order. `token` counts within the item, and `logits` last only for the call.
   std::function<void(size_t item, size_t token, std::span<const float> logits)> on_logits;
   // Called between blocks with the share that is done; false cancels. It may run other steps, on

@@ -29,7 +29,7 @@ uint64_t Workspace::device_bytes(const StepShape& shape, size_t rows, const Devi
 }
 
 uint64_t Workspace::host_bytes(const StepShape& shape, size_t rows) {
-  return rows * (shape.routes * sizeof(Route) + sizeof(Token) + sizeof(Segment)) +
+  return rows * (shape.routes * sizeof(Route) + sizeof(Token) + sizeof(Segment) + sizeof(Tile)) +
          (shape.vocabulary + 2 * shape.hidden) * sizeof(float);
 }
 
@@ -46,15 +46,14 @@ Workspace::Workspace(Device& device, const StepShape& shape, size_t rows)
   read_buffer_.reserve(shape.hidden * sizeof(float));
   tokens_.reserve(rows);
   segments_.reserve(rows);  // tiles point into it
-  tiles_.reserve(ceil_div(rows, tile_rows_));
+  tiles_.reserve(rows);
 }
 
 Pass Workspace::begin(const Step& step, ExpertPool& experts, std::optional<size_t> position) {
   tokens_.clear();
   segments_.clear();
   tiles_.clear();
-  for (const StepItem& item : step.items)
-    add_segments(item, position.value_or(item.sequence->length()));
+  for (const StepItem& item : step.items) add_segments(item, position.value_or(item.position()));
 
   const size_t rows = tokens_.size();
   float* next = activations_->floats();
@@ -81,7 +80,9 @@ void Workspace::add_segments(const StepItem& item, size_t position) {
   require(item.outputs <= item.tokens.size(), "a step asks for more logits than it has tokens");
   std::span<const SnapshotRequest> snapshots = item.snapshots;
   for (size_t done = 0; done < item.tokens.size();) {
-    if (tokens_.size() % tile_rows_ == 0) {
+    const Branch* branch = done == 0 && item.branch ? &*item.branch : nullptr;
+    // A layer may store a whole tile before it reads any, and a branch overwrites what is stored.
+    if (tiles_.empty() || tiles_.back().rows == tile_rows_ || branch) {
       const std::span none(segments_.data() + segments_.size(), 0);
       tiles_.push_back({device_, tokens_.size(), 0, none, scratch_->floats()});
     }
@@ -94,7 +95,7 @@ void Workspace::add_segments(const StepItem& item, size_t position) {
       snapshots = snapshots.subspan(1);
       require(end > done, "snapshots are out of order");
     }
-    segments_.push_back({item.sequence, position + done, tile.rows, end - done, snapshot});
+    segments_.push_back({item.sequence, position + done, tile.rows, end - done, snapshot, branch});
     tile.segments = {tile.segments.data(), tile.segments.size() + 1};
     tile.rows += end - done;
     for (; done < end; ++done) tokens_.push_back(item.tokens[done]);

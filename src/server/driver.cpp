@@ -50,7 +50,7 @@ struct Driver::Call {
   Stream stream{exchange, false};
   std::unique_ptr<Writer> writer;
   bool streams_overflow = false;
-  std::optional<Assistant::Task> task;  // none for a probe
+  std::optional<Task> task;  // none for a probe
 
   void finish(const Reply& reply) {
     writer->end(reply);
@@ -148,14 +148,14 @@ bool Driver::prepare(Call& call) {
   call.streams_overflow = translation.streams_overflow;
   if (translation.is_probe) return true;
 
-  Assistant::Task task = call.assistant.prepare(std::move(translation.request));
+  Task task = call.assistant.prepare(std::move(translation.request));
   const size_t context = call.assistant.runner().context();
   reading.hand_over(call, fit_in_memory(task, context, call.stream.wanted()));
   call.task = std::move(task);
   return true;
 }
 
-void Driver::generate(Call& call, const Assistant::Task& task) {
+void Driver::generate(Call& call, const Task& task) {
   const Tokenizer& tokenizer = call.assistant.model().tokenizer();
   const double longest_silence = std::chrono::duration<double>(options_.keep_alive).count();
   Writer& writer = *call.writer;

@@ -39,7 +39,7 @@ class Driver {
 
   // Frees the body and all that was made of it but the task. False if the client has gone.
   bool prepare(Call& call);
-  void generate(Call& call, const Assistant::Task& task);
+  void generate(Call& call, const Task& task);
 
   const Options& options_;
   Monitor& monitor_;

@@ -56,7 +56,7 @@ void check_count(size_t count, size_t most, std::string_view things) {
 }
 
 // Returns the most scores that are held at once.
-size_t limit_scores(Assistant::Task& task, size_t context, bool is_streamed) {
+size_t limit_scores(Task& task, size_t context, bool is_streamed) {
   GenerationOptions& options = task.options;
   if (!options.scoring) return 0;
   const size_t per_token = 1 + options.scoring->alternatives;
@@ -100,13 +100,13 @@ size_t preparing_bytes(const Request& request, size_t context) {
     check_count(measure(*schema).text_bytes, kMaxSchemaBytes, "bytes of text in its schema");
   }
 
-  if (contents.text_bytes > Assistant::most_text_bytes(context)) return 3 * contents.text_bytes;
+  if (contents.text_bytes > Preparer::most_text_bytes(context)) return 3 * contents.text_bytes;
   return kBytesPerTextByte * contents.text_bytes + kBytesPerMessage * contents.messages +
          kBytesPerTool * tools + kBytesPerPromptValue * contents.values +
          kCopiesOfRules * bytes_of(request.rules);
 }
 
-size_t fit_in_memory(Assistant::Task& task, size_t context, bool is_streamed) {
+size_t fit_in_memory(Task& task, size_t context, bool is_streamed) {
   const size_t bytes = kCopiesOfRules * bytes_of(task.options.rules) +
                        kBytesPerScore * limit_scores(task, context, is_streamed) +
                        kBytesPerPromptToken * task.prompt.tokens.size();

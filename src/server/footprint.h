@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "chat/assistant.h"
+#include "chat/preparer.h"
 #include "chat/request.h"
 
 // The memory that a request takes, and the limits that bound it. Each throws BadRequest past those.
@@ -12,6 +12,6 @@ namespace spillway::server {
 size_t preparing_bytes(const Request& request, size_t context);
 
 // While it waits and runs. Shortens the reply to what may be scored.
-size_t fit_in_memory(Assistant::Task& task, size_t context, bool is_streamed);
+size_t fit_in_memory(Task& task, size_t context, bool is_streamed);
 
 }  // namespace spillway::server

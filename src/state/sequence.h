@@ -42,6 +42,8 @@ class Sequence {
     return reinterpret_cast<float*>(parts_[region.stage].fixed.get() + region.offset);
   }
   void commit(size_t tokens) { length_ += tokens; }
+  // For a step that has branched there, and so has seen to the fixed state.
+  void go_back(size_t length) { length_ = length; }
 
   // Completes a snapshot of `source` at `length`, whose fixed state is here already.
   void share_pages(const Sequence& source, size_t length);

@@ -4,26 +4,6 @@
 #include <utility>
 
 namespace spillway {
-namespace {
-
-// A part of the budget, and the memory that it pays for.
-class Holding {
- public:
-  Holding(StateBudget& budget, uint64_t bytes) : budget_(budget), bytes_(bytes) {
-    budget.take(bytes);
-  }
-  Holding(const Holding&) = delete;
-  Holding& operator=(const Holding&) = delete;
-  ~Holding() { budget_.give_back(bytes_); }
-
-  std::unique_ptr<Buffer> buffer;
-
- private:
-  StateBudget& budget_;
-  uint64_t bytes_;
-};
-
-}  // namespace
 
 size_t StatePool::pages_per_block(const StateLayout& layout, size_t allocation_unit) {
   const size_t page = layout.page_bytes();

@@ -20,6 +20,23 @@ class StateBudget {
   virtual bool free_more() = 0;
 };
 
+// A part of the budget, and the memory that it pays for.
+class Holding {
+ public:
+  Holding(StateBudget& budget, uint64_t bytes) : budget_(budget), bytes_(bytes) {
+    budget.take(bytes);
+  }
+  Holding(const Holding&) = delete;
+  Holding& operator=(const Holding&) = delete;
+  ~Holding() { budget_.give_back(bytes_); }
+
+  std::unique_ptr<Buffer> buffer;  // unless that is on the heap
+
+ private:
+  StateBudget& budget_;
+  uint64_t bytes_;
+};
+
 // Hands out one device's memory to all sequences, which it must outlive.
 class StatePool {
  public:

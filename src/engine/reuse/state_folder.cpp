@@ -26,9 +26,10 @@ constexpr uint64_t kDiskReserve = 2 * kGiB;
 constexpr size_t kSamplesPerFile = 16;
 constexpr size_t kSampleBytes = 512;
 
-std::string describe(const File& file) {
-  std::string text = fmt::format("{} {} ", file.size(),
-                                 fs::last_write_time(file.path()).time_since_epoch().count());
+std::string describe(const File& file, bool dated) {
+  std::string text = fmt::format("{} ", file.size());
+  if (dated)
+    text += fmt::format("{} ", fs::last_write_time(file.path()).time_since_epoch().count());
   std::string sample(std::min<uint64_t>(kSampleBytes, file.size()), '\0');
   for (size_t i = 1; i <= kSamplesPerFile; ++i) {
     file.read((file.size() - sample.size()) / kSamplesPerFile * i,
@@ -36,6 +37,12 @@ std::string describe(const File& file) {
     text += sample;
   }
   return text;
+}
+
+uint64_t hash_files(const Checkpoint& checkpoint, bool dated) {
+  std::string text = checkpoint.config().dump(-1, ' ', false, Json::error_handler_t::replace);
+  for (const auto& file : checkpoint.files()) text += describe(*file, dated);
+  return XXH3_64bits(text.data(), text.size());
 }
 
 // Empty if another process has it.
@@ -64,11 +71,8 @@ uint64_t state_bytes_in(const fs::path& folder) {
 
 }  // namespace
 
-uint64_t model_key(const Checkpoint& checkpoint) {
-  std::string text = checkpoint.config().dump(-1, ' ', false, Json::error_handler_t::replace);
-  for (const auto& file : checkpoint.files()) text += describe(*file);
-  return XXH3_64bits(text.data(), text.size());
-}
+uint64_t model_key(const Checkpoint& checkpoint) { return hash_files(checkpoint, true); }
+uint64_t contents_key(const Checkpoint& checkpoint) { return hash_files(checkpoint, false); }
 
 uint64_t state_key(const Checkpoint& checkpoint, const Setup& setup) {
   std::string text = setup.options.reference ? "reference " : "fast ";

@@ -139,7 +139,7 @@ void CompressedAttention::attend(const Tile& tile, const Segment& segment) const
   const Rows queries = segment.of(queries_.in(tile));
   const Rows entries = segment.of(new_entries_.in(tile));
   const Rows attended = segment.of(attended_.in(tile));
-  const std::array ring{reinterpret_cast<uint8_t*>(segment.sequence->fixed(ring_))};
+  const std::array ring{reinterpret_cast<uint8_t*>(tile.resume(segment, ring_))};
   EntryAttention attention{
       .heads = spec_.heads,
       .scale = 1 / std::sqrt(static_cast<float>(spec_.head_size)),

@@ -27,7 +27,7 @@ Rows Compressor::advance(const Tile& tile, const Segment& segment) const {
   const Rows results =
       segment.of(results_.in(tile)).slice(0, shape_.completed(segment.position, segment.rows));
   tile.device.compress(segment.of(values_.in(tile)), segment.of(scores_.in(tile)), compression,
-                       segment.sequence->fixed(state_), segment.position, results);
+                       tile.resume(segment, state_), segment.position, results);
   tile.snapshot(segment, state_);
   if (results.count > 0) norm_.apply(tile.device, results, results);
   return results;

@@ -83,12 +83,11 @@ void GatedDeltaNet::forward_tile(const Tile& tile, Rows x, Rows y) const {
   Linear::apply_all(device, x, in_proj_qkv_.into(qkv), in_proj_z_.into(z), in_proj_a_.into(a),
                     in_proj_b_.into(b));
   for (const Segment& segment : tile.segments) {
-    const Sequence& sequence = *segment.sequence;
-    device.convolve(segment.of(qkv), {conv1d_.data, spec_.taps}, sequence.fixed(conv_tail_));
+    device.convolve(segment.of(qkv), {conv1d_.data, spec_.taps}, tile.resume(segment, conv_tail_));
     device.delta_rule(
         spec_.shape,
         {segment.of(qkv), segment.of(a), segment.of(b), decay_rate_.data, dt_bias_.data},
-        sequence.fixed(recurrent_), segment.of(mixed));
+        tile.resume(segment, recurrent_), segment.of(mixed));
     tile.snapshot(segment, conv_tail_);
     tile.snapshot(segment, recurrent_);
   }

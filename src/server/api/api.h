@@ -29,6 +29,7 @@ struct Failure {
 // Server-sent events. The first one opens the stream.
 class Stream {
  public:
+  Stream() = default;
   // Unless it is `wanted`, sending does nothing.
   Stream(http::Exchange& exchange, bool wanted) : exchange_(&exchange), wanted_(wanted) {}
 
@@ -43,8 +44,8 @@ class Stream {
  private:
   void write(std::string_view frame);
 
-  http::Exchange* exchange_;
-  bool wanted_;
+  http::Exchange* exchange_ = nullptr;
+  bool wanted_ = false;
   bool is_open_ = false;
   Stopwatch quiet_;
 };

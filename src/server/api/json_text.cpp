@@ -156,14 +156,14 @@ class Builder final : public Json::json_sax_t {
 
 }  // namespace
 
-Json parse_body(std::string_view text) {
+Json parse_body(std::string_view text, std::string_view subject) {
   if (const size_t byte = find_invalid_utf8(text); byte != std::string_view::npos) {
-    throw BadRequest("the body is not valid UTF-8 at byte {}", byte);
+    throw BadRequest("{} is not valid UTF-8 at byte {}", subject, byte);
   }
   Builder builder;
-  if (!builder.read(text)) throw BadRequest("the body {}", builder.problem());
+  if (!builder.read(text)) throw BadRequest("{} {}", subject, builder.problem());
   Json body = builder.take();
-  if (!body.is_object()) throw BadRequest("the body must be a JSON object");
+  if (!body.is_object()) throw BadRequest("{} must be a JSON object", subject);
   return body;
 }
 

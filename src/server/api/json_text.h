@@ -15,7 +15,7 @@ inline constexpr size_t kMaxValues = 300'000;
 inline constexpr size_t kMaxKeys = 1024;  // of one object
 
 // Skips a BOM, and reads a lone surrogate escape as U+FFFD. Throws BadRequest.
-Json parse_body(std::string_view text);
+Json parse_body(std::string_view text, std::string_view subject = "the body");
 
 // The values that are complete in a text that may be cut short. Null if there are none.
 Json parse_prefix(std::string_view text);

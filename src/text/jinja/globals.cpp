@@ -48,7 +48,7 @@ Value raise_exception(const Call& call) {
 
 Value strftime_now(const Call& call) {
   const Text pattern = expect_text(call[0]);
-  const std::time_t now = std::time(nullptr);
+  const std::time_t now = call.heap.now();
   std::tm local{};
   localtime_r(&now, &local);
   std::array<char, 1024> buffer{};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <ctime>
 #include <deque>
 #include <string_view>
 #include <vector>
@@ -30,6 +31,11 @@ class Heap {
     Heap& heap_;
   };
 
+  explicit Heap(std::time_t now) : now_(now) {}
+
+  // The time of the render.
+  std::time_t now() const { return now_; }
+
   // These throw Error past a limit. Call them before the work that they stand for.
   void step(size_t count = 1) {
     if (count > steps_left_) fail_steps();
@@ -57,6 +63,7 @@ class Heap {
   void append(TextStore& store, std::string_view bytes, Origin origin);
   void append(TextStore& store, Text text);
 
+  std::time_t now_;
   size_t steps_left_ = kMaxSteps;
   size_t bytes_left_ = kMaxBytes;
   size_t depth_ = 0;

@@ -35,9 +35,10 @@ Template::Template(Template&&) noexcept = default;
 Template& Template::operator=(Template&&) noexcept = default;
 Template::~Template() = default;
 
-PromptText Template::render(const Json& variables, const Json& trusted_variables) const {
+PromptText Template::render(const Json& variables, const Json& trusted_variables,
+                            std::time_t now) const {
   try {
-    Heap heap;
+    Heap heap(now);
     const Text output =
         Evaluator(heap).run(*program_, load_variables(heap, variables, trusted_variables));
     PromptText prompt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -30,7 +31,8 @@ class Template {
   // in origin.
   //
   // Throws Error, also for the template's own raise_exception(). Safe to call from many threads.
-  PromptText render(const Json& variables, const Json& trusted_variables) const;
+  PromptText render(const Json& variables, const Json& trusted_variables,
+                    std::time_t now = std::time(nullptr)) const;
 
  private:
   std::string origin_;

@@ -3,6 +3,8 @@
 #include <utf8proc.h>
 
 #include <array>
+#include <cstdlib>
+#include <memory>
 
 #include "base/error.h"
 
@@ -55,6 +57,25 @@ void append_utf8(std::string& text, int32_t code) {
   std::array<utf8proc_uint8_t, 4> bytes{};
   const utf8proc_ssize_t size = utf8proc_encode_char(code, bytes.data());
   text.append(reinterpret_cast<const char*>(bytes.data()), size);
+}
+
+std::string fold_case(std::string_view text) {
+  const std::string terminated(text);
+  const std::unique_ptr<utf8proc_uint8_t, decltype(&std::free)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(terminated.c_str())),
+      std::free);
+  if (!folded) throw Error("a text is not valid UTF-8");
+  return reinterpret_cast<const char*>(folded.get());
+}
+
+std::string_view trim(std::string_view text) {
+  while (!text.empty() && is_white_space(first_character(text).code)) {
+    text.remove_prefix(first_character(text).size);
+  }
+  while (!text.empty() && is_white_space(last_character(text).code)) {
+    text.remove_suffix(last_character(text).size);
+  }
+  return text;
 }
 
 bool is_white_space(int32_t code) {

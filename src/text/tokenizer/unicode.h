@@ -21,6 +21,11 @@ Character last_character(std::string_view text);
 
 void append_utf8(std::string& text, int32_t code);
 
+// Valid UTF-8 in a form that does not depend on letter case or on how accents are composed.
+std::string fold_case(std::string_view text);
+// Valid UTF-8 without white space at either end.
+std::string_view trim(std::string_view text);
+
 // \s and \w as Unicode's guideline for regular expressions (UTS #18) defines them.
 bool is_white_space(int32_t code);
 bool is_word_character(int32_t code);

@@ -1,4 +1,4 @@
-#include "chat/assistant.h"
+#include "chat/preparer.h"
 
 #include <algorithm>
 #include <array>
@@ -54,7 +54,7 @@ TextSize measure_text(const Request& request) {
 // Nothing if the text is small enough to count exactly.
 std::optional<size_t> estimate_if_huge(const Request& request, const Tokenizer& tokenizer,
                                        size_t context) {
-  const size_t most = Assistant::most_text_bytes(context);
+  const size_t most = Preparer::most_text_bytes(context);
   const TextSize size = measure_text(request);
   if (size.bytes <= most) return std::nullopt;
   const std::string sample = Utf8Stream().push(size.longest.substr(0, kSampleBytes));
@@ -78,17 +78,15 @@ auto blaming_request(const auto& work) {
 
 }  // namespace
 
-Assistant::Assistant(const ChatModel& model, Runner& runner, CallMemory& calls, bool keep_thinking)
+Preparer::Preparer(const ChatModel& model, const CallMemory& calls, bool keep_thinking)
     : model_(model),
-      runner_(runner),
       calls_(calls),
       keep_thinking_(keep_thinking),
       constraints_(model.tokenizer(), model.config().stop_tokens) {}
 
-size_t Assistant::most_text_bytes(size_t context) { return std::max<size_t>(12 * context, kMiB); }
+size_t Preparer::most_text_bytes(size_t context) { return std::max<size_t>(12 * context, kMiB); }
 
-Assistant::Task Assistant::prepare(Request request) const {
-  const size_t context = runner_.context();
+Task Preparer::prepare(Request request, size_t context) const {
   if (const auto tokens = estimate_if_huge(request, model_.tokenizer(), context)) {
     throw PromptTooLong(*tokens, context);
   }
@@ -118,20 +116,14 @@ Assistant::Task Assistant::prepare(Request request) const {
   return {std::move(prompt), std::move(options)};
 }
 
-Reply Assistant::answer(const Task& task, const Observer& observer) const {
-  Reply reply = generate(model_, runner_, task.prompt, task.options, observer);
-  calls_.remember(task.prompt, reply, model_.tokenizer());
-  return reply;
-}
-
-size_t Assistant::count_tokens(Request request) const {
-  if (const auto tokens = estimate_if_huge(request, model_.tokenizer(), runner_.context())) {
+size_t Preparer::count_tokens(Request request, size_t context) const {
+  if (const auto tokens = estimate_if_huge(request, model_.tokenizer(), context)) {
     return *tokens;
   }
   return blaming_request([&] { return prompt_for(request); }).tokens.size();
 }
 
-Prompt Assistant::prompt_for(Request& request) const {
+Prompt Preparer::prompt_for(Request& request) const {
   if (auto* dialogue = std::get_if<Dialogue>(&request.input)) {
     if (keep_thinking_ && !dialogue->thinking.keep) dialogue->thinking.keep = true;
     return write_prompt(model_, std::move(*dialogue), request.rules, calls_);
@@ -148,7 +140,7 @@ Prompt Assistant::prompt_for(Request& request) const {
   return plain_prompt(std::move(tokens));
 }
 
-std::optional<size_t> Assistant::reasoning_budget(const Thinking& thinking) const {
+std::optional<size_t> Preparer::reasoning_budget(const Thinking& thinking) const {
   if (thinking.budget || !thinking.effort || model_.habits().effort) return thinking.budget;
   return kEffortBudgets.at(static_cast<size_t>(*thinking.effort));
 }

@@ -1,0 +1,139 @@
+#include "batch/answerer.h"
+
+#include <memory>
+#include <utility>
+
+#include "chat/generation.h"
+#include "server/api/api.h"
+#include "server/api/json_text.h"
+#include "server/footprint.h"
+
+namespace spillway::batch {
+namespace {
+
+using Describe = std::function<Json(Generation&)>;
+
+// `describe` gives the members of the result, once the generation has ended.
+Assignment assign(const ChatModel& model, Task task, size_t context, Item item, Describe describe,
+                  Deliver deliver) {
+  auto generation = std::make_shared<Generation>(
+      model, [context] { return context; }, std::move(task.prompt), std::move(task.options));
+  auto result = [generation, head = std::move(item.head), describe = std::move(describe)] {
+    try {
+      return Result::of(head, describe(*generation));
+    } catch (const Error& error) {
+      return Result::error(head, "no_answer", error.what());
+    }
+  };
+  return {std::move(generation),
+          [result = std::move(result), deliver = std::move(deliver)] { deliver(result()); }};
+}
+
+Json describe_reply(const Reply& reply, bool is_json) {
+  Json members;
+  if (!is_json) {
+    members["text"] = reply.text;
+  } else if (reply.finish_reason == FinishReason::kStop) {
+    members["json"] = parse_json(reply.text, "the answer");
+  } else {
+    throw Error("the answer was cut short after {} tokens; raise {}", reply.generated_tokens,
+                reply.finish_reason == FinishReason::kLength ? "--max-tokens" : "--context");
+  }
+  if (!reply.reasoning.empty()) members["reasoning"] = reply.reasoning;
+  members["finish_reason"] = to_string(reply.finish_reason);
+  members["prompt_tokens"] = reply.prompt_tokens;
+  members["generated_tokens"] = reply.generated_tokens;
+  return members;
+}
+
+// What writes a response as the server would, unstreamed.
+struct Responder {
+  server::Stream stream;
+  std::unique_ptr<server::Writer> writer;
+  size_t number = 0;
+
+  std::string call_id(size_t call) const { return fmt::format("call_{}_{}", number, call); }
+
+  Json respond(Generation& generation) const {
+    size_t calls = 0;
+    const auto on_event = [&](Event event) {
+      if (event.kind == Event::Kind::kCall) event.call_id = call_id(calls++);
+      writer->on_event(event);
+    };
+    const auto on_score = [this](const ScoredToken& token) { writer->on_score(token); };
+    Reply reply = follow(generation, {.on_score = on_score, .on_event = on_event});
+    for (size_t i = 0; i < reply.calls.size(); ++i) reply.calls[i].id = call_id(i);
+    writer->end(reply);
+    return {{"response",
+             {{"status_code", 200},
+              {"request_id", fmt::format("req_{}", number)},
+              {"body", Json::parse(writer->body(reply))}}},
+            {"error", nullptr}};
+  }
+};
+
+server::Api api_at(const server::Field& url) {
+  return url.required()
+      .one_of<server::Api>({{"/v1/chat/completions", server::kChatApi},
+                            {"/v1/completions", server::kCompletionsApi},
+                            {"/v1/responses", server::kResponsesApi}})
+      .value_or(server::kChatApi);
+}
+
+}  // namespace
+
+Assignment Answerer::prepare(Item item, size_t context, Deliver deliver) const {
+  if (item.request.is_null()) return prepare_message(std::move(item), context, std::move(deliver));
+  return prepare_request(std::move(item), context, std::move(deliver));
+}
+
+Assignment Answerer::prepare_message(Item item, size_t context, Deliver deliver) const {
+  Task task = task_for({.input = instructions_.dialogue(std::move(item.message)),
+                        .rules = {.schema = instructions_.schema},
+                        .stop = instructions_.stop},
+                       item.number, context);
+  const auto describe = [this](Generation& generation) {
+    return describe_reply(follow(generation, {}), instructions_.schema.has_value());
+  };
+  return assign(preparer_.model(), std::move(task), context, std::move(item), describe,
+                std::move(deliver));
+}
+
+Assignment Answerer::prepare_request(Item item, size_t context, Deliver deliver) const {
+  const server::Field line(item.request);
+  const server::Api api = api_at(line["url"]);
+  const server::Field body = line["body"].required();
+  const auto responder = std::make_shared<Responder>();
+  server::Translation translation =
+      api.translate(body, {.id = fmt::format("{}{}x", api.id_prefix, item.number),
+                           .model = std::string(body["model"].text_or("")),
+                           .stream = &responder->stream});
+  if (translation.is_probe) body["input"].reject("is required");
+  responder->writer = std::move(translation.writer);
+  responder->number = item.number;
+
+  Task task = task_for(std::move(translation.request), item.number, context);
+  server::fit_in_memory(task, context, /*is_streamed=*/false);
+  responder->writer->begin(task.prompt.tokens, preparer_.model().tokenizer());
+  const auto describe = [responder](Generation& done) { return responder->respond(done); };
+  return assign(preparer_.model(), std::move(task), context, std::move(item), describe,
+                std::move(deliver));
+}
+
+// The instructions hold for what a request leaves open.
+Task Answerer::task_for(Request request, size_t number, size_t context) const {
+  SamplingOptions sampling =
+      request.sampling.over(instructions_.sampling.over(preparer_.model().config().sampling));
+  if (!sampling.seed) sampling.seed = instructions_.sampling.seed.value_or(0) + number;
+  if (!request.max_tokens)
+    request.max_tokens = instructions_.max_tokens.value_or(kDefaultMaxTokens);
+  if (auto* dialogue = std::get_if<Dialogue>(&request.input);
+      dialogue && !dialogue->thinking.enabled) {
+    dialogue->thinking.enabled = instructions_.conversation.think;
+  }
+  Task task = preparer_.prepare(std::move(request), context);
+  task.options.sampling = sampling;
+  return task;
+}
+
+}  // namespace spillway::batch

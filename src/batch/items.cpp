@@ -1,0 +1,89 @@
+#include "batch/items.h"
+
+#include <xxhash.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "chat/request.h"
+#include "server/api/json_text.h"
+#include "text/tokenizer/unicode.h"
+
+namespace spillway::batch {
+namespace {
+
+bool holds_requests(const std::filesystem::path& path) {
+  const std::unique_ptr<RecordReader> records = open_records(path);
+  while (const std::optional<Record> record = records->next()) {
+    if (!record->problem.empty()) continue;
+    const auto body = record->fields.find("body");
+    return record->fields.contains("url") && body != record->fields.end() && body->is_object();
+  }
+  return false;
+}
+
+}  // namespace
+
+Items::Items(Input input)
+    : input_(std::move(input)),
+      prompt_(input_.prompt.value_or("{text}")),
+      are_requests_(!input_.prompt && holds_requests(input_.path)),
+      records_(open_records(input_.path)) {}
+
+std::optional<Item> Items::next() {
+  while (std::optional<Record> record = records_->next()) {
+    ++number_;
+    Item item = read_item(std::move(*record));
+    any_readable_ = any_readable_ || item.problem.empty();
+    if (first_problem_.empty()) first_problem_ = item.problem;
+    if ((number_ - 1) % input_.shard.count != input_.shard.index - 1) continue;
+    note(item);
+    return item;
+  }
+  if (number_ == 0) throw Error("{}: holds no items; check the path", input_.path.string());
+  if (!any_readable_) {
+    throw Error("{}: no item can be read: {}", input_.path.string(), first_problem_);
+  }
+  return std::nullopt;
+}
+
+Item Items::read_item(Record record) const {
+  Item item{number_, record.place, {{"id", number_}}};
+  if (are_requests_) {
+    item.head = {{"id", fmt::format("batch_req_{}", number_)},
+                 {"custom_id", record.fields.value("custom_id", Json())}};
+    if (record.problem.empty()) item.request = std::move(record.fields);
+  } else {
+    try {
+      item.head["id"] = id_of(record);
+      if (record.problem.empty()) item.message = prompt_.fill(record);
+    } catch (const BadRequest& error) {
+      item.problem = error.what();
+    }
+  }
+  if (!record.problem.empty()) item.problem = std::move(record.problem);
+  return item;
+}
+
+Json Items::id_of(const Record& record) const {
+  const Json* id = record.find(input_.id_field.value_or("id"));
+  if (!id && input_.id_field) {
+    throw BadRequest("{} has no field {:?}, which --id names", record.place, *input_.id_field);
+  }
+  if (!id) id = record.find("custom_id");
+  if (!id) return number_;
+  return id->is_string() ? Json(trim(id->get_ref<const std::string&>())) : *id;
+}
+
+void Items::note(const Item& item) {
+  ++seen_.items;
+  const std::string request = server::dump(item.request);
+  seen_.longest = std::max({seen_.longest, item.message.size(), request.size()});
+  if (!item.problem.empty() && seen_.unreadable++ == 0) seen_.first_problem = item.problem;
+  const std::string head = server::dump(item.head);
+  for (const std::string* part : {&head, &item.message, &request}) {
+    seen_.digest = XXH3_64bits_withSeed(part->data(), part->size(), seen_.digest);
+  }
+}
+
+}  // namespace spillway::batch

@@ -1,0 +1,156 @@
+#include <gmock/gmock.h>
+
+#include "engine/bulk/choice_scorer.h"
+#include "engine/bulk/cohort.h"
+#include "engine/jobs.h"
+#include "engine/log_softmax.h"
+
+namespace spillway {
+namespace {
+
+template <typename Work>
+typename Intake<Work>::Source each_of(std::vector<Work> all) {
+  return [all = std::move(all), next = size_t{0}]() mutable {
+    return next < all.size() ? std::optional(all[next++]) : std::nullopt;
+  };
+}
+
+BulkWorker::Totals finish(BulkWorker& worker) {
+  while (worker.step([](double /*done*/) {})) continue;
+  return worker.totals();
+}
+
+class BulkTest : public Scheduled {
+ protected:
+  void open(size_t chunk) {
+    engine = std::make_unique<Engine>(
+        checkpoint, EngineOptions{.threads = 2, .prefill_chunk = chunk, .bulk = BulkWork{}},
+        Progress());
+  }
+
+  double cold_score(const Tokens& context, const Tokens& choice) {
+    Sequence sequence = reference.new_sequence();
+    Logits logits = feed(reference, sequence, context);
+    double sum = 0;
+    for (const Token& token : choice) {
+      sum += LogSoftmax(logits)(token);
+      logits = feed(reference, sequence, {&token, 1});
+    }
+    return sum;
+  }
+
+  BulkWorker::Totals expect_cold_scores(const std::vector<Tokens>& contexts,
+                                        const std::vector<Tokens>& choices) {
+    std::vector<std::vector<double>> scores;
+    std::vector<Question> questions;
+    questions.reserve(contexts.size());
+    for (const Tokens& context : contexts) {
+      questions.push_back({context, choices, [&](std::span<const double> sums) {
+                             scores.emplace_back(sums.begin(), sums.end());
+                           }});
+    }
+    ChoiceScorer scorer(*engine, each_of(std::move(questions)));
+    const BulkWorker::Totals totals = finish(scorer);
+    EXPECT_EQ(scores.size(), contexts.size());
+    for (size_t i = 0; i < scores.size(); ++i) {
+      for (size_t choice = 0; choice < choices.size(); ++choice) {
+        EXPECT_EQ(scores[i][choice], cold_score(contexts[i], choices[choice]))
+            << i << ' ' << choice;
+      }
+    }
+    return totals;
+  }
+
+  BulkWorker::Totals expect_cold_answers(const std::vector<JobPtr>& jobs) {
+    size_t ended = 0;
+    std::vector<Assignment> assignments;
+    assignments.reserve(jobs.size());
+    for (const JobPtr& job : jobs) assignments.push_back({job, [&] { ++ended; }});
+    BulkWorker::Totals totals;
+    {
+      Cohort cohort(*engine, each_of(std::move(assignments)));
+      totals = finish(cohort);
+    }
+    EXPECT_EQ(ended, jobs.size());
+    EXPECT_EQ(engine->ram_use().state, 0);
+    for (const JobPtr& job : jobs) expect_cold_answer(*job);
+    return totals;
+  }
+
+  // Each goes on from `prefix` with a token of its own and `more`.
+  static std::vector<Tokens> sharing(const Tokens& prefix, Token count, size_t more) {
+    std::vector<Tokens> prompts;
+    prompts.reserve(count);
+    for (Token i = 0; i < count; ++i) {
+      prompts.push_back(join(join(prefix, {i}), random_tokens(more, i)));
+    }
+    return prompts;
+  }
+
+  static std::vector<JobPtr> jobs_for(const std::vector<Tokens>& prompts, size_t reply) {
+    std::vector<JobPtr> jobs;
+    jobs.reserve(prompts.size());
+    for (const Tokens& prompt : prompts) jobs.push_back(job_for(prompt, reply));
+    return jobs;
+  }
+};
+
+TEST_F(BulkTest, ScoresAreThoseOfEachTextAlone) {
+  std::vector<Tokens> contexts = sharing(random_tokens(20, 1), 6, 2);
+  contexts.push_back(contexts.back());
+  contexts.push_back(random_tokens(20, 1));
+  contexts.push_back({7});
+  std::ranges::copy(sharing(random_tokens(17, 2), 2, 0), std::back_inserter(contexts));
+  for (const size_t chunk : {1, 7, 1000}) {
+    open(chunk);
+    expect_cold_scores(contexts, {{1}, {2, 3, 4}, {5}, {2, 6}});
+  }
+}
+
+TEST_F(BulkTest, QuestionsShareOnePassAndTheirPrefix) {
+  open(1000);
+  const auto totals = expect_cold_scores(sharing(random_tokens(130, 1), 6, 9), {{1}, {2}});
+  EXPECT_EQ(totals.passes, 1);
+  EXPECT_EQ(totals.tokens, 130 + 6 * 10);
+}
+
+TEST_F(BulkTest, AnswersSharePassesAndTheirPrefix) {
+  open(1000);
+  const auto totals = expect_cold_answers(jobs_for(sharing(random_tokens(130, 1), 6, 9), 4));
+  // The first runs one pass ahead, in which it leaves the prefix.
+  EXPECT_EQ(totals.passes, 1 + 5);
+  EXPECT_EQ(totals.tokens, 130 + 6 * (10 + 4));
+}
+
+TEST_F(BulkTest, APrefixLongerThanAChunkIsStillShared) {
+  open(7);
+  const auto totals = expect_cold_answers(jobs_for(sharing(random_tokens(30, 1), 9, 2), 3));
+  EXPECT_EQ(totals.tokens, 30 + 9 * (3 + 3));
+}
+
+TEST_F(BulkTest, AnswersThatOutgrowTheBudgetAreComputedAgain) {
+  engine = std::make_unique<Engine>(
+      checkpoint, EngineOptions{.threads = 2, .context = 256, .bulk = BulkWork{}}, Progress());
+  const spillway::Setup& setup = engine->setup();
+  const Spending& ram = setup.plan.ram;
+  engine->set_budgets(
+      {ram.budget - ram.shared + ram.min_expert_cache + setup.ram.footprint.state(256)}, 0);
+  const auto totals = expect_cold_answers(jobs_for(sharing({}, 4, 119), 12));
+  EXPECT_GT(totals.tokens, 4 * (120 + 12));
+}
+
+TEST_F(BulkTest, AJobThatFailsEndsAlone) {
+  open(100);
+  const JobPtr broken = job_for({1, 2}, 5);
+  broken->at_token = [](size_t index) {
+    if (index == 2) throw Error("broken");
+  };
+  const JobPtr sound = job_for({3}, 5);
+  Cohort cohort(*engine, each_of<Assignment>({{broken, [] {}}, {sound, [] {}}}));
+  finish(cohort);
+  EXPECT_THROW(broken->wait(), Error);
+  expect_cold_answer(*sound);
+}
+
+}  // namespace
+}  // namespace spillway
