@@ -1,5 +1,6 @@
 #include "batch/answerer.h"
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -10,24 +11,6 @@
 
 namespace spillway::batch {
 namespace {
-
-using Describe = std::function<Json(Generation&)>;
-
-// `describe` gives the members of the result, once the generation has ended.
-Assignment assign(const ChatModel& model, Task task, size_t context, Item item, Describe describe,
-                  Deliver deliver) {
-  auto generation = std::make_shared<Generation>(
-      model, [context] { return context; }, std::move(task.prompt), std::move(task.options));
-  auto result = [generation, head = std::move(item.head), describe = std::move(describe)] {
-    try {
-      return Result::of(head, describe(*generation));
-    } catch (const Error& error) {
-      return Result::error(head, "no_answer", error.what());
-    }
-  };
-  return {std::move(generation),
-          [result = std::move(result), deliver = std::move(deliver)] { deliver(result()); }};
-}
 
 Json describe_reply(const Reply& reply, bool is_json) {
   Json members;
@@ -82,24 +65,46 @@ server::Api api_at(const server::Field& url) {
 
 }  // namespace
 
+struct Answerer::Recipe {
+  Task task;
+  // Gives the members of the result, once the generation has ended.
+  std::function<Json(Generation&)> describe;
+};
+
 Assignment Answerer::prepare(Item item, size_t context, Deliver deliver) const {
-  if (item.request.is_null()) return prepare_message(std::move(item), context, std::move(deliver));
-  return prepare_request(std::move(item), context, std::move(deliver));
-}
-
-Assignment Answerer::prepare_message(Item item, size_t context, Deliver deliver) const {
-  Task task = task_for({.input = instructions_.dialogue(std::move(item.message)),
-                        .rules = {.schema = instructions_.schema},
-                        .stop = instructions_.stop},
-                       item.number, context);
-  const auto describe = [this](Generation& generation) {
-    return describe_reply(follow(generation, {}), instructions_.schema.has_value());
+  Recipe recipe = recipe_for(item, context);
+  auto generation = std::make_shared<Generation>(
+      preparer_.model(), [context] { return context; }, std::move(recipe.task.prompt),
+      std::move(recipe.task.options));
+  auto result = [generation, head = std::move(item.head), describe = std::move(recipe.describe)] {
+    try {
+      return Result::of(head, describe(*generation));
+    } catch (const Error& error) {
+      return Result::error(head, "no_answer", error.what());
+    }
   };
-  return assign(preparer_.model(), std::move(task), context, std::move(item), describe,
-                std::move(deliver));
+  return {std::move(generation),
+          [result = std::move(result), deliver = std::move(deliver)] { deliver(result()); }};
 }
 
-Assignment Answerer::prepare_request(Item item, size_t context, Deliver deliver) const {
+size_t Answerer::measure(Item item, size_t context) const {
+  const Task task = recipe_for(item, context).task;
+  const size_t length = task.prompt.tokens.size();
+  return length + std::min(task.options.max_tokens.value_or(context), context - length);
+}
+
+Answerer::Recipe Answerer::recipe_for(Item& item, size_t context) const {
+  if (!item.request.is_null()) return recipe_for_request(item, context);
+  return {task_for({.input = instructions_.dialogue(std::move(item.message)),
+                    .rules = {.schema = instructions_.schema},
+                    .stop = instructions_.stop},
+                   item.number, context),
+          [this](Generation& generation) {
+            return describe_reply(follow(generation, {}), instructions_.schema.has_value());
+          }};
+}
+
+Answerer::Recipe Answerer::recipe_for_request(Item& item, size_t context) const {
   const server::Field line(item.request);
   const server::Api api = api_at(line["url"]);
   const server::Field body = line["body"].required();
@@ -112,12 +117,12 @@ Assignment Answerer::prepare_request(Item item, size_t context, Deliver deliver)
   responder->writer = std::move(translation.writer);
   responder->number = item.number;
 
+  // These two apply the server's limits.
+  server::preparing_bytes(translation.request, context);
   Task task = task_for(std::move(translation.request), item.number, context);
   server::fit_in_memory(task, context, /*is_streamed=*/false);
   responder->writer->begin(task.prompt.tokens, preparer_.model().tokenizer());
-  const auto describe = [responder](Generation& done) { return responder->respond(done); };
-  return assign(preparer_.model(), std::move(task), context, std::move(item), describe,
-                std::move(deliver));
+  return {std::move(task), [responder](Generation& done) { return responder->respond(done); }};
 }
 
 // The instructions hold for what a request leaves open.

@@ -17,12 +17,15 @@ class Answerer {
   Answerer(const Preparer& preparer, const Instructions& instructions)
       : preparer_(preparer), instructions_(instructions) {}
 
-  // Throws BadRequest.
+  // As Labeller's.
   Assignment prepare(Item item, size_t context, Deliver deliver) const;
+  size_t measure(Item item, size_t context) const;
 
  private:
-  Assignment prepare_message(Item item, size_t context, Deliver deliver) const;
-  Assignment prepare_request(Item item, size_t context, Deliver deliver) const;
+  struct Recipe;
+
+  Recipe recipe_for(Item& item, size_t context) const;
+  Recipe recipe_for_request(Item& item, size_t context) const;
   Task task_for(Request request, size_t number, size_t context) const;
 
   const Preparer& preparer_;

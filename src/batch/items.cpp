@@ -12,14 +12,16 @@
 namespace spillway::batch {
 namespace {
 
-bool holds_requests(const std::filesystem::path& path) {
+Record first_readable(const std::filesystem::path& path) {
   const std::unique_ptr<RecordReader> records = open_records(path);
-  while (const std::optional<Record> record = records->next()) {
-    if (!record->problem.empty()) continue;
-    const auto body = record->fields.find("body");
-    return record->fields.contains("url") && body != record->fields.end() && body->is_object();
+  while (std::optional<Record> record = records->next()) {
+    if (record->problem.empty()) return std::move(*record);
   }
-  return false;
+  return {};
+}
+
+bool is_request(const Json& fields) {
+  return fields.contains("url") && fields.contains("body") && fields["body"].is_object();
 }
 
 }  // namespace
@@ -27,8 +29,15 @@ bool holds_requests(const std::filesystem::path& path) {
 Items::Items(Input input)
     : input_(std::move(input)),
       prompt_(input_.prompt.value_or("{text}")),
-      are_requests_(!input_.prompt && holds_requests(input_.path)),
-      records_(open_records(input_.path)) {}
+      records_(open_records(input_.path)) {
+  const Record first = first_readable(input_.path);
+  are_requests_ = !input_.prompt && is_request(first.fields);
+  try {
+    have_ids_ = !id_of(first).is_null();
+  } catch (const BadRequest&) {
+    have_ids_ = true;
+  }
+}
 
 std::optional<Item> Items::next() {
   while (std::optional<Record> record = records_->next()) {
@@ -49,13 +58,15 @@ std::optional<Item> Items::next() {
 
 Item Items::read_item(Record record) const {
   Item item{number_, record.place, {{"id", number_}}};
+  // Its number could be taken for another item's id.
+  if (have_ids_) item.head = {{"id", nullptr}, {"item", number_}};
   if (are_requests_) {
     item.head = {{"id", fmt::format("batch_req_{}", number_)},
                  {"custom_id", record.fields.value("custom_id", Json())}};
     if (record.problem.empty()) item.request = std::move(record.fields);
   } else {
     try {
-      item.head["id"] = id_of(record);
+      if (Json id = id_of(record); !id.is_null()) item.head = {{"id", std::move(id)}};
       if (record.problem.empty()) item.message = prompt_.fill(record);
     } catch (const BadRequest& error) {
       item.problem = error.what();
@@ -71,7 +82,7 @@ Json Items::id_of(const Record& record) const {
     throw BadRequest("{} has no field {:?}, which --id names", record.place, *input_.id_field);
   }
   if (!id) id = record.find("custom_id");
-  if (!id) return number_;
+  if (!id) return nullptr;
   return id->is_string() ? Json(trim(id->get_ref<const std::string&>())) : *id;
 }
 

@@ -64,8 +64,9 @@ class Items {
 
   Input input_;
   PromptTemplate prompt_;
-  bool are_requests_;
   std::unique_ptr<RecordReader> records_;
+  bool are_requests_ = false;
+  bool have_ids_ = false;
   size_t number_ = 0;
   bool any_readable_ = false;
   std::string first_problem_;  // in any shard

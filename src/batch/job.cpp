@@ -1,5 +1,7 @@
 #include "batch/job.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <limits>
 #include <memory>
@@ -12,9 +14,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Few texts have more tokens than this allows for, and the context is seldom as tight as planned.
-constexpr size_t kBytesPerToken = 2;
-constexpr size_t kTemplateTokens = 512;
+// Of the largest item's text, while it is read and while it is rendered.
 constexpr size_t kCopiesOfAnItem = 6;
 constexpr size_t kRenderingCopies = 24;
 
@@ -54,14 +54,6 @@ Json describe_settings(const Order& order, const Survey& survey, const Checkpoin
           {"the input", survey.digest}};
 }
 
-// A template or a schema that cannot be used would otherwise give each item an error line.
-const Instructions& tried(const Order& order, const Answerer& answerer) {
-  if (!Items(order.input).are_requests()) {
-    answerer.prepare({.message = "?"}, std::numeric_limits<int32_t>::max(), {});
-  }
-  return order.instructions;
-}
-
 std::optional<Labeller> make_labeller(const Preparer& preparer, const Instructions& instructions) {
   if (instructions.labels.empty()) return std::nullopt;
   return Labeller(preparer, instructions);
@@ -89,38 +81,74 @@ Survey survey(const Order& order) {
   return items.seen();
 }
 
-Job::Job(const Order& order, const Survey& survey, const Checkpoint& checkpoint, ChatModel& model,
-         const EngineOptions& options)
+void check_instructions(const Order& order, const ChatModel& model) {
+  if (Items(order.input).are_requests()) return;
+  const CallMemory no_calls;
+  const Preparer preparer(model, no_calls, /*keep_thinking=*/false);
+  Answerer(preparer, order.instructions)
+      .measure({.message = "?"}, std::numeric_limits<int32_t>::max());
+}
+
+ShardJob::ShardJob(const Order& order, const Survey& survey, const Checkpoint& checkpoint,
+                   ChatModel& model, EngineOptions options)
     : order_(order),
       survey_(survey),
+      checkpoint_(checkpoint),
+      options_(std::move(options)),
       preparer_(model, no_calls_, /*keep_thinking=*/false),
       answerer_(preparer_, order.instructions),
-      labeller_(make_labeller(preparer_, tried(order, answerer_))),
+      labeller_(make_labeller(preparer_, order.instructions)),
       items_(order.input),
-      file_(order.output, describe_settings(order, survey, checkpoint, model, options)),
+      file_(order.output, describe_settings(order, survey, checkpoint, model, options_)),
       ledger_(items_, file_) {
   model.freeze_clock(file_.started());
 }
 
-void Job::adapt(EngineOptions& options, size_t context) const {
-  const Instructions& told = order_.instructions;
-  const size_t bytes = survey_.longest + told.conversation.system.value_or("").size();
-  const size_t answer = labeller_ ? 0 : told.max_tokens.value_or(kDefaultMaxTokens);
-  options.bulk = {.generates = !labeller_,
-                  .longest = bytes / kBytesPerToken + kTemplateTokens + answer};
-  options.set_aside = Ledger::kMemory + kCopiesOfAnItem * bytes +
-                      kRenderingCopies * std::min(bytes, Preparer::most_text_bytes(context));
+Setup ShardJob::set_up(size_t limit) {
+  const std::optional<ResultFile::Room> kept = file_.room();
+  ResultFile::Room room = kept ? *kept : ResultFile::Room{limit, measure_longest(limit)};
+  EngineOptions options = options_;
+  options.bulk = {.generates = !labeller_, .longest = room.longest};
+  if (kept || options.context) options.context = room.longest;
+  options.set_aside =
+      Ledger::kMemory + kCopiesOfAnItem * survey_.longest +
+      kRenderingCopies * std::min(survey_.longest, Preparer::most_text_bytes(limit));
+  Setup setup(checkpoint_, options, Hardware(options));
+  if (const size_t held = setup.plan.context; held < room.longest) {
+    spdlog::warn(
+        "the budget holds {} tokens and an item may need {}; those that do get error lines or "
+        "shorter answers",
+        held, room.longest);
+    room = {held, held};
+  }
+  if (!kept) file_.begin(room);
+  context_ = room.context;
+  return setup;
+}
+
+size_t ShardJob::measure_longest(size_t context) const {
+  size_t longest = 1;
+  Items items(order_.input);
+  while (std::optional<Item> item = items.next()) {
+    if (!item->problem.empty()) continue;
+    try {
+      longest = std::max(longest, labeller_ ? labeller_->measure(std::move(*item), context)
+                                            : answerer_.measure(std::move(*item), context));
+    } catch (const BadRequest&) {  // NOLINT(bugprone-empty-catch): it gets an error line later.
+    }
+  }
+  return longest;
 }
 
 template <typename Work>
-std::optional<Work> Job::next_work(const auto& maker, size_t context) {
+std::optional<Work> ShardJob::next_work(const auto& maker) {
   while (std::optional<Ledger::Entry> entry = ledger_.next()) {
     auto& [item, deliver] = *entry;
     const Json head = item.head;
     const std::string place = item.place;
     Result refusal = Result::error(head, "invalid_item", item.problem);
     try {
-      if (item.problem.empty()) return maker.prepare(std::move(item), context, deliver);
+      if (item.problem.empty()) return maker.prepare(std::move(item), context_, deliver);
     } catch (const PromptTooLong& error) {
       refusal = Result::error(head, "context_length_exceeded", place + ": " + error.what());
     } catch (const BadRequest& error) {
@@ -132,15 +160,13 @@ std::optional<Work> Job::next_work(const auto& maker, size_t context) {
   return std::nullopt;
 }
 
-BulkWorker::Totals Job::run(Engine& engine, const BulkWorker::OnProgress& on_progress) {
-  const size_t context = engine.context();
+BulkWorker::Totals ShardJob::run(Engine& engine, const BulkWorker::OnProgress& on_progress) {
   std::unique_ptr<BulkWorker> worker;
   if (labeller_) {
     worker = std::make_unique<ChoiceScorer>(
-        engine, [&, &labeller = *labeller_] { return next_work<Question>(labeller, context); });
+        engine, [&, &labeller = *labeller_] { return next_work<Question>(labeller); });
   } else {
-    worker =
-        std::make_unique<Cohort>(engine, [&] { return next_work<Assignment>(answerer_, context); });
+    worker = std::make_unique<Cohort>(engine, [&] { return next_work<Assignment>(answerer_); });
   }
   const size_t before = written();
   const auto report = [&](double done) {

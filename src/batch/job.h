@@ -23,28 +23,34 @@ struct Order {
 
 // Reads all of an order's input. Throws Error if no job could be made of it.
 Survey survey(const Order& order);
+// Throws Error for a template or a schema that would only give each item an error line.
+void check_instructions(const Order& order, const ChatModel& model);
 
 // One shard of an order, from wherever an earlier run left it.
-class Job {
+class ShardJob {
  public:
-  // Makes every check that needs no weights. The arguments must outlive it.
-  Job(const Order& order, const Survey& survey, const Checkpoint& checkpoint, ChatModel& model,
-      const EngineOptions& options);
+  // Throws Error if the output is another job's. All but `options` must outlive it.
+  ShardJob(const Order& order, const Survey& survey, const Checkpoint& checkpoint, ChatModel& model,
+           EngineOptions options);
 
   size_t written() const { return ledger_.written(); }
   size_t errors() const { return ledger_.errors(); }
 
-  // Fits an engine's memory to the job. `context` is the most that the model allows.
-  void adapt(EngineOptions& options, size_t context) const;
+  // Fits the memory to the items. `limit` is the most tokens that the model and --context allow.
+  Setup set_up(size_t limit);
   // `on_progress` counts from the shard's first item.
   BulkWorker::Totals run(Engine& engine, const BulkWorker::OnProgress& on_progress);
 
  private:
+  size_t measure_longest(size_t context) const;
   template <typename Work>
-  std::optional<Work> next_work(const auto& maker, size_t context);
+  std::optional<Work> next_work(const auto& maker);
 
   const Order& order_;
   const Survey& survey_;
+  const Checkpoint& checkpoint_;
+  EngineOptions options_;
+  size_t context_ = 0;
   CallMemory no_calls_;
   Preparer preparer_;
   Answerer answerer_;

@@ -18,15 +18,17 @@ class Labeller {
   // Both must outlive it. Throws Error if two labels come to the same tokens.
   Labeller(const Preparer& preparer, const Instructions& instructions);
 
-  // Throws BadRequest.
+  // These throw BadRequest. The second gives the most tokens that the item's sequence will have.
   Question prepare(Item item, size_t context, Deliver deliver) const;
+  size_t measure(Item item, size_t context) const;
 
  private:
+  size_t length_of(std::span<const Token> prompt) const;
   Json describe(std::span<const double> log_likelihoods) const;
 
   const Preparer& preparer_;
   const Instructions& instructions_;
-  std::vector<std::vector<Token>> labels_;
+  std::shared_ptr<const Question::Choices> labels_;
   std::vector<size_t> longest_first_;
 };
 

@@ -7,7 +7,6 @@
 
 #include <cerrno>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <string>
 #include <utility>
 
@@ -54,7 +53,8 @@ Json hash_each(const Json& settings) {
 
 }  // namespace
 
-ResultFile::ResultFile(fs::path path, const Json& settings) : path_(std::move(path)) {
+ResultFile::ResultFile(fs::path path, const Json& settings)
+    : path_(std::move(path)), hashes_(hash_each(settings)) {
   if (fs::exists(path_) && !fs::is_regular_file(path_)) {
     throw Error("{}: not a regular file, so a job could not go on from it; name another",
                 path_.string());
@@ -64,24 +64,25 @@ ResultFile::ResultFile(fs::path path, const Json& settings) : path_(std::move(pa
   if (flock(file_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error("{}: another `spillway batch` is writing to it; let it finish", path_.string());
   }
-  if (fs::is_empty(path_)) {
-    begin(hash_each(settings));
-  } else {
-    check_same_job(hash_each(settings));
-  }
+  if (!fs::is_empty(path_)) check_same_job();
 }
 
 fs::path ResultFile::job_path() const { return fs::path(path_) += ".job"; }
 
 // It counts only once there is a result, so it need not appear in one step.
-void ResultFile::begin(const Json& hashes) {
+void ResultFile::begin(Room room) {
   const Descriptor job = open_for_writing(job_path(), O_TRUNC);
-  const Json contents{{"version", kVersion}, {"started", started_}, {"settings", hashes}};
+  const Json contents{{"version", kVersion},
+                      {"started", started_},
+                      {"context", room.context},
+                      {"longest", room.longest},
+                      {"settings", hashes_}};
   if (const int code = write_all(job, contents.dump() + '\n')) fail_write(job_path(), code);
   if (fsync(job.get()) != 0) fail_write(job_path(), errno);
+  room_ = room;
 }
 
-void ResultFile::check_same_job(const Json& hashes) {
+void ResultFile::check_same_job() {
   const std::string name = job_path().filename().string();
   if (!fs::exists(job_path())) {
     throw Error("{}: exists, and there is no {} to show that it is this job's; name another file",
@@ -89,18 +90,20 @@ void ResultFile::check_same_job(const Json& hashes) {
   }
   Json job = Json::parse(read_file(job_path()), nullptr, /*allow_exceptions=*/false);
   if (!job.is_object() || job["version"] != kVersion || !job["settings"].is_object() ||
-      !job["started"].is_number_integer()) {
+      !job["started"].is_number_integer() || !job["context"].is_number_unsigned() ||
+      !job["longest"].is_number_unsigned()) {
     throw Error("{}: {} is damaged, or from a later Spillway; name another file", path_.string(),
                 name);
   }
-  Json either = hashes;
+  Json either = hashes_;
   either.update(job["settings"]);
   for (const auto& [setting, hash] : either.items()) {
-    if (hashes.value(setting, Json()) == job["settings"][setting]) continue;
+    if (hashes_.value(setting, Json()) == job["settings"][setting]) continue;
     throw Error("{}: {} has changed since it was begun; change that back, or name another file",
                 path_.string(), setting);
   }
   started_ = job["started"].get<std::time_t>();
+  room_ = {job["context"].get<size_t>(), job["longest"].get<size_t>()};
 }
 
 void ResultFile::recover(FunctionRef<void(std::string_view)> visit) {

@@ -58,6 +58,11 @@ class GrammarConstraint final : public Constraint {
     return masked_;
   }
 
+  void free_buffers() override {
+    masks_.clear();
+    masked_ = std::vector<float>();
+  }
+
   void accept(Token token) override {
     invites_reasoning_ = false;
     if (reasoning_ && part_ == Part::kStart && token == reasoning_->open) {

@@ -22,6 +22,8 @@ class Constraint {
   // Takes a token that was allowed, other than a stop token. The marker that closes the reasoning
   // always is while that is open.
   virtual void accept(Token token) = 0;
+  // Until the next mask().
+  virtual void free_buffers() {}
 };
 
 // Makes the constraints for one model, whose tokenizer must outlive it and them. Safe to share

@@ -84,6 +84,11 @@ std::optional<Job::Choice> Generation::choose(std::span<const float> logits) {
   return Choice{token, opens_calls};
 }
 
+void Generation::on_pause() {
+  sampler_.free_buffers();
+  if (options_.constraint) options_.constraint->free_buffers();
+}
+
 Token Generation::sample(std::span<const float> logits) {
   const auto& markers = prompt_.dialect.reasoning;
   const auto& budget = options_.reasoning_budget;

@@ -49,6 +49,7 @@ class Generation final : public Job {
   void on_prefill(double done, size_t total) override { post(Prefilled{done, total}); }
   void on_prompt_logits(size_t token, std::span<const float> logits) override;
   std::optional<Choice> choose(std::span<const float> logits) override;
+  void on_pause() override;
   void on_end(std::exception_ptr failure) noexcept override { post(Ended{failure}); }
 
  private:

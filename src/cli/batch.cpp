@@ -85,16 +85,15 @@ int run(const BatchFlags& flags) {
   const batch::Survey survey = batch::survey(order);
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   ChatModel model(checkpoint);
-  EngineOptions options = flags.model.options();
-  batch::Job job(order, survey, checkpoint, model, options);
+  batch::check_instructions(order, model);
+  batch::ShardJob job(order, survey, checkpoint, model, flags.model.options());
   const size_t done_before = job.written();
 
   BulkWorker::Totals totals;
   ExpertStats experts;
   double seconds = 0;
   if (done_before < survey.items) {
-    job.adapt(options, flags.model.context_limit(checkpoint).tokens);
-    Setup setup(checkpoint, options, Hardware(options));
+    Setup setup = job.set_up(flags.model.context_limit(checkpoint).tokens);
     if (survey.unreadable > 0) {
       spdlog::warn("{}: {} of {} items cannot be read, and get error lines; the first: {}",
                    order.input.path.string(), survey.unreadable, survey.items,

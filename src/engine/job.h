@@ -59,6 +59,8 @@ class Job {
   virtual void on_prompt_logits(size_t /*token*/, std::span<const float> /*logits*/) {}
   // The token to append, or nothing to end. Logits may cover more ids than the tokenizer has.
   virtual std::optional<Choice> choose(std::span<const float> logits) = 0;
+  // It waits for memory, and should give up what it can make again.
+  virtual void on_pause() {}
   // The last call, made exactly once. `failure` is null if the job ended or was cancelled.
   virtual void on_end(std::exception_ptr failure) noexcept = 0;
 };

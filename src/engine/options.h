@@ -25,7 +25,7 @@ inline constexpr size_t kSideRows = 256;
 // Many prompts, for none of which anybody waits, so memory goes to sharing passes over the experts.
 struct BulkWork {
   bool generates = false;  // or only scores, which needs no state for each prompt
-  size_t longest = 0;      // roughly, in tokens: the sequence for which to leave room
+  size_t longest = 0;      // in tokens: the sequence for which to leave room
 };
 
 // What is left unset is chosen from the model and the machine.

@@ -40,6 +40,10 @@ class Sampler {
   std::span<const float> weigh(std::span<const float> logits);
   // Counts `token` as part of the output.
   void accept(Token token) { ++occurrences_[token]; }
+  // Until the next call.
+  void free_buffers() {
+    for (auto* buffer : {&scores_, &maxima_, &candidates_}) *buffer = std::vector<float>();
+  }
 
  private:
   void apply_penalties();

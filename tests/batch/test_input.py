@@ -43,6 +43,7 @@ SAVED = {
     "tabs.tsv": as_csv(delimiter="\t"),
     "HEADER.CSV": as_csv(header=(" ID", "Text ")),
     "empty-columns.csv": as_csv(lineterminator=",,\n", quoting=csv.QUOTE_ALL),
+    "joined.csv": as_csv(RECORDS[:2]) + "\ufeff" + as_csv(RECORDS[2:]),
     "bom-crlf.jsonl": "\ufeff" + as_lines().replace("\n", "\r\n"),
     "blank-lines.jsonl": "\n" + as_lines().replace("\n", "\n \n").rstrip(),
     "keys.jsonl": as_lines([{"Text": r["text"], "ID": r["id"], "more": [1]} for r in RECORDS]),
@@ -145,7 +146,7 @@ def test_bad_rows_get_errors_and_the_job_goes_on(batch, saved):
     rows = b'id,text\na,"two\nlines"\nb,one, too many\nc\nd,"so" she said\ne,caf\xe9\nf,fine\n'
     expected = [
         "line 4 has 3 cells",
-        "line 5 has no field",
+        "line 5 has 1 cells",
         "line 6 has text after",
         "line 7 is not",
     ]
@@ -153,6 +154,21 @@ def test_bad_rows_get_errors_and_the_job_goes_on(batch, saved):
     assert first is last is None
     for message, start in zip(errors, expected, strict=True):
         assert message.startswith(start)
+
+
+def test_rows_that_would_be_cut_or_merged(batch, saved):
+    cut = saved("in.csv", "id,text,note\n1,pain, 2 days,\n2,pain\n3,fine,\n")
+    assert [bool(message) for message in messages(batch(cut, **LABELS))] == [True, True, False]
+    merged = saved("in.tsv", 'id\ttext\n1\t"help\n2\tfine\n3\tcut of 5"\n4\tfine\n')
+    first, last = messages(batch(merged, **LABELS))
+    assert ("enclose the rows" in first, last) == (True, None)
+
+
+def test_an_item_with_no_id_does_not_take_anothers(batch, saved):
+    source = saved("in.jsonl", '{"id": 2, "text": "a", "title": null}\n{"id": 3, "te\n')
+    sound, broken = batch(source, prompt="{title}{text}", **LABELS)
+    assert [sound] == batch([{"id": 2, "text": "a"}], **LABELS)
+    assert (broken["id"], broken["item"]) == (None, 2)
 
 
 @pytest.mark.parametrize(
@@ -170,7 +186,7 @@ def test_bad_rows_get_errors_and_the_job_goes_on(batch, saved):
         ("in.csv", "text,text\na,b\n", 'line 2 has more than one field "text"'),
         ("in.csv", "id,text\n", "holds no items"),
         ("in.jsonl", "", "holds no items"),
-        ("in.json", json.dumps(RECORDS), "line 1 must be a JSON object"),
+        ("in.json", json.dumps(RECORDS), "line 1 begins a JSON array"),
         ("in.jsonl", as_lines([{"url": "/v1/completions", "body": {}}]), "holds whole requests"),
     ],
     ids=range(10),

@@ -71,10 +71,11 @@ def test_labels_and_answers_are_those_of_each_item_alone(
     for ours, theirs in zip(on_gpu, batch(records[2:5], **exact), strict=True):
         assert likelihoods(ours) == pytest.approx(likelihoods(theirs), rel=5e-3, abs=0)
 
-    answers = batch(records, max_tokens=6, **flags)
+    greedy = {"max_tokens": 6, "temperature": 0}
+    answers = batch(records, **greedy, **flags)
     assert batch.report["passes"] <= 7
     for record, answer in list(zip(records, answers, strict=True))[::2]:
-        alone = spillway.json("run", model, PREAMBLE + record["text"], max_tokens=6)
+        alone = spillway.json("run", model, PREAMBLE + record["text"], **greedy)
         assert (answer["text"], answer["prompt_tokens"]) == (alone["text"], alone["prompt_tokens"])
 
 

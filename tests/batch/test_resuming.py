@@ -9,14 +9,18 @@ import shutil
 import signal
 import subprocess
 import time
+from dataclasses import replace
 from itertools import zip_longest
 
 import pytest
 
+from support import configs
 from support.batches import documents, write_lines
 from support.program import failure_line
 from support.qwen_text import TEMPLATE, write_text_files
+from support.safetensors_folder import write_folder
 from support.servers import wait_until
+from support.weights import random_weights
 
 KINDS = {
     "labels": {"labels": "yes,no,maybe"},
@@ -130,6 +134,27 @@ def test_it_goes_on_with_copies_and_another_budget(spillway, model, source, out,
     assert out.read_bytes() == begun
 
 
+def test_what_is_too_long_does_not_change_with_the_budget(spillway, tmp_path, out):
+    config = configs.llama(replace(configs.ODD, kv_heads=6, head_dim=64))
+    model = write_folder(tmp_path / "model", config, random_weights(config))
+    texts = ["short", "1" * 2000, "short"]
+    source = write_lines(tmp_path / "in.jsonl", [{"text": text} for text in texts])
+    call = ("batch", model, source, out)
+    small = f"{spillway.smallest_budget(*call, **LABELS)}M"
+    assert "an item may need" in spillway.call(*call, ram=small, **LABELS).stderr
+    whole = out.read_bytes()
+    assert b"context_length_exceeded" in whole
+    for budget in (small, "1G"):
+        out.write_bytes(whole.splitlines(keepends=True)[0])
+        spillway.json(*call, ram=budget, **LABELS)
+        assert out.read_bytes() == whole
+
+    out.unlink()
+    assert spillway.json(*call, **LABELS)["errors"] == 0
+    out.write_bytes(out.read_bytes().splitlines(keepends=True)[0])
+    assert "it needs --ram" in spillway.refusal(*call, ram=small, **LABELS)
+
+
 def test_the_date_in_a_prompt_is_that_of_the_start(spillway, model, source, out, tmp_path):
     dated = shutil.copytree(model, tmp_path / "dated")
     write_text_files(dated, template="{{ strftime_now('%s') }}" + TEMPLATE)
@@ -175,7 +200,14 @@ def test_a_job_of_format_1_goes_on(spillway, model, source, out, begun, tmp_path
         "a sampling setting": "938ec1758de37bac",
         "the input": "461260c91cc7f51e",
     }
-    path.write_text(json.dumps({"version": 1, "started": 1798621202, "settings": settings}))
+    job = {
+        "version": 1,
+        "started": 1798621202,
+        "context": 8192,
+        "longest": 60,
+        "settings": settings,
+    }
+    path.write_text(json.dumps(job))
     assert spillway.json("batch", model, source, out, **LABELS)["done_before"] == 10
     assert out.read_bytes() == begun
 

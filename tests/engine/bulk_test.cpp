@@ -28,6 +28,16 @@ class BulkTest : public Scheduled {
         Progress());
   }
 
+  void open_with_room_for(size_t context) {
+    engine = std::make_unique<Engine>(
+        checkpoint, EngineOptions{.threads = 2, .context = context, .bulk = BulkWork{}},
+        Progress());
+    const spillway::Setup& setup = engine->setup();
+    const Spending& ram = setup.plan.ram;
+    engine->set_budgets(
+        {ram.budget - ram.shared + ram.min_expert_cache + setup.ram.footprint.state(context)}, 0);
+  }
+
   double cold_score(const Tokens& context, const Tokens& choice) {
     Sequence sequence = reference.new_sequence();
     Logits logits = feed(reference, sequence, context);
@@ -45,9 +55,9 @@ class BulkTest : public Scheduled {
     std::vector<Question> questions;
     questions.reserve(contexts.size());
     for (const Tokens& context : contexts) {
-      questions.push_back({context, choices, [&](std::span<const double> sums) {
-                             scores.emplace_back(sums.begin(), sums.end());
-                           }});
+      questions.push_back(
+          {context, std::make_shared<Question::Choices>(choices),
+           [&](std::span<const double> sums) { scores.emplace_back(sums.begin(), sums.end()); }});
     }
     ChoiceScorer scorer(*engine, each_of(std::move(questions)));
     const BulkWorker::Totals totals = finish(scorer);
@@ -129,14 +139,17 @@ TEST_F(BulkTest, APrefixLongerThanAChunkIsStillShared) {
 }
 
 TEST_F(BulkTest, AnswersThatOutgrowTheBudgetAreComputedAgain) {
-  engine = std::make_unique<Engine>(
-      checkpoint, EngineOptions{.threads = 2, .context = 256, .bulk = BulkWork{}}, Progress());
-  const spillway::Setup& setup = engine->setup();
-  const Spending& ram = setup.plan.ram;
-  engine->set_budgets(
-      {ram.budget - ram.shared + ram.min_expert_cache + setup.ram.footprint.state(256)}, 0);
+  open_with_room_for(256);
   const auto totals = expect_cold_answers(jobs_for(sharing({}, 4, 119), 12));
   EXPECT_GT(totals.tokens, 4 * (120 + 12));
+}
+
+TEST_F(BulkTest, TheLongestAnswerEndsWhateverOtherJobsHold) {
+  open_with_room_for(1024);
+  const std::vector jobs = {job_for({1}, 2), job_for(random_tokens(120, 1), 900), job_for({2}, 300),
+                            job_for(random_tokens(1000, 2), 2)};
+  for (const JobPtr& job : jobs) job->holds = engine->setup().ram.footprint.state(1024) / 4;
+  expect_cold_answers(jobs);
 }
 
 TEST_F(BulkTest, AJobThatFailsEndsAlone) {

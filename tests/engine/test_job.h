@@ -25,6 +25,7 @@ struct TestJob final : Job {
   std::span<const Token> prompt() const override { return tokens; }
   const Landmarks& landmarks() const override { return marks; }
   bool scores_prompt() const override { return scores; }
+  size_t host_bytes() const override { return holds; }
   bool cancelled() const override { return cancel; }
   void on_start(const Reuse& found) override { reuse = found; }
   void on_prefill(double done, size_t total) override {
@@ -56,6 +57,7 @@ struct TestJob final : Job {
   Tokens reply;
   Landmarks marks;
   bool scores = false;
+  size_t holds = 0;
   std::optional<size_t> landmark;
   // On the scheduler's thread, so that a test decides what happens when, and no clock does.
   std::function<void(double share)> at_prefill;

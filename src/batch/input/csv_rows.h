@@ -23,6 +23,7 @@ class CsvRows {
   // Without a `delimiter`, it is the one that splits the first row into the most cells.
   explicit CsvRows(const std::filesystem::path& path, std::optional<char> delimiter = {});
 
+  char delimiter() const { return delimiter_; }
   // Throws Error where it cannot tell where a row ends.
   std::optional<Row> next();
 

@@ -8,7 +8,11 @@ namespace {
 
 class JsonLines final : public RecordReader {
  public:
-  explicit JsonLines(const std::filesystem::path& path) : cursor_(path) {}
+  explicit JsonLines(const std::filesystem::path& path) : cursor_(path) {
+    if (cursor_.at_end() || cursor_.peek([](std::string_view) { return 1; }) != "[") return;
+    throw Error("{}: line 1 begins a JSON array; make it an object on each line, with jq -c '.[]'",
+                path.string());
+  }
 
   std::optional<Record> next() override {
     while (!cursor_.at_end()) {

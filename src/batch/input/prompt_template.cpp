@@ -20,10 +20,17 @@ std::string_view leading_name(std::string_view text) {
 [[noreturn]] void report_missing(const Record& record, std::string_view field) {
   std::string names;
   for (const auto& [name, value] : record.fields.items()) {
-    if (!value.is_null()) names += fmt::format("{}{:?}", names.empty() ? "" : ", ", name);
+    names += fmt::format("{}{:?}", names.empty() ? "" : ", ", name);
   }
-  throw BadRequest("{} has no field {:?}, only [{:.200}]; name those in --prompt", record.place,
-                   field, names);
+  const std::string header =
+      record.header_line > 0 ? fmt::format(", or make line {} the header", record.header_line) : "";
+  throw BadRequest("{} has no field {:?}, only [{:.200}]; name those in --prompt{}", record.place,
+                   field, names, header);
+}
+
+std::string words_of(const Json& value) {
+  if (value.is_null()) return "";
+  return value.is_string() ? value.get<std::string>() : server::dump(value);
 }
 
 }  // namespace
@@ -52,7 +59,7 @@ std::string PromptTemplate::fill(const Record& record) const {
   for (const auto& [text, field] : parts_) {
     const Json* value = record.find(field);
     if (!value) report_missing(record, field);
-    const std::string words = value->is_string() ? value->get<std::string>() : server::dump(*value);
+    const std::string words = words_of(*value);
     is_blank = is_blank && trim(words).empty();
     filled += text + words;
   }

@@ -19,8 +19,7 @@ const Json* Record::find(std::string_view name) const {
     return found;
   };
   const Json* found = find_as([](std::string_view text) { return text; });
-  if (!found) found = find_as(fold_case);
-  return found && !found->is_null() ? found : nullptr;
+  return found ? found : find_as(fold_case);
 }
 
 std::unique_ptr<RecordReader> open_records(const std::filesystem::path& path) {

@@ -15,9 +15,10 @@ namespace spillway::batch {
 struct Record {
   std::string place;  // "line 7", or a file's name
   Json fields = Json::object();
-  std::string problem;  // if it cannot be read: a sentence that begins with its place
+  std::string problem;     // if it cannot be read: a sentence that begins with its place
+  size_t header_line = 0;  // that names the fields, if one does
 
-  // Whatever the letter case and the spaces around the name. Null if it is absent or null.
+  // Whatever the letter case and the spaces around the name. Null if it is absent.
   // Throws BadRequest if several fields could be meant.
   const Json* find(std::string_view name) const;
 };

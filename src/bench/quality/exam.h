@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <limits>
 #include <memory>
@@ -47,8 +48,8 @@ struct Exam {
 };
 
 struct ExamOptions {
-  size_t limit = std::numeric_limits<size_t>::max();  // of problems from each file
-  size_t shots = 5;                                   // solved examples, in MMLU and GSM8K
+  size_t limit = std::numeric_limits<int32_t>::max();  // of problems from each file
+  size_t shots = 5;                                    // solved examples, in MMLU and GSM8K
   std::optional<std::filesystem::path> gsm8k_examples;
 };
 

@@ -75,8 +75,7 @@ Exam read_gsm8k(const std::filesystem::path& file, const ExamOptions& options) {
 
   // Those that were shown with their answers are not asked.
   const size_t shown = options.gsm8k_examples ? 0 : options.shots;
-  auto problems =
-      read_json_problems(file, std::max(options.limit, options.limit + shown), read_problem);
+  auto problems = read_json_problems(file, shown + options.limit, read_problem);
   problems.erase(problems.begin(), problems.begin() + static_cast<ptrdiff_t>(shown));
   for (Problem& problem : problems) problem.preamble = preamble;
   return {"gsm8k",

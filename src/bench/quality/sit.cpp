@@ -15,13 +15,14 @@ namespace {
 Question encode(const Problem& problem, const Tokenizer& tokenizer) {
   const std::string prompt = problem.prompt();
   const size_t end = prompt.find_last_not_of(" \t\n") + 1;
-  Question question{encode_document(tokenizer, std::string_view(prompt).substr(0, end))};
+  const auto choices = std::make_shared<Question::Choices>();
+  Question question{encode_document(tokenizer, std::string_view(prompt).substr(0, end)), choices};
   for (const std::string& choice : problem.choices) {
     const auto whole = encode_document(tokenizer, fmt::format("{} {}", prompt, choice));
     if (question.context.empty() || whole.size() <= question.context.size()) {
       throw Error("problem {} has an empty question or choice; mend it", problem.id);
     }
-    question.choices.emplace_back(whole.begin() + std::ssize(question.context), whole.end());
+    choices->emplace_back(whole.begin() + std::ssize(question.context), whole.end());
   }
   return question;
 }
@@ -51,7 +52,7 @@ BulkWork measure_work(std::span<const Exam> exams, const Tokenizer& tokenizer, s
     for (const Problem& problem : exam.problems) {
       const Question question = encode(problem, tokenizer);
       size_t answer = exam.max_tokens;
-      for (const auto& choice : question.choices) answer = std::max(answer, choice.size());
+      for (const auto& choice : *question.choices) answer = std::max(answer, choice.size());
       work.longest = std::max(work.longest, question.context.size() + answer);
       if (work.longest > context) {
         throw Error("{}: problem {} needs {} tokens, and the context has {}; lower --shots",

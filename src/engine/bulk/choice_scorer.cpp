@@ -60,7 +60,7 @@ void ChoiceScorer::plan(Question question, size_t shared) {
   const Branch start = find_start(question.context);
   last_context_ = std::exchange(question.context, {});
   const auto scores = std::make_shared<Scores>(std::move(question));
-  const std::vector<std::vector<Token>>& choices = scores->question.choices;
+  const Question::Choices& choices = *scores->question.choices;
   scores->sums.resize(choices.size());
 
   const auto unshared = std::span(last_context_).subspan(start.length);
@@ -129,7 +129,7 @@ StepItem ChoiceScorer::Run::take(Sequence& sequence, size_t rows,
 
 void ChoiceScorer::Run::score(size_t token, std::span<const float> logits) const {
   const LogSoftmax log_probability(logits);
-  const std::vector<std::vector<Token>>& choices = scores->question.choices;
+  const Question::Choices& choices = *scores->question.choices;
   if (token >= context_tokens) {
     scores->sums[choice] += log_probability(choices[choice][token - context_tokens + 1]);
     return;

@@ -16,8 +16,10 @@ namespace spillway {
 
 // A text, and the ways in which it might go on. None is empty, and each fits the context.
 struct Question {
+  using Choices = std::vector<std::vector<Token>>;
+
   std::vector<Token> context;
-  std::vector<std::vector<Token>> choices;
+  std::shared_ptr<const Choices> choices;
   // Is given the log-likelihood of each choice.
   std::function<void(std::span<const double>)> on_scored;
 

@@ -88,9 +88,8 @@ Cohort::Member* Cohort::next_to_start() {
 void Cohort::start(Member& member) {
   Stream& stream = member.stream;
   // The plan's margin is enough for one job.
-  if (running_ > 0 && !member.host_memory) {
-    member.host_memory.emplace(engine_.ram_budget(), stream.job->host_bytes());
-  }
+  auto host_memory =
+      std::make_unique<Holding>(engine_.ram_budget(), running_ > 0 ? stream.job->host_bytes() : 0);
   Sequence state = engine_.new_sequence();
   if (prefix_ && !stream.is_scoring()) {
     const size_t common =
@@ -105,6 +104,7 @@ void Cohort::start(Member& member) {
     stream.snapshots.push_back({{shared}, engine_.new_sequence()});
   }
   stream.sequence.emplace(std::move(state));
+  member.host_memory = std::move(host_memory);
   ++running_;
 }
 
@@ -130,10 +130,13 @@ void Cohort::schedule(Stream& stream) {
 
 // The youngest goes back to waiting, so that the oldest always ends.
 bool Cohort::free_some() {
+  if (running_ == 1 && std::exchange(members_.front().host_memory, nullptr)) return true;
   if (running_ <= 1) return std::exchange(prefix_, std::nullopt).has_value();
-  Stream& youngest = member_at(--running_).stream;
-  youngest.sequence.reset();
-  youngest.snapshots.clear();
+  Member& youngest = member_at(--running_);
+  youngest.stream.sequence.reset();
+  youngest.stream.snapshots.clear();
+  youngest.stream.job->on_pause();
+  youngest.host_memory.reset();
   is_full_ = true;
   return true;
 }

@@ -35,8 +35,8 @@ class Cohort final : public BulkWorker {
   struct Member {
     Stream stream;
     std::function<void()> after_end;
-    size_t shared;  // of its prompt, with the next few
-    std::optional<Holding> host_memory;
+    size_t shared;                         // of its prompt, with the next few
+    std::unique_ptr<Holding> host_memory;  // while it runs
   };
 
   struct Prefix {
