@@ -132,8 +132,9 @@ size_t ShardJob::measure_longest(size_t context) const {
   while (std::optional<Item> item = items.next()) {
     if (!item->problem.empty()) continue;
     try {
-      longest = std::max(longest, labeller_ ? labeller_->measure(std::move(*item), context)
-                                            : answerer_.measure(std::move(*item), context));
+      const size_t length = labeller_ ? labeller_->measure(std::move(*item), context)
+                                      : answerer_.measure(std::move(*item), context);
+      longest = std::max(longest, length);
     } catch (const BadRequest&) {  // NOLINT(bugprone-empty-catch): it gets an error line later.
     }
   }

@@ -72,9 +72,10 @@ std::optional<Job::Choice> Generation::choose(std::span<const float> logits) {
   const Token token = sample(logits);
   const bool is_stop = std::ranges::count(model_.config().stop_tokens, token) > 0;
   count(token, is_stop);
+  // Whoever scores a prompt cuts off the last score, and must not lose one of the prompt's.
+  if (options_.scoring && (!is_stop || scores_prompt())) post(score(token, logits));
   if (is_stop) return finish(FinishReason::kStop, true);
 
-  if (options_.scoring) post(score(token, logits));
   if (options_.constraint) options_.constraint->accept(token);
   const auto& calls = prompt_.dialect.calls;
   // A syntax may have the same token in every tag.

@@ -135,7 +135,7 @@ def test_it_goes_on_with_copies_and_another_budget(spillway, model, source, out,
 
 
 def test_what_is_too_long_does_not_change_with_the_budget(spillway, tmp_path, out):
-    config = configs.llama(replace(configs.ODD, kv_heads=6, head_dim=64))
+    config = configs.qwen3(replace(configs.ODD, kv_heads=6, head_dim=64))
     model = write_folder(tmp_path / "model", config, random_weights(config))
     texts = ["short", "1" * 2000, "short"]
     source = write_lines(tmp_path / "in.jsonl", [{"text": text} for text in texts])

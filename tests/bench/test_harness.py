@@ -68,14 +68,20 @@ def harness(shared_dir, monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
     monkeypatch.setattr(ContextSampler, "sample", FirstNSampler.sample)
 
-    def run(benchmark, limit, model, **arguments):
+    def run(benchmark, limit, backend, **arguments):
         subjects = sorted((shared_dir / "evals" / "mmlu" / "test").iterdir())
         tasks = {
             "mmlu": ["mmlu_" + path.name.removesuffix("_test.csv") for path in subjects],
             "arc": ["arc_challenge"],
         }.get(benchmark, [benchmark])
         results = lm_eval.simple_evaluate(
-            model, arguments, tasks, SHOTS[benchmark], limit=limit, device="cpu", bootstrap_iters=0
+            backend,
+            arguments,
+            tasks,
+            SHOTS[benchmark],
+            limit=limit,
+            device="cpu",
+            bootstrap_iters=0,
         )
         return [sample for task in tasks for sample in results["samples"][task]]
 

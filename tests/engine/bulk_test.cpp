@@ -9,7 +9,7 @@ namespace spillway {
 namespace {
 
 template <typename Work>
-typename Intake<Work>::Source each_of(std::vector<Work> all) {
+Intake<Work>::Source each_of(std::vector<Work> all) {
   return [all = std::move(all), next = size_t{0}]() mutable {
     return next < all.size() ? std::optional(all[next++]) : std::nullopt;
   };

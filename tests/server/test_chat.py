@@ -144,9 +144,9 @@ def test_echo_with_logprobs(scripted):
     request = {"model": "m", "prompt": "aéb", "echo": True, "logprobs": 1}
     (whole,) = scripted.openai.completions.create(**request).choices
     assert (whole.text, whole.finish_reason) == ("aébcd", "stop")
-    assert whole.logprobs.text_offset == [0, 1, 2, 2, 3, 4]
-    assert whole.logprobs.token_logprobs == [None, 0, 0, 0, 0, 0]
-    assert whole.logprobs.top_logprobs[-2:] == [{"c": 0}, {"d": 0}]
+    assert whole.logprobs.text_offset == [0, 1, 2, 2, 3, 4, 5]
+    assert whole.logprobs.token_logprobs == [None, 0, 0, 0, 0, 0, 0]
+    assert whole.logprobs.top_logprobs[-3:] == [{"c": 0}, {"d": 0}, {"<|im_end|>": 0}]
 
     chunks = [c.choices[0] for c in scripted.openai.completions.create(**request, stream=True)]
     assert "".join(chunk.text for chunk in chunks) == whole.text
