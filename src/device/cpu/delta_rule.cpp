@@ -39,6 +39,10 @@ void prepare_token(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, s
   }
 }
 
+HWY_INLINE void prefetch(const float* values, size_t count) {
+  for (size_t at = 0; at < count; at += 64 / sizeof(float)) __builtin_prefetch(values + at);
+}
+
 // state^T key
 HWY_INLINE Strip recall(const float* state, const float* key, size_t key_size) {
   Strip sum;
@@ -52,44 +56,68 @@ HWY_INLINE Strip recall(const float* state, const float* key, size_t key_size) {
   return sum;
 }
 
-// state = decay * state + key (x) delta; returns state^T query.
-HWY_INLINE Strip update(float* state, Floats decay, const float* key, const Strip& delta,
-                        const float* query, size_t key_size) {
-  Strip sum;
-  sum.fill(hn::Zero(kF32));
+struct Recalled {
+  Strip by_query;
+  Strip by_next_key;
+};
+
+// state = decay * state + key (x) delta. Each sum waits on its last term, so recalling for the next
+// token in the same pass costs little.
+HWY_INLINE Recalled update(float* state, Floats decay, const float* key, const Strip& delta,
+                           const float* query, const float* next_key, size_t key_size) {
+  Recalled sums;
+  HWY_UNROLL(8)
+  for (size_t v = 0; v < kStripVectors; ++v) sums.by_query[v] = sums.by_next_key[v] = splat(0);
   for (size_t i = 0; i < key_size; ++i, state += kStrip) {
     const Floats k = splat(key[i]);
     const Floats q = splat(query[i]);
+    const Floats next = splat(next_key[i]);
     HWY_UNROLL(8)
     for (size_t v = 0; v < kStripVectors; ++v) {
       const Floats cell = hn::MulAdd(k, delta[v], decay * hn::Load(kF32, state + v * kLanes));
       hn::Store(cell, kF32, state + v * kLanes);
-      sum[v] = hn::MulAdd(cell, q, sum[v]);
+      sums.by_query[v] = hn::MulAdd(cell, q, sums.by_query[v]);
+      sums.by_next_key[v] = hn::MulAdd(cell, next, sums.by_next_key[v]);
     }
   }
-  return sum;
+  return sums;
 }
 
 void advance_strip(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, size_t head,
                    size_t first_column, float* state, Rows out) {
   const size_t column = head * shape.value_size + first_column;
   const size_t width = std::min(kStrip, shape.value_size - first_column);
+  const auto query_of = [&](size_t token) {
+    return inputs.qkv.row(token) + shape.key_head_of(head) * shape.key_size;
+  };
+  const auto key_of = [&](size_t token) { return query_of(token) + shape.key_width(); };
   HWY_ALIGN std::array<float, kStrip> padded{};
+  Strip recalled = recall(state, key_of(0), shape.key_size);
   for (size_t token = 0; token < out.count; ++token) {
-    const float* query = inputs.qkv.row(token) + shape.key_head_of(head) * shape.key_size;
-    const float* key = query + shape.key_width();
+    const size_t next = std::min(token + 1, out.count - 1);
     const Floats decay = splat(inputs.time_step.row(token)[head]);
     const Floats beta = splat(inputs.strength.row(token)[head]);
 
     std::copy_n(inputs.qkv.row(token) + 2 * shape.key_width() + column, width, padded.data());
-    Strip delta = recall(state, key, shape.key_size);
+    Strip delta;
     HWY_UNROLL(8)
     for (size_t v = 0; v < kStripVectors; ++v) {
-      delta[v] = beta * hn::NegMulAdd(decay, delta[v], hn::Load(kF32, &padded[v * kLanes]));
+      delta[v] = beta * hn::NegMulAdd(decay, recalled[v], hn::Load(kF32, &padded[v * kLanes]));
     }
-    const Strip result = update(state, decay, key, delta, query, shape.key_size);
+    // A token's row is pages away from the last, where the hardware's prefetcher does not look.
+    const size_t soon = std::min(token + 2, out.count - 1);
+    prefetch(query_of(soon), shape.key_size);
+    prefetch(key_of(soon), shape.key_size);
+    prefetch(inputs.qkv.row(soon) + 2 * shape.key_width() + column, width);
+    prefetch(out.row(soon) + column, width);
+
+    const Recalled sums =
+        update(state, decay, key_of(token), delta, query_of(token), key_of(next), shape.key_size);
     HWY_UNROLL(8)
-    for (size_t v = 0; v < kStripVectors; ++v) hn::Store(result[v], kF32, &padded[v * kLanes]);
+    for (size_t v = 0; v < kStripVectors; ++v) {
+      recalled[v] = sums.by_next_key[v];
+      hn::Store(sums.by_query[v], kF32, &padded[v * kLanes]);
+    }
     std::copy_n(padded.data(), width, out.row(token) + column);
   }
 }
@@ -110,6 +138,7 @@ size_t CpuDevice::delta_rule_state_bytes(const DeltaRuleShape& shape) const {
 
 void CpuDevice::delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
                            Rows out) {
+  if (out.count == 0) return;
   for_each_row(inputs.qkv,
                [&](size_t token) { HWY_DYNAMIC_DISPATCH(prepare_token)(shape, inputs, token); });
   const size_t strips = ceil_div(shape.value_size, kStrip);

@@ -109,11 +109,17 @@ class Lookahead {
   template <size_t kBytes>
   HWY_INLINE void fetch() {
     HWY_UNROLL(32)
-    for (size_t at = 0; at < kBytes; at += 64) __builtin_prefetch(next_ + at);
+    for (size_t at = 0; at < kBytes; at += 64) {
+      __builtin_prefetch(next_ + at + kLead);
+      __builtin_prefetch(next_ + at);
+    }
     next_ += kBytes;
   }
 
  private:
+  // Each line is asked for twice, this far apart, since a busy processor drops some requests.
+  static constexpr size_t kLead = 8192;
+
   const uint8_t* next_;
 };
 

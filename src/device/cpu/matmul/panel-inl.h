@@ -35,31 +35,58 @@ HWY_INLINE hn::Vec<Tag> load_every_fourth(Tag tag, const uint8_t* const* rows, s
   }
 }
 
-// Bytes [at, at + 16) of every row.
-HWY_INLINE std::array<Words, 4> load_words(const Panel& panel, size_t at) {
+// In each 128 bits, word i of vector j changes places with word j of vector i.
+HWY_INLINE std::array<Words, 4> transpose(const std::array<Words, 4>& rows) {
   const hn::ScalableTag<uint64_t> u64;
-  const auto row = [&](size_t i) HWY_ATTR {
-    return hn::BitCast(kU32, load_every_fourth(kU8, &panel[i], at));
-  };
-  const auto low01 = hn::BitCast(u64, hn::InterleaveLower(kU32, row(0), row(1)));
-  const auto high01 = hn::BitCast(u64, hn::InterleaveUpper(kU32, row(0), row(1)));
-  const auto low23 = hn::BitCast(u64, hn::InterleaveLower(kU32, row(2), row(3)));
-  const auto high23 = hn::BitCast(u64, hn::InterleaveUpper(kU32, row(2), row(3)));
+  const auto low01 = hn::BitCast(u64, hn::InterleaveLower(kU32, rows[0], rows[1]));
+  const auto high01 = hn::BitCast(u64, hn::InterleaveUpper(kU32, rows[0], rows[1]));
+  const auto low23 = hn::BitCast(u64, hn::InterleaveLower(kU32, rows[2], rows[3]));
+  const auto high23 = hn::BitCast(u64, hn::InterleaveUpper(kU32, rows[2], rows[3]));
   return {hn::BitCast(kU32, hn::InterleaveLower(u64, low01, low23)),
           hn::BitCast(kU32, hn::InterleaveUpper(u64, low01, low23)),
           hn::BitCast(kU32, hn::InterleaveLower(u64, high01, high23)),
           hn::BitCast(kU32, hn::InterleaveUpper(u64, high01, high23))};
 }
 
+// Bytes [at, at + 16) of every row.
+HWY_INLINE std::array<Words, 4> load_words(const Panel& panel, size_t at) {
+  const auto rows = [&](size_t i) HWY_ATTR {
+    return hn::BitCast(kU32, load_every_fourth(kU8, &panel[i], at));
+  };
+  return transpose({rows(0), rows(1), rows(2), rows(3)});
+}
+
+// Bytes [at, at + 32) of every row. AVX-512 gets them with half as many loads.
+HWY_INLINE std::array<std::array<Words, 4>, 2> load_twice(const Panel& panel, size_t at) {
+#if HWY_TARGET <= HWY_AVX3
+  const hn::Half<decltype(kU8)> half;
+  const auto two_rows = [&](size_t i) HWY_ATTR {
+    return hn::BitCast(
+        kU32, hn::Combine(kU8, hn::LoadU(half, panel[i + 8] + at), hn::LoadU(half, panel[i] + at)));
+  };
+  std::array<Words, 4> first;
+  std::array<Words, 4> second;
+  HWY_UNROLL(4)
+  for (size_t i = 0; i < 4; ++i) {
+    first[i] = hn::InterleaveEvenBlocks(kU32, two_rows(i), two_rows(i + 4));
+    second[i] = hn::InterleaveOddBlocks(kU32, two_rows(i), two_rows(i + 4));
+  }
+  return {transpose(first), transpose(second)};
+#else
+  return {load_words(panel, at), load_words(panel, at + 16)};
+#endif
+}
+
 // Bytes [at, at + 4 * kCount) of every row.
 template <size_t kCount>
 HWY_INLINE std::array<Words, kCount> load_run(const Panel& panel, size_t at) {
+  static_assert(kCount % 8 == 0);
   std::array<Words, kCount> run;
   HWY_UNROLL(4)
-  for (size_t i = 0; i < kCount; i += 4) {
-    const std::array<Words, 4> words = load_words(panel, at + 4 * i);
-    HWY_UNROLL(4)
-    for (size_t j = 0; j < 4; ++j) run[i + j] = words[j];
+  for (size_t i = 0; i < kCount; i += 8) {
+    const auto words = load_twice(panel, at + 4 * i);
+    HWY_UNROLL(8)
+    for (size_t j = 0; j < 8; ++j) run[i + j] = words[j / 4][j % 4];
   }
   return run;
 }
