@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace spillway {
 
@@ -21,8 +22,16 @@ struct ProcessMemory {
 };
 ProcessMemory process_memory();
 
-// Physical cores that this process may run on, within its cgroup's CPU quota. At least 1.
+// Physical cores that this process may run on, within its cgroup's CPU quota, without low-power
+// ones that would only hold the others up. At least 1.
 size_t usable_cores(const std::filesystem::path& root = "/");
+
+// The processors of the fastest kinds of core that are enough for so many threads. Empty if that
+// is all of them.
+std::vector<size_t> preferred_cpus(size_t threads, const std::filesystem::path& root = "/");
+
+// A bit for each of the first 64 NUMA nodes on which this process may run.
+uint64_t local_nodes(const std::filesystem::path& root = "/");
 
 // Why streaming from `file` will be slow (a network mount, a spinning disk, a Windows drive under
 // WSL2), with the remedy. Nothing where the storage is fine or unknown.

@@ -11,6 +11,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/machine.h"
 
 namespace spillway {
 
@@ -30,8 +31,8 @@ Mapping::Mapping(size_t bytes)
   data_ = static_cast<uint8_t*>(std::align(kHugePage, size_, start, room));
   // Both are hints: a kernel that refuses one only runs slower.
   madvise(data_, size_, MADV_HUGEPAGE);
-  const unsigned long every_node = ~0UL;
-  syscall(SYS_mbind, data_, size_, MPOL_INTERLEAVE, &every_node, 8 * sizeof every_node, 0);
+  static const uint64_t nodes = local_nodes();
+  syscall(SYS_mbind, data_, size_, MPOL_INTERLEAVE, &nodes, 8 * sizeof nodes + 1, 0);
 }
 
 Mapping::~Mapping() { munmap(reserved_, reserved_bytes_); }

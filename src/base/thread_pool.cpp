@@ -1,6 +1,9 @@
 #include "base/thread_pool.h"
 
+#include <pthread.h>
+
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/stopwatch.h"
 
 namespace spillway {
@@ -32,16 +35,29 @@ bool spin_until(const Condition& holds) {
   return false;
 }
 
+// To a set and not to one processor each: the kernel spreads them over its cores, and can still
+// move one out of another program's way. If it refuses, they only run slower.
+void confine(std::vector<std::thread>& workers, const std::vector<size_t>& cpus) {
+  if (cpus.empty()) return;
+  cpu_set_t set{};
+  for (const size_t cpu : cpus) CPU_SET(cpu, &set);
+  for (std::thread& worker : workers) {
+    pthread_setaffinity_np(worker.native_handle(), sizeof set, &set);
+  }
+}
+
 }  // namespace
 
 ThreadPool::ThreadPool(size_t threads) : shares_(threads) {
   require(threads > 0, "a thread pool needs a thread");
+  const std::vector<size_t> cpus = preferred_cpus(threads);
   try {
     for (size_t self = 1; self < threads; ++self) workers_.emplace_back([=, this] { serve(self); });
   } catch (const std::system_error& error) {
     stop();
     throw Error("cannot start {} threads ({}); lower --threads", threads, error.what());
   }
+  confine(workers_, cpus);
 }
 
 ThreadPool::~ThreadPool() { stop(); }

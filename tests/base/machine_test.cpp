@@ -13,8 +13,14 @@ namespace spillway {
 namespace {
 
 namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::Contains;
 using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
 using testing::Optional;
+using testing::SizeIs;
+using testing::UnorderedElementsAre;
 
 // A made-up /proc and /sys.
 class Machine : public testing::Test {
@@ -143,6 +149,12 @@ class Cores : public Machine {
             fmt::format("{},{}\n", cpu % 8, cpu % 8 + 8));
     }
   }
+  void rate(std::string_view file, const std::vector<int>& by_core) const {
+    for (size_t cpu = 0; cpu < 16; ++cpu) {
+      write(fmt::format("sys/devices/system/cpu/cpu{}/{}", cpu, file),
+            std::to_string(by_core[cpu % 8]));
+    }
+  }
   size_t cores_with_affinity(std::string_view list = "0-127") const {
     write("proc/self/status", fmt::format("Name:\ta\nCpus_allowed_list:\t{}\n", list));
     return usable_cores(root.path());
@@ -154,6 +166,39 @@ TEST_F(Cores, ArePhysicalAndWithinTheAffinityMask) {
   EXPECT_EQ(cores_with_affinity("0-1,8-9,15"), 3);
   fs::remove_all(root.path() / "sys");
   EXPECT_EQ(cores_with_affinity("0-1,8-9,15"), 5);
+}
+
+TEST_F(Cores, OfOneKindAreLeftToTheKernel) {
+  EXPECT_THAT(preferred_cpus(2, root.path()), IsEmpty());
+  rate("cpufreq/cpuinfo_max_freq", {5700, 5500, 5700, 5400, 5400, 5400, 5400, 5400});
+  EXPECT_EQ(cores_with_affinity(), 8);
+  EXPECT_THAT(preferred_cpus(2, root.path()), IsEmpty());
+}
+
+TEST_F(Cores, AreTakenFastestFirstAndLowPowerOnesNotAtAll) {
+  rate("cpu_capacity", std::vector(8, 1024));
+  rate("cpufreq/cpuinfo_max_freq", {3800, 3800, 4800, 4500, 3800, 3800, 2500, 2500});
+  EXPECT_EQ(cores_with_affinity(), 6);
+  EXPECT_THAT(preferred_cpus(2, root.path()), UnorderedElementsAre(2, 3, 10, 11));
+  EXPECT_THAT(preferred_cpus(6, root.path()), AllOf(SizeIs(12), Not(Contains(6))));
+  EXPECT_THAT(preferred_cpus(7, root.path()), IsEmpty());
+  EXPECT_EQ(cores_with_affinity("6-7"), 2);
+}
+
+TEST_F(Cores, GoByTheKernelsRankingWhereThereIsOne) {
+  rate("cpu_capacity", {414, 414, 414, 414, 1024, 1024, 1024, 1024});
+  rate("cpufreq/cpuinfo_max_freq", {1800, 1800, 1800, 1800, 2400, 2400, 2400, 2400});
+  EXPECT_EQ(cores_with_affinity("0-7"), 4);
+  EXPECT_THAT(preferred_cpus(4, root.path()), UnorderedElementsAre(4, 5, 6, 7));
+}
+
+TEST_F(Cores, DecideWhichNodesAreLocal) {
+  write("sys/devices/system/node/has_cpu", "0,2\n");  // node 1 is only memory
+  write("sys/devices/system/node/node0/cpulist", "0-3,8-11\n");
+  write("sys/devices/system/node/node2/cpulist", "4-7,12-15\n");
+  EXPECT_EQ(local_nodes(root.path()), 0b101);
+  cores_with_affinity("5,13");
+  EXPECT_EQ(local_nodes(root.path()), 0b100);
 }
 
 TEST_F(Cores, StayWithinCgroupV2Quotas) {
