@@ -1,12 +1,14 @@
-# The hub's client, or what takes its place. libcurl alone brings tens of megabytes of libraries.
+# The clients that use libcurl, or what takes their place. It brings tens of megabytes of libraries.
 set(hub_absent ${PROJECT_SOURCE_DIR}/src/checkpoint/hub/absent.cpp)
+set(transport_absent ${PROJECT_SOURCE_DIR}/src/bench/agent/transport_absent.cpp)
 if(SPILLWAY_HUB)
   find_package(CURL 7.87 REQUIRED)
   find_package(OpenSSL REQUIRED)
   target_link_libraries(spillway_checkpoint PRIVATE CURL::libcurl OpenSSL::Crypto)
-  set(left_out ${hub_absent})
+  target_link_libraries(spillway_bench PRIVATE CURL::libcurl)
+  set(left_out ${hub_absent} ${transport_absent})
 else()
-  file(GLOB left_out src/checkpoint/hub/*.cpp)
+  file(GLOB left_out src/checkpoint/hub/*.cpp src/bench/agent/transport.cpp)
   list(FILTER left_out EXCLUDE REGEX "/(absent|model_id|settings)\\.cpp$")
 endif()
 set_source_files_properties(${left_out} PROPERTIES HEADER_FILE_ONLY ON)

@@ -35,7 +35,7 @@ endforeach()
 target_include_directories(draft_probe PRIVATE .)
 target_link_libraries(draft_probe PRIVATE spillway::cuda_standin)
 
-add_executable(absent_test absent_test.cpp ${cuda_absent} ${hub_absent}
+add_executable(absent_test absent_test.cpp ${cuda_absent} ${hub_absent} ${transport_absent}
                ../src/checkpoint/hub/model_id.cpp)
 target_link_libraries(absent_test PRIVATE test_support GTest::gmock_main)
 add_test(NAME absent COMMAND absent_test)

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "bench/agent/transport.h"
 #include "checkpoint/hub/hub.h"
 #include "checkpoint/hub/remote_model.h"
 #include "device/cuda/open.h"
@@ -19,6 +20,10 @@ TEST(WithoutTheHub, TakesOnlyPaths) {
   EXPECT_ERROR(resolve_model("owner/name:Q4_K_M", {}, {}), "this build has no hub client");
   EXPECT_ERROR(open_remote("owner/name", {}, {}), "this build has no hub client");
   EXPECT_ERROR(pull("owner/name", {}, false, {}), "this build has no hub client");
+}
+
+TEST(WithoutLibcurl, PlaysNoWorkload) {
+  EXPECT_ERROR(agent::transfer("", "", "", [](std::string_view) {}), "this build has no libcurl");
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/or_null.h"
 #include "engine/reuse/state_folder.h"
 
 namespace spillway::batch {
@@ -17,11 +18,6 @@ namespace fs = std::filesystem;
 // Of the largest item's text, while it is read and while it is rendered.
 constexpr size_t kCopiesOfAnItem = 6;
 constexpr size_t kRenderingCopies = 24;
-
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json describe_model(const Checkpoint& checkpoint, const ChatModel& model) {
   Json templates = Json::object();

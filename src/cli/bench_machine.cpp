@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/byte_size.h"
+#include "bench/encodings.h"
 #include "cli/command.h"
 #include "cli/model_flags.h"
 #include "cli/setters.h"
@@ -16,6 +17,7 @@ namespace {
 
 struct MachineFlags {
   ModelFlags model;
+  bool encodings = false;
   bool json = false;
 };
 
@@ -57,6 +59,18 @@ Json report(const std::vector<Rate>& rates, std::string& text) {
   return json;
 }
 
+Json report(const std::vector<EncodingRates>& encodings, std::string& text) {
+  text += fmt::format("{:<27}{:>13}{:>10}{:>17}\n", "Each encoding on the CPU", "one token",
+                      "of RAM's", "many tokens");
+  Json json;
+  for (const auto& [name, bytes, ram_share, flops] : encodings) {
+    json[name] = {{"bytes_per_s", bytes}, {"ram_share", ram_share}, {"flops", flops}};
+    text += fmt::format("  {:<25}{:>11}/s{:>9.0f}%{:>9.0f} GFLOP/s\n", name,
+                        format_bytes(static_cast<uint64_t>(bytes)), 100 * ram_share, flops / 1e9);
+  }
+  return json;
+}
+
 int run(const MachineFlags& flags) {
   const Checkpoint checkpoint(flags.model.locate());
   const Setup setup = flags.model.set_up(checkpoint);
@@ -67,7 +81,11 @@ int run(const MachineFlags& flags) {
                {"threads", setup.hardware.threads},
                {"bytes_per_s", report(list_rates(machine), text)},
                {"gpu_flops", or_null(machine.gpu_flops)},
+               {"cpu_flops", or_null(machine.cpu_flops)},
                {"experts", Json::array()}};
+  if (machine.cpu_flops > 0) {
+    text += fmt::format("  {:<25}{:>7.0f} GFLOP/s\n", "CPU arithmetic", machine.cpu_flops / 1e9);
+  }
   if (machine.gpu_flops > 0) {
     text += fmt::format("  {:<25}{:>7.1f} TFLOP/s\n", "Tensor cores", machine.gpu_flops / 1e12);
   }
@@ -79,6 +97,7 @@ int run(const MachineFlags& flags) {
          {"bytes", rates.expert_bytes},
          {"bytes_per_s", report(list_rates(rates, measure_experts_on_gpu(setup, i)), text)}});
   }
+  json["encodings"] = flags.encodings ? report(measure_encodings(setup), text) : Json();
   if (flags.json) {
     print_json(json);
   } else {
@@ -94,7 +113,9 @@ Command bench_machine_command() {
   flags->model.model = kDefaultModel;
   Command command{"machine", "Measure RAM, disk, PCIe, and the kernels on a model's experts",
                   flags->model.flags(), [flags] { return run(*flags); }};
-  command.add({json_flag(flags->json)});
+  command.add({{"--encodings", "", "Also time the CPU's kernel for every encoding",
+                set_true(flags->encodings)},
+               json_flag(flags->json)});
   return command;
 }
 

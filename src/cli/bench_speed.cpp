@@ -1,15 +1,19 @@
+#include <spdlog/spdlog.h>
+
+#include <functional>
 #include <memory>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 
-#include "base/byte_size.h"
-#include "bench/speed.h"
+#include "bench/speed/speed.h"
 #include "cli/command.h"
 #include "cli/model_flags.h"
 #include "cli/progress_bar.h"
 #include "cli/setters.h"
+#include "cli/speed_report.h"
 #include "cli/terminal.h"
 
 namespace spillway::cli {
@@ -19,45 +23,16 @@ struct SpeedFlags {
   ModelFlags model;
   SpeedTest test;
   std::optional<std::string> routing;
+  std::optional<std::string> against;
+  std::vector<std::string> peer_flags;
   bool json = false;
 };
 
-Json describe_spread(const std::optional<Spread>& spread) {
-  if (!spread) return nullptr;
-  return {{"median", spread->median}, {"min", spread->min}, {"max", spread->max}};
-}
-
-Json describe_limit(const std::optional<Limit>& limit, const std::optional<Spread>& measured) {
-  if (!limit || !measured) return nullptr;
-  return {{"tps", limit->tps},
-          {"share", measured->median / limit->tps},
-          {"limited_by", limit->limited_by}};
-}
-
-void print_row(std::string_view label, const std::optional<Spread>& spread,
-               const std::optional<Limit>& limit, const ExpertStats& experts) {
-  if (!spread) return;
-  std::string line = fmt::format("{:<15}{:>10.2f}{:>10.2f}{:>10.2f}", label, spread->median,
-                                 spread->min, spread->max);
-  if (limit) {
-    line += fmt::format("   {:.0f}% of the limit ({})", 100 * spread->median / limit->tps,
-                        limit->limited_by);
-  }
-  if (experts.hits + experts.misses > 0) {
-    line += fmt::format("   expert hits {:.0f}%, {} read", 100 * experts.hit_rate(),
-                        format_bytes(experts.bytes_read));
-  }
-  if (experts.gpu_uses() > 0) {
-    line += fmt::format("   in VRAM {:.0f}%, {} copied", 100 * experts.vram_hit_rate(),
-                        format_bytes(experts.bytes_copied));
-  }
-  print(line + '\n');
-}
-
-std::string describe_routing(const std::optional<RoutingTrace>& trace) {
-  if (!trace) return "the model's own, on random tokens";
-  return fmt::format("replayed from a trace of {}, its {} layers and {} tokens tiled",
-                     trace->model(), trace->layers(), trace->tokens());
+Setter add_words(std::vector<std::string>& target) {
+  return [&target](const std::string& text) {
+    std::istringstream words(text);
+    for (std::string word; words >> word;) target.push_back(word);
+  };
 }
 
 int run(const SpeedFlags& flags) {
@@ -65,37 +40,27 @@ int run(const SpeedFlags& flags) {
   if (test.prompt + test.generate == 0) {
     throw UsageError("--prompt and --generate are both 0; raise one of them");
   }
+  if (!flags.against && !flags.peer_flags.empty()) throw UsageError("--peer-flags needs --against");
+  if (flags.against && flags.routing) {
+    throw UsageError("a peer cannot follow --routing; leave out one of them");
+  }
+  if (flags.against && flags.model.engine.ram) spdlog::warn("--ram does not bind the peer");
   std::optional<RoutingTrace> trace;
   if (flags.routing) test.routing = &trace.emplace(*flags.routing);
-  const Checkpoint checkpoint(flags.model.locate());
-  Setup setup = flags.model.set_up(checkpoint);
-  const std::string devices = setup.describe_devices();
-  const MachineRates rates = measure_machine(setup);
-  const std::unique_ptr<Engine> engine = load(std::move(setup));
+  std::optional<Peer> peer;
+  if (flags.against) peer.emplace(*flags.against, flags.peer_flags);
+  const SpeedSubject subject{flags.model.locate(),
+                             std::bind_front(&ModelFlags::set_up, flags.model),
+                             [](Setup setup) { return load(std::move(setup)); }};
   ProgressBar bar("Measuring", ProgressBar::Unit::kTokens);
-  const SpeedResult result = measure_speed(*engine, test, rates, bar.callback());
+  const SpeedResult result = measure_speed(subject, test, peer ? &*peer : nullptr, bar.callback());
   bar.clear();
 
+  const Json report = describe_speed(test, result);
   if (flags.json) {
-    print_json({{"prompt", test.prompt},
-                {"generate", test.generate},
-                {"runs", test.runs},
-                {"depth", test.depth},
-                {"device", devices},
-                {"routing", describe_routing(trace)},
-                {"prefill_tps", describe_spread(result.prefill_tps)},
-                {"decode_tps", describe_spread(result.decode_tps)},
-                {"ttft_s", describe_spread(result.ttft_s)},
-                {"prefill_limit", describe_limit(result.prefill_limit, result.prefill_tps)},
-                {"decode_limit", describe_limit(result.decode_limit, result.decode_tps)},
-                {"prefill_experts", describe(result.prefill_experts)},
-                {"decode_experts", describe(result.decode_experts)}});
+    print_json(report);
   } else {
-    print(fmt::format("On {}\nRouting: {}\n", devices, describe_routing(trace)));
-    print(fmt::format("{:<15}{:>10}{:>10}{:>10}\n", "", "median", "min", "max"));
-    print_row("prefill, tok/s", result.prefill_tps, result.prefill_limit, result.prefill_experts);
-    print_row("decode, tok/s", result.decode_tps, result.decode_limit, result.decode_experts);
-    print_row("first token, s", result.ttft_s, {}, {});
+    print(tabulate_speed(report));
   }
   return kSuccess;
 }
@@ -116,6 +81,11 @@ Command bench_speed_command() {
       count("--depth", "Start from a synthetic context of this length", flags->test.depth, 0),
       {"--routing", "TRACE", "Follow a recorded trace's routing instead of the model's own",
        set_text(flags->routing)},
+      {"--cold", "", "Load again for each run, past the page cache, and time the launch too",
+       set_true(flags->test.cold)},
+      {"--against", "PATH", "Take turns with this llama-bench, and print ratios",
+       set_text(flags->against)},
+      {"--peer-flags", "TEXT", "More flags for it, such as '-rtr 1'", add_words(flags->peer_flags)},
       json_flag(flags->json),
   });
   return command;

@@ -63,8 +63,8 @@ int parse_and_run(std::span<char*> arguments) {
   const Command bench{
       .name = "bench",
       .summary = "Measure this machine, or a model's answers",
-      .subcommands = {bench_speed_command(), bench_quality_command(), bench_machine_command(),
-                      bench_cache_command(), bench_synth_command()},
+      .subcommands = {bench_speed_command(), bench_agent_command(), bench_quality_command(),
+                      bench_machine_command(), bench_cache_command(), bench_synth_command()},
   };
   const Command program{
       .name = "spillway",

@@ -56,6 +56,7 @@ Command score_command();
 Command launch_command();
 Command status_command();
 Command bench_speed_command();
+Command bench_agent_command();
 Command bench_quality_command();
 Command bench_machine_command();
 Command bench_cache_command();

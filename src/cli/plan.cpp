@@ -54,6 +54,11 @@ Json describe_download(const std::optional<DownloadSize>& size) {
           {"fits", size->missing <= size->free}};
 }
 
+Json describe_limit(const std::optional<Limit>& limit) {
+  if (!limit) return nullptr;
+  return {{"tps", limit->tps}, {"limited_by", limit->limited_by}};
+}
+
 Json describe_upgrades(const Plan& plan) {
   Json upgrades = Json::array();
   for (const auto& [flag, description, tps] : find_upgrades(plan)) {
@@ -92,9 +97,11 @@ Json describe_plan(const Plan& plan, const std::optional<DownloadSize>& download
             {"disk_bytes_per_s", plan.rates.disk},
             {"tps", plan.decode.tps},
             {"limited_by", plan.decode.limited_by}}},
-          {"prefill_limit",
-           plan.prefill ? Json{{"tps", plan.prefill->tps}, {"limited_by", plan.prefill->limited_by}}
-                        : Json()},
+          {"prefill",
+           {{"tokens", plan.prompt},
+            {"tps", plan.prefill.tps},
+            {"limited_by", plan.prefill.limited_by}}},
+          {"prefill_limit", describe_limit(plan.chunk_limit)},
           {"upgrades", describe_upgrades(plan)}};
 }
 
@@ -160,9 +167,12 @@ void print_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
   print_traffic("  from VRAM", plan.traffic.vram, plan.rates.vram);
   print_traffic("  from RAM", plan.traffic.ram + plan.traffic.either, plan.rates.ram);
   print_traffic("  from disk", plan.traffic.disk, plan.rates.disk);
-  if (plan.prefill) {
-    row("Prefill limit", "{:.0f} tok/s, limited by {}; PCIe moves {}/s", plan.prefill->tps,
-        plan.prefill->limited_by, format_bytes(whole(plan.rates.link)));
+  if (const std::optional<Limit>& limit = plan.chunk_limit) {
+    row("Prefill limit", "{:.0f} tok/s, limited by {}; PCIe moves {}/s", limit->tps,
+        limit->limited_by, format_bytes(whole(plan.rates.link)));
+  } else {
+    row("Prefill estimate", "{} tok/s for {} tokens, limited by {}", format_tps(plan.prefill.tps),
+        plan.prompt, plan.prefill.limited_by);
   }
   print_upgrades(plan);
   if (plan.traffic.disk + plan.traffic.either > 0) {

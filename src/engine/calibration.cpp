@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/ram_sweep.h"
+#include "device/cpu/exercise.h"
+#include "engine/cpu_work.h"
 #include "engine/machine_notes.h"
 #include "engine/probes.h"
 #include "experts/io/probe.h"
@@ -13,9 +15,7 @@ namespace {
 // Long enough that starting a copy costs nothing.
 constexpr size_t kLinkPiece = 8 * kMiB;
 
-// For each of two probes.
-uint64_t room_in(const Spending& plan) { return (plan.weights + plan.shared) / 2; }
-uint64_t vram_room(const Setup& setup) { return room_in(setup.plan.vram.value_or(Spending{})); }
+uint64_t vram_room(const Setup& setup) { return probe_room(setup.plan.vram.value_or(Spending{})); }
 
 double measure_vram(Accelerator& gpu, uint64_t room) {
   const size_t bytes = std::min(room, 512 * kMiB);
@@ -25,6 +25,32 @@ double measure_vram(Accelerator& gpu, uint64_t room) {
     return 2 * bytes;  // read and written
   };
   return rate_of(copy, &gpu);
+}
+
+// The rate over all of some work, each part of which goes at its own. Slight parts are not timed.
+double mixed_rate(std::span<const MatrixWork> work, double MatrixWork::* amount,
+                  FunctionRef<double(const MatrixWork&)> rate) {
+  double all = 0;
+  for (const MatrixWork& part : work) all += part.*amount;
+  double timed = 0;
+  double seconds = 0;
+  for (const MatrixWork& part : work) {
+    if (part.*amount <= all / 32) continue;
+    timed += part.*amount;
+    seconds += part.*amount / rate(part);
+  }
+  return seconds > 0 ? timed / seconds : 0;
+}
+
+double measure_arithmetic(const Setup& setup) {
+  ThreadPool pool(setup.hardware.threads);
+  return mixed_rate(cpu_work(setup), &MatrixWork::flops, [&](const MatrixWork& part) {
+    return rate_of([&] {
+      std::atomic<uint64_t> done = 0;
+      pool.run(4 * pool.threads(), [&](size_t) { done += cpu::exercise(part.example.encoding); });
+      return done.load();
+    });
+  });
 }
 
 const StoredExpert& example_of(const Setup& setup, size_t size_class) {
@@ -52,8 +78,9 @@ LaneTimes times_at(const ExpertRates& rates) {
 }  // namespace
 
 MachineRates measure_machine(const Setup& setup) {
-  MachineRates rates{.disk = measure_read_rate(setup.largest_file, setup.read_method)};
-  RamSweep sweep(setup.hardware.threads, room_in(setup.plan.ram));
+  MachineRates rates{.disk = measure_read_rate(setup.largest_file, setup.read_method),
+                     .cpu_flops = measure_arithmetic(setup)};
+  RamSweep sweep(setup.hardware.threads, probe_room(setup.plan.ram));
   const auto read_ram = [&] { return sweep.read_on(); };
   // A limit is the best that the machine does, and other programs only take from it.
   rates.ram = std::max({rate_of(read_ram), rate_of(read_ram), rate_of(read_ram)});
@@ -62,7 +89,7 @@ MachineRates measure_machine(const Setup& setup) {
 
   rates.vram = measure_vram(*gpu, vram_room(setup));
   rates.gpu_flops = rate_of([&] { return gpu->exercise(); }, gpu);
-  LinkProbe link(*gpu, std::min(kLinkPiece, vram_room(setup)), room_in(setup.plan.ram));
+  LinkProbe link(*gpu, std::min(kLinkPiece, vram_room(setup)), probe_room(setup.plan.ram));
   rates.link = link.rate_alone();
   const LinkProbe::Together together = link.rates_beside(read_ram);
   rates.ram_beside_link = together.cpu;
@@ -70,16 +97,33 @@ MachineRates measure_machine(const Setup& setup) {
   return rates;
 }
 
+KernelRates measure_kernels(const Setup& setup) {
+  const std::vector<MatrixWork> work = cpu_work(setup);
+  Device& cpu = *setup.hardware.cpu;
+  const auto one_row = [&](const MatrixWork& part) {
+    MatrixProbe probe(cpu, part.example,
+                      std::min(probe_room(setup.plan.ram), static_cast<uint64_t>(part.bytes)));
+    return rate_of([&] { return probe.run_one_row(); });
+  };
+  const auto many_rows = [&](const MatrixWork& part) {
+    MatrixProbe probe(cpu, part.example, std::min(probe_room(setup.plan.ram), 32 * kMiB));
+    return rate_of([&] { return probe.run_many_rows(); });
+  };
+  return {mixed_rate(work, &MatrixWork::bytes, one_row),
+          mixed_rate(work, &MatrixWork::flops, many_rows)};
+}
+
 ExpertRates measure_experts(const Setup& setup, size_t size_class) {
   const StoredExpert& expert = example_of(setup, size_class);
-  ExpertProbe cpu(*setup.hardware.cpu, setup.model->experts(), size_class, room_in(setup.plan.ram));
+  ExpertProbe cpu(*setup.hardware.cpu, setup.model->experts(), size_class,
+                  probe_room(setup.plan.ram));
   const auto one_row = [&] { return cpu.run(1); };
   const auto many_rows = [&] { return ExpertProbe::kManyRows * cpu.run(ExpertProbe::kManyRows); };
   ExpertRates rates{encodings_of(expert), expert.bytes(), rate_of(one_row), rate_of(many_rows)};
   Accelerator* gpu = setup.hardware.gpu.get();
   if (!gpu) return rates;
 
-  LinkProbe link(*gpu, expert.bytes(), room_in(setup.plan.ram));
+  LinkProbe link(*gpu, expert.bytes(), probe_room(setup.plan.ram));
   rates.link = link.rate_alone();
   const LinkProbe::Together together = link.rates_beside(one_row);
   rates.cpu_beside_link = together.cpu;

@@ -21,9 +21,18 @@ struct MachineRates {
   double ram_beside_link = 0;
   double link_beside_ram = 0;
   double gpu_flops = 0;
+  double cpu_flops = 0;  // in the model's mix of encodings; 0 if it has no layer on the CPU
 };
 
 MachineRates measure_machine(const Setup& setup);
+
+// From our kernels, on random matrices in that same mix. Both are 0 if it has no layer on the CPU.
+struct KernelRates {
+  double bytes = 0;  // for one row
+  double flops = 0;  // for many
+};
+
+KernelRates measure_kernels(const Setup& setup);
 
 // From our kernels, on one size class of the model's experts.
 struct ExpertRates {

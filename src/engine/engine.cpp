@@ -295,7 +295,7 @@ bool Engine::run_in_chunks(const Step& step) {
       const double done = static_cast<double>(first) + share * static_cast<double>(end - first);
       return !step.keep_going || step.keep_going(done / static_cast<double>(total));
     };
-    if (!run({{&item, 1}, on_logits, keep_going, step.on_routes})) return false;
+    if (!run({{&item, 1}, on_logits, keep_going, step.on_routes, {}, step.on_part})) return false;
   }
   return true;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/cpu_work.h"
+
 namespace spillway {
 namespace {
 
@@ -45,6 +47,22 @@ double routed_share(const Model& model) {
              : static_cast<double>(model.routes_per_token()) / static_cast<double>(experts);
 }
 
+// For one token of a prompt. Only the last needs the head.
+double prompt_flops(const Model& model) {
+  const ExpertCatalog& experts = model.experts();
+  size_t values = 0;
+  for (const Stage& stage : model.stages()) {
+    for (const MatrixFormat& format : stage.weights.formats()) {
+      if (format.rows != model.vocabulary()) values += format.rows * format.cols;
+    }
+  }
+  if (experts.size() > 0) {
+    const size_t used = experts.main_layers() * model.routes_per_token();
+    values += used * 3 * experts[0].gate.format.rows * experts.hidden();
+  }
+  return 2 * static_cast<double>(values);
+}
+
 }  // namespace
 
 Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t context) {
@@ -78,25 +96,21 @@ Limit decode_limit(const Traffic& traffic, const MachineRates& rates) {
                       std::max(costs.ram.seconds + costs.either.seconds, costs.disk.seconds));
 }
 
-std::optional<Limit> prefill_limit(const Setup& setup, const MachineRates& rates, size_t tokens,
-                                   double uses, const MissRates& misses) {
-  if (!setup.vram || setup.cpu_layers > 0) return std::nullopt;
-  const Model& model = *setup.model;
-  const ExpertCatalog& experts = model.experts();
-  const Stage& stage = model.main_stage();
-  // Only the last token needs the head.
-  auto weights =
-      static_cast<double>(stage.weights.values() - model.vocabulary() * stage.shape.hidden);
-  if (experts.size() > 0) {
-    const size_t all = experts.size() * 3 * experts[0].gate.format.rows * experts.hidden();
-    weights += routed_share(model) * static_cast<double>(all);
-  }
-  const double bytes = uses * static_cast<double>(experts.stored_bytes());
-  const Cost slowest =
-      largest({cost(2 * weights * static_cast<double>(tokens), rates.gpu_flops, "arithmetic"),
-               cost(bytes * misses.vram, rates.link, "PCIe"),
-               cost(bytes * misses.ram, rates.disk, "disk")});
-  return Limit{static_cast<double>(tokens) / slowest.seconds, slowest.of};
+Limit prefill_limit(const Setup& setup, const MachineRates& rates, size_t tokens, double uses,
+                    const MissRates& misses) {
+  double on_cpu = 0;
+  for (const MatrixWork& part : cpu_work(setup)) on_cpu += part.flops;
+  const auto count = static_cast<double>(tokens);
+  Cost arithmetic = cost(count * on_cpu, rates.cpu_flops, "arithmetic");
+  arithmetic.seconds +=
+      cost(count * (prompt_flops(*setup.model) - on_cpu), rates.gpu_flops, {}).seconds;
+  const auto bytes_from = [&](size_t layer) {
+    return uses * static_cast<double>(setup.model->experts().stored_bytes(layer));
+  };
+  const double copied = bytes_from(setup.model->main_stage().first_routed_layer) * misses.vram;
+  const Cost slowest = largest({arithmetic, cost(copied, rates.link, "PCIe"),
+                                cost(bytes_from(0) * misses.ram, rates.disk, "disk")});
+  return {count / slowest.seconds, slowest.of};
 }
 
 }  // namespace spillway

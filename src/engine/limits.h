@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 #include "engine/calibration.h"
@@ -36,9 +35,9 @@ Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t conte
 Limit decode_estimate(const Traffic& traffic, const MachineRates& rates);
 Limit decode_limit(const Traffic& traffic, const MachineRates& rates);
 
-// For a prompt that uses each expert `uses` times, which is at most once in a chunk. Only for a
-// model whose layers are all on a GPU. Attention's arithmetic is left out.
-std::optional<Limit> prefill_limit(const Setup& setup, const MachineRates& rates, size_t tokens,
-                                   double uses, const MissRates& misses);
+// For a prompt that uses each expert `uses` times, which is at most once in a chunk. The only
+// arithmetic that counts is that of the weights.
+Limit prefill_limit(const Setup& setup, const MachineRates& rates, size_t tokens, double uses,
+                    const MissRates& misses);
 
 }  // namespace spillway

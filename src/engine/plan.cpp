@@ -11,6 +11,10 @@ constexpr double kImaginedVramRate = 450e9;
 constexpr double kImaginedLinkRate = 25e9;
 constexpr double kImaginedFlops = 50e12;
 
+// Of a prompt's time on the CPU, what the weights' kernels take. The rest is mostly attention.
+constexpr double kMatrixShare = 0.8;
+constexpr size_t kTypicalPrompt = 2048;
+
 Hardware hardware_for(const EngineOptions& options) {
   Hardware hardware(options);
   const uint64_t present = hardware.card ? hardware.card->total : 0;
@@ -20,8 +24,12 @@ Hardware hardware_for(const EngineOptions& options) {
   return hardware;
 }
 
+// What our kernels get of the machine.
 MachineRates rates_for(const Setup& setup, const WhatIf& what_if) {
   MachineRates rates = measure_machine(setup);
+  const KernelRates kernels = measure_kernels(setup);
+  rates.cpu_flops = kMatrixShare * kernels.flops;
+  if (kernels.bytes > 0) rates.ram = std::min(rates.ram, kernels.bytes);
   if (setup.vram && !setup.hardware.gpu) {
     rates.vram = kImaginedVramRate;
     rates.link = kImaginedLinkRate;
@@ -93,7 +101,11 @@ Plan make_plan(const Checkpoint& checkpoint, const EngineOptions& options, const
   misses.ram = std::max(1 - plan.ram_share - plan.vram_share, 0.0);
   plan.traffic = decode_traffic(setup, misses, 0);
   plan.decode = decode_estimate(plan.traffic, plan.rates);
-  plan.prefill = prefill_limit(setup, plan.rates, setup.plan.prefill_chunk, 1, misses);
+  plan.prompt = std::min(kTypicalPrompt, setup.plan.prefill_chunk);
+  plan.prefill = prefill_limit(setup, plan.rates, plan.prompt, 1, misses);
+  if (setup.vram && setup.cpu_layers == 0) {
+    plan.chunk_limit = prefill_limit(setup, plan.rates, setup.plan.prefill_chunk, 1, misses);
+  }
   return plan;
 }
 

@@ -47,7 +47,10 @@ struct Plan {
   Traffic traffic;
   MachineRates rates;
   Limit decode;
-  std::optional<Limit> prefill;  // of a whole chunk
+
+  size_t prompt = 0;  // the tokens that `prefill` is for
+  Limit prefill;
+  std::optional<Limit> chunk_limit;  // for a whole chunk, where every layer is on a GPU
 };
 
 // Under --device auto, a --vram that this machine does not have is an imagined GPU. Throws as

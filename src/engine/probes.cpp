@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "base/stopwatch.h"
+#include "formats/quantize.h"
+#include "formats/random_matrix.h"
 
 namespace spillway {
 namespace {
@@ -12,11 +15,12 @@ namespace {
 using Queue = Accelerator::Queue;
 
 constexpr double kProbeSeconds = 0.03;
-// Well beyond most caches.
-constexpr uint64_t kProbeBytes = 256 * kMiB;
 constexpr size_t kMaxQueuedCopies = 512;
 // About as many as a token misses in a layer.
 constexpr size_t kJobs = 4;
+// Enough to share between threads, and for each tile of weights to serve many tokens.
+constexpr size_t kProbeMatrixRows = 2048;
+constexpr size_t kProbeTokens = 64;
 
 size_t copies_within(uint64_t room, size_t bytes, size_t most) {
   return std::max<size_t>(std::min(std::min(room, kProbeBytes) / bytes, most), 1);
@@ -28,6 +32,12 @@ std::vector<std::byte> read_expert(const ReadLayout& layout) {
     range.file->read(range.offset, std::span(bytes).subspan(at, range.size));
   }
   return bytes;
+}
+
+void fill_with_waves(Device& device, Rows rows) {
+  std::vector<float> values(rows.count * rows.width);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i));
+  device.upload(std::as_bytes(std::span(values)), rows.data);
 }
 
 }  // namespace
@@ -85,6 +95,45 @@ LinkProbe::Together LinkProbe::rates_beside(Work cpu_work) {
   return {static_cast<double>(copies * piece_bytes_) / seconds, cpu_rate};
 }
 
+MatrixProbe::MatrixProbe(Device& device, const MatrixFormat& like, uint64_t room)
+    : device_(device), format_(like) {
+  // The original and a copy must fit.
+  format_.rows = std::clamp<size_t>(room / (2 * like.row_bytes()), 1, kProbeMatrixRows);
+  std::mt19937 random(format_.cols);
+  const RandomMatrix parts = random_matrix(format_, random);
+  const size_t bytes = parts.codes.size() + parts.scales.size() + parts.global_scale.size();
+  const size_t copies = copies_within(room, bytes, SIZE_MAX);
+  memory_ = device.allocate(copies * bytes + kMatrixSlack);
+  uint8_t* end = memory_->data();
+  const auto place = [&](const std::vector<uint8_t>& part) {
+    device.upload(std::as_bytes(std::span(part)), end);
+    return std::exchange(end, end + part.size());
+  };
+  for (size_t i = 0; i < copies; ++i) {
+    copies_.push_back(
+        {format_, place(parts.codes), place(parts.scales), place(parts.global_scale)});
+  }
+
+  activations_ = device.allocate(kProbeTokens * (format_.cols + format_.rows) * sizeof(float));
+  x_ = Rows::dense(activations_->floats(), kProbeTokens, format_.cols);
+  out_ = Rows::dense(x_.row(kProbeTokens), kProbeTokens, format_.rows);
+  fill_with_waves(device, x_);
+}
+
+uint64_t MatrixProbe::run_one_row() {
+  run(1);
+  return MatrixParts::sizes_of(format_).sum();
+}
+
+uint64_t MatrixProbe::run_many_rows() {
+  run(kProbeTokens);
+  return 2 * kProbeTokens * format_.rows * format_.cols;
+}
+
+void MatrixProbe::run(size_t rows) {
+  device_.linear(x_.slice(0, rows), {{{&copies_[next_++ % copies_.size()], out_.slice(0, rows)}}});
+}
+
 ExpertProbe::ExpertProbe(Device& device, const ExpertCatalog& catalog, size_t size_class,
                          uint64_t room)
     : device_(device), routes_(kManyRows) {
@@ -103,9 +152,7 @@ ExpertProbe::ExpertProbe(Device& device, const ExpertCatalog& catalog, size_t si
   const size_t hidden = catalog.hidden();
   activations_ = device.allocate((1 + kJobs) * kManyRows * hidden * sizeof(float));
   rows_ = Rows::dense(activations_->floats(), (1 + kJobs) * kManyRows, hidden);
-  std::vector<float> x(kManyRows * hidden);
-  for (size_t i = 0; i < x.size(); ++i) x[i] = std::sin(static_cast<float>(i));
-  device.upload(std::as_bytes(std::span(x)), rows_.data);
+  fill_with_waves(device, rows_.slice(0, kManyRows));
   for (uint32_t row = 0; row < kManyRows; ++row) routes_[row].row = row;
 }
 

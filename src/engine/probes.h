@@ -8,10 +8,17 @@
 #include "base/function_ref.h"
 #include "base/mapping.h"
 #include "device/accelerator.h"
+#include "engine/setup.h"
 #include "experts/catalog.h"
 
 // Small pieces of work to time. Each takes no more than the `room` that it is given.
 namespace spillway {
+
+// The most that a probe walks through. It is well beyond most caches.
+inline constexpr uint64_t kProbeBytes = 256 * kMiB;
+
+// For each of two probes, while the model is not loaded.
+inline uint64_t probe_room(const Spending& plan) { return (plan.weights + plan.shared) / 2; }
 
 // Does a little work, and returns how much.
 using Work = FunctionRef<uint64_t()>;
@@ -42,6 +49,28 @@ class LinkProbe {
   Mapping from_;
   std::unique_ptr<Pin> pin_;
   std::unique_ptr<Buffer> to_;
+};
+
+// A device's kernel on copies of a random matrix, which is stored as `like` is.
+class MatrixProbe {
+ public:
+  MatrixProbe(Device& device, const MatrixFormat& like, uint64_t room);
+
+  // Each takes the next copy. The first returns its bytes, and the second the operations.
+  uint64_t run_one_row();
+  uint64_t run_many_rows();
+
+ private:
+  void run(size_t rows);
+
+  Device& device_;
+  MatrixFormat format_;
+  std::unique_ptr<Buffer> memory_;
+  std::unique_ptr<Buffer> activations_;
+  Rows x_;
+  Rows out_;
+  std::vector<Matrix> copies_;
+  size_t next_ = 0;
 };
 
 // A device's kernels on copies of a real expert, enough of them to overflow its caches.

@@ -76,6 +76,9 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
   double blocks = 0;
   for (const Stage& stage : stages_) blocks += static_cast<double>(stage.network.blocks.size());
   double done = 0;
+  const auto passed = [&](StepPart part) {
+    if (step.on_part) step.on_part(part);
+  };
   std::span<const float> lasting;  // as the CPU's stage leaves it
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Network& network = stages_[i].network;
@@ -90,12 +93,14 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
       if (step.keep_going && !step.keep_going(done++ / blocks)) return false;
       if (block + 1 != network.blocks.end()) block[1]->look_ahead(pass);
       (*block)->forward(pass);
+      passed((block - network.blocks.begin()) % 2 == 0 ? StepPart::kMixer : StepPart::kFeedForward);
       between_blocks();
     }
     lasting = pass.lasting();
     if (network.head) produce_outputs(step, pass, workspaces[i], *network.head);
     follow_step(network, step, pass, workspaces[i]);
   }
+  passed(StepPart::kHead);
 
   for (const StepItem& item : step.items) {
     if (item.branch) item.sequence->go_back(item.branch->length);

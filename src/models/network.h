@@ -30,7 +30,8 @@ struct Network {
   };
 
   Embedding embedding;
-  std::vector<std::unique_ptr<Block>> blocks;  // of the layers that were asked for
+  // A mixer and a feed-forward block for each of the layers that were asked for.
+  std::vector<std::unique_ptr<Block>> blocks;
   std::optional<Head> head;
   bool stores_draft_head = false;
   std::optional<DraftHead> draft_head;  // if it was also asked for

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <span>
@@ -42,6 +43,9 @@ struct Sequel {
   std::span<float> seed;  // if not empty, gets what draft() goes on from
 };
 
+// What a step spends its time on. A mixer is attention or its like.
+enum class StepPart : uint8_t { kMixer, kFeedForward, kHead };
+
 // One pass through a model: a chunk of a prompt, a token for each of several users, or any mix.
 // If it throws or is cancelled, no sequence has grown, but their fixed state is undefined, and so
 // is that of the snapshots.
@@ -58,6 +62,8 @@ struct Step {
   OnRoutes on_routes;
   // Called after all the logits, if there is a draft head. Without it, drafts will be poor.
   std::function<Sequel(size_t item)> sequel;
+  // Called after each, or on a GPU once it is queued.
+  std::function<void(StepPart)> on_part;
 };
 
 }  // namespace spillway

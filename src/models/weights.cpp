@@ -145,12 +145,11 @@ std::vector<Weights::Declared> Weights::declared() const {
   return all;
 }
 
-uint64_t Weights::values() const {
-  uint64_t values = 0;
-  for (const PendingMatrix& pending : matrices_) {
-    values += pending.matrix.format.rows * pending.matrix.format.cols;
-  }
-  return values;
+std::vector<MatrixFormat> Weights::formats() const {
+  std::vector<MatrixFormat> all;
+  all.reserve(matrices_.size());
+  for (const PendingMatrix& pending : matrices_) all.push_back(pending.matrix.format);
+  return all;
 }
 
 uint64_t Weights::staging_bytes() const {

@@ -82,8 +82,8 @@ class Weights {
   // What that would be under another --dense.
   uint64_t bytes_with(Quantization dense) const;
   std::vector<Declared> declared() const;
-  // In the matrices.
-  uint64_t values() const;
+  // Of the matrices, as they are held.
+  std::vector<MatrixFormat> formats() const;
   // The host memory that load() works in.
   uint64_t staging_bytes() const;
   void load(Device& device, ReadMethod method, size_t threads, const Progress& progress);

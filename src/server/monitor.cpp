@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/or_null.h"
 #include "text/tokenizer/utf8_stream.h"
 
 namespace spillway::server {
@@ -49,11 +50,6 @@ std::string to_line(const Record& record) {
     if (divergence->text) line += fmt::format(": {:?}", *divergence->text);
   }
   return line;
-}
-
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
 }
 
 Json describe(const Record& record, bool keep_private) {

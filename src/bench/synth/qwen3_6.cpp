@@ -226,7 +226,17 @@ Recipe recipe(Sizes sizes, const Cut& cut, Container container, MixOfLayer mix_o
   if (container == Container::kGguf) {
     Recipe result{container, metadata(sizes), {{std::move(tensors)}}};
     const NamedToken end{.id = kVocabulary - 1, .text = "<|endoftext|>", .role = "eos"};
-    add_vocabulary(result, {kVocabulary, "qwen35", {end}});
+    add_vocabulary(result, {kVocabulary,
+                            "qwen35",
+                            {end,
+                             {248'045, "<|im_start|>"},
+                             {248'046, "<|im_end|>", true, "eot"},
+                             {248'058, "<tool_call>", false},
+                             {248'059, "</tool_call>", false},
+                             {248'066, "<tool_response>", false},
+                             {248'067, "</tool_response>", false},
+                             {248'068, "<think>", false},
+                             {248'069, "</think>", false}}});
     result.config["tokenizer.ggml.bos_token_id"] = end.id;
     return result;
   }

@@ -1,0 +1,86 @@
+#include "bench/speed/feeder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+#include <vector>
+
+#include "base/stopwatch.h"
+
+namespace spillway {
+namespace {
+
+// The pages are written so that they are really in RAM, and with noise so that sparse attention
+// chooses scattered entries.
+Sequence synthetic_context(Engine& engine, size_t depth) {
+  constexpr size_t kPiece = 64 * kKiB;
+  std::mt19937 random(depth);
+  std::vector<uint16_t> halves(kPiece);
+  for (uint16_t& half : halves) half = 0x3400 + (random() & 0x87FF);  // from 1/4 to 1, either sign
+
+  Sequence sequence = engine.new_sequence();
+  sequence.truncate(0);
+  sequence.reserve(depth);
+  for (size_t page = 0; page < ceil_div(depth, kPageTokens); ++page) {
+    for (const auto& [device, data, bytes] : sequence.page_pieces(page)) {
+      for (size_t at = 0; at < bytes; at += kPiece) {
+        const auto noise = std::as_bytes(std::span(halves).subspan(random() % (kPiece / 2)));
+        device->upload(noise.first(std::min(kPiece, bytes - at)), data + at);
+      }
+    }
+  }
+  sequence.commit(depth);
+  return sequence;
+}
+
+double& time_of(StepPart part, PartTimes& times) {
+  if (part == StepPart::kMixer) return times.mixers;
+  return part == StepPart::kFeedForward ? times.feed_forwards : times.head;
+}
+
+}  // namespace
+
+Feeder::Feeder(Engine& engine, size_t depth, const RoutingTrace* routing, Progress progress)
+    : engine_(engine), depth_(depth), progress_(std::move(progress)) {
+  if (!routing) return;
+  const Model& model = *engine.setup().model;
+  replay_.emplace(*routing, model.experts().experts_per_layer(), model.routes_per_token());
+}
+
+Timing Feeder::time(size_t steps, size_t tokens, bool in_step) {
+  Sequence sequence = synthetic_context(engine_, depth_);
+  Accelerator* gpu = in_step ? engine_.setup().hardware.gpu.get() : nullptr;
+  std::vector<Token> ids(tokens);
+  const StepItem item{&sequence, ids};
+  const size_t first_token = fed_;
+  const ExpertStats before = engine_.expert_stats();
+  const Stopwatch running;
+  Timing timing;
+
+  const auto report = [&](double share) {
+    progress_(fed_ - first_token + std::lround(share * static_cast<double>(tokens)),
+              steps * tokens);
+    return true;
+  };
+  const auto reroute = [&](size_t layer, std::span<Route> routes) {
+    if (replay_) replay_->rewrite(first_token + sequence.length() - depth_, layer, routes);
+  };
+  const auto clock_part = [&](StepPart part) {
+    if (gpu) gpu->wait(gpu->mark(Accelerator::Queue::kCompute));
+    const double part_began = std::exchange(timing.seconds, running.seconds());
+    time_of(part, timing.parts) += timing.seconds - part_began;
+  };
+  const Step step{.items = {&item, 1},
+                  .on_logits = [](size_t, size_t, std::span<const float>) {},
+                  .keep_going = report,
+                  .on_routes = reroute,
+                  .on_part = clock_part};
+  for (size_t i = 0; i < steps; ++i, fed_ += tokens) {
+    for (Token& id : ids) id = static_cast<Token>(random_() % engine_.vocabulary());
+    engine_.run_in_chunks(step);
+  }
+  timing.experts = engine_.expert_stats() - before;
+  return timing;
+}
+
+}  // namespace spillway

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <random>
+
+#include "base/progress.h"
+#include "bench/routing_replay.h"
+#include "engine/engine.h"
+
+namespace spillway {
+
+// Seconds, by the part of a step.
+struct PartTimes {
+  double mixers = 0;
+  double feed_forwards = 0;
+  double head = 0;
+};
+
+struct Timing {
+  double seconds = 0;
+  PartTimes parts;
+  ExpertStats experts;
+};
+
+// Times an engine on fresh random tokens, which have no locality and so are a cache's worst case.
+class Feeder {
+ public:
+  // Each timing starts from a synthetic context of `depth` tokens. `routing` may be null, or takes
+  // the place of the model's own. `progress` is told the tokens of the present timing.
+  Feeder(Engine& engine, size_t depth, const RoutingTrace* routing, Progress progress);
+
+  // A GPU's parts are true only `in_step`, which waits for each and so is a little slower.
+  Timing time(size_t steps, size_t tokens, bool in_step = false);
+
+ private:
+  Engine& engine_;
+  size_t depth_;
+  Progress progress_;
+  size_t fed_ = 0;
+  std::optional<RoutingReplay> replay_;
+  std::mt19937 random_{std::random_device()()};
+};
+
+}  // namespace spillway

@@ -1,0 +1,145 @@
+"""What `bench speed` reports, alone and against a peer. No test depends on how fast anything is."""
+
+import json
+import sys
+
+import pytest
+
+from support import configs, llama_cpp
+from support.gguf_file import write_gguf
+from support.safetensors_folder import write_folder
+from support.weights import random_weights
+
+SHORT = {"prompt": 8, "generate": 3}
+LLAMA_BENCH = llama_cpp.PREFIX / "bin" / "llama-bench"
+
+# As ik_llama.cpp's: no --n-depth, and remarks between its results. Its rates are made up.
+FORK = """
+import json, sys
+if "--help" in sys.argv:
+    sys.exit(print("--n-prompt --n-gen --warmup"))
+with open(sys.argv[0] + ".calls", "a") as calls:
+    print(json.dumps(sys.argv[1:]), file=calls)
+if "--fail" in sys.argv:
+    sys.exit("loading\\nerror: unknown argument --fail")
+print("[")
+for generated, rate in ((0, 50.0), (0, 100.0), (3, 4.0)):
+    print("============ Repacked 7 tensors")
+    print('  {\\n    "build_commit": "abc", "n_gen": %d, "avg_ts": %f\\n  },' % (generated, rate))
+"""
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    config = configs.qwen3_5_moe()
+    path = tmp_path_factory.mktemp("speed") / "a model.gguf"
+    return write_gguf(path, config, random_weights(config))
+
+
+@pytest.fixture
+def fork(tmp_path):
+    path = tmp_path / "llama bench"
+    path.write_text(f"#!{sys.executable}\n{FORK}")
+    path.chmod(0o755)
+    return path
+
+
+def calls_of(fork):
+    return [json.loads(line) for line in fork.with_suffix(".calls").read_text().splitlines()]
+
+
+def test_the_parts_of_a_tokens_time_add_up(spillway, model):
+    report = spillway.json("bench", "speed", model, runs=1, **SHORT)
+    for phase in ("prefill", "decode"):
+        times, tps = report[f"{phase}_time_s"], report[f"{phase}_tps"]["median"]
+        assert sum(times.values()) == pytest.approx(1 / tps)
+        assert min(times["experts"], times["attention"], times["head"]) > 0
+        assert times["copy"] == 0
+        limit = report[f"{phase}_limit"]
+        assert limit["share"] == pytest.approx(tps / limit["tps"])
+    assert report["ttft_s"]["median"] == pytest.approx(8 / report["prefill_tps"]["median"])
+    assert report["launch_s"] is None
+    assert report["peer"] is None
+
+
+def test_the_conditions_are_recorded(spillway, model):
+    report = spillway.json("bench", "speed", model, ram="1G", threads=1, depth=70, **SHORT)
+    conditions = report["conditions"]
+    assert (conditions["ram_budget"], conditions["threads"], report["depth"]) == (2**30, 1, 70)
+    assert conditions["cold"] is False
+    assert conditions["processor"]
+    assert conditions["bytes_per_s"]["ram"]["min"] > 0
+    assert conditions["bytes_per_s"]["vram"] is None
+    assert conditions["other_cores_busy"] >= 0
+
+
+def test_every_cold_run_reads_its_experts(spillway, model):
+    warm = spillway.json("bench", "speed", model, runs=2, **SHORT)
+    cold = spillway.json("bench", "speed", model, runs=2, cold=True, **SHORT)
+    assert warm["prefill_experts"]["bytes_read"] == 0 < cold["prefill_experts"]["bytes_read"]
+    assert cold["launch_s"]["min"] > cold["ttft_s"]["min"]
+
+
+def test_against_llama_cpp(spillway, model):
+    flags = {"against": LLAMA_BENCH, "peer_flags": "-ub 4,8", "runs": 1, "depth": 5}
+    report = spillway.json("bench", "speed", model, **flags, **SHORT)
+    peer = report["peer"]
+    assert peer["command"][-4:] == ["-d", "5", "-ub", "4,8"]
+    assert peer["version"]
+    for phase in ("prefill", "decode"):
+        ours, theirs = report[f"{phase}_tps"]["median"], peer[f"{phase}_tps"]["median"]
+        assert peer[f"{phase}_ratio"]["median"] == pytest.approx(ours / theirs)
+
+
+def test_a_cold_peer_gets_the_same_work_and_its_first_result_counts(spillway, model, fork):
+    flags = {"against": fork, "runs": 2, "threads": 1, "cold": True}
+    peer = spillway.json("bench", "speed", model, **flags, **SHORT)["peer"]
+    assert (peer["prefill_tps"]["median"], peer["decode_tps"]["median"]) == (50, 4)
+    assert peer["launch_ratio"]["min"] > 0
+    words = ["-m", str(model), "-o", "json", "-r", "1", "-t", "1", "-p", "8", "-n", "3", "-w", "0"]
+    assert calls_of(fork) == [words, words]
+
+
+def test_a_warm_peers_best_result_counts(spillway, model, fork):
+    flags = {"against": fork, "runs": 1, "peer_flags": "-t 1,2"}
+    peer = spillway.json("bench", "speed", model, **flags, **SHORT)["peer"]
+    assert peer["prefill_tps"]["median"] == 100
+    assert calls_of(fork)[0].count("-t") == 1
+
+
+def test_the_table_names_the_peer(spillway, model, fork):
+    table = spillway.output("bench", "speed", model, against=fork, runs=1, depth=9, **SHORT)
+    assert "-p 0 -n 0 -gp 9,3, version abc" in table
+
+
+def test_peers_that_cannot_run_are_named(spillway, model, fork, tmp_path):
+    def refusal(path=model, **flags):
+        return spillway.refusal("bench", "speed", path, runs=1, **flags, **SHORT)
+
+    assert "absent: cannot be started" in refusal(against=tmp_path / "absent")
+    assert "not a llama-bench" in refusal(against="true")
+    assert "unknown argument --fail" in refusal(against=fork, peer_flags="-x --fail")
+    config = configs.llama()
+    folder = write_folder(tmp_path / "folder", config, random_weights(config))
+    assert "only GGUF" in refusal(folder, against=fork)
+
+
+def test_plan_estimates_prefill_and_a_slow_disk_limits_it(spillway, tmp_path):
+    path = tmp_path / "sparse.gguf"
+    flags = {"encoding": "q4_k_m", "layers": 8, "sparse_all": True}
+    spillway.output("bench", "synth", "qwen3.6-35b-a3b", path, **flags)
+    fits = spillway.json("plan", path, ram="16G", disk_rate="1M")["prefill"]
+    assert (fits["tokens"], fits["limited_by"]) == (2048, "arithmetic")
+
+    plan = spillway.json("plan", path, ram="3G", disk_rate="1M")
+    spills, experts = plan["prefill"], plan["experts"]
+    assert spills["limited_by"] == "disk"
+    one_pass = experts["bytes"] * (1 - experts["cached_share"]) / 2**20
+    assert spills["tokens"] / spills["tps"] == pytest.approx(one_pass, rel=0.05)
+
+
+def test_bench_machine_times_every_encoding(spillway, model):
+    assert spillway.json("bench", "machine", model)["encodings"] is None
+    encodings = spillway.json("bench", "machine", model, encodings=True, ram="128M")["encodings"]
+    assert {"NVFP4", "FP8", "MXFP4", "INT4", "BF16"} < encodings.keys()
+    assert all(rate > 0 for rates in encodings.values() for rate in rates.values())
