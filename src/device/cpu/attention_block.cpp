@@ -58,7 +58,7 @@ void store_heads(const KvCache& cache, const float* keys, const float* values, s
 template <size_t kRows, typename Cell>
 HWY_INLINE void multiply_rows(const float* const* a, const Cell* strip, size_t depth, Rows out) {
   std::array<std::array<Floats, 2>, kRows> sums;
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (size_t r = 0; r < kRows; ++r) {
     sums[r] = {hn::Load(kF32, out.row(r)), hn::Load(kF32, out.row(r) + kLanes)};
   }
@@ -68,33 +68,39 @@ HWY_INLINE void multiply_rows(const float* const* a, const Cell* strip, size_t d
     __builtin_prefetch(strip + 64 * kStrip);
     const Floats left = load_cells(strip);
     const Floats right = load_cells(strip + kLanes);
-    HWY_UNROLL(4)
+    HWY_UNROLL(8)
     for (size_t r = 0; r < kRows; ++r) {
       sums[r][0] = hn::MulAdd(splat(a[r][i]), left, sums[r][0]);
       sums[r][1] = hn::MulAdd(splat(a[r][i]), right, sums[r][1]);
     }
   }
-  HWY_UNROLL(4)
+  HWY_UNROLL(8)
   for (size_t r = 0; r < kRows; ++r) {
     hn::Store(sums[r][0], kF32, out.row(r));
     hn::Store(sums[r][1], kF32, out.row(r) + kLanes);
   }
 }
 
+// Takes rows kRows at a time, and leaves the last few to smaller versions of itself.
+template <size_t kRows, typename Cell>
+HWY_INLINE void multiply_all_rows(const float* const* a, const Cell* strip, size_t depth,
+                                  Rows out) {
+  size_t r = 0;
+  for (; r + kRows <= out.count; r += kRows) {
+    multiply_rows<kRows>(a + r, strip, depth, out.slice(r, kRows));
+  }
+  if constexpr (kRows > 1) {
+    if (r < out.count)
+      multiply_all_rows<kRows / 2>(a + r, strip, depth, out.slice(r, out.count - r));
+  }
+}
+
 // out += a . strip, where the strip is [depth, kStrip].
 template <typename Cell>
 void multiply_strip(const float* const* a, const Cell* strip, size_t depth, Rows out) {
+  constexpr size_t kRows = kLanes == 16 ? 8 : 4;  // their sums take half of the registers
   for (size_t column = 0; column < kStrip; column += 2 * kLanes) {
-    const Rows part = out.columns(column, 2 * kLanes);
-    size_t r = 0;
-    for (; r + 4 <= out.count; r += 4) {
-      multiply_rows<4>(a + r, strip + column, depth, part.slice(r, 4));
-    }
-    if (r + 2 <= out.count) {
-      multiply_rows<2>(a + r, strip + column, depth, part.slice(r, 2));
-      r += 2;
-    }
-    if (r < out.count) multiply_rows<1>(a + r, strip + column, depth, part.slice(r, 1));
+    multiply_all_rows<kRows>(a, strip + column, depth, out.columns(column, 2 * kLanes));
   }
 }
 

@@ -60,7 +60,9 @@ HWY_INLINE void for_each_vector(size_t width, const Body& body) {
 template <typename V>
 HWY_INLINE void keep_in_register([[maybe_unused]] V& vector) {
 #if HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
-  asm volatile("" : "+v"(vector.raw));
+  auto raw = vector.raw;  // naming the member would leave its array in memory
+  asm volatile("" : "+v"(raw));
+  vector.raw = raw;
 #endif
 }
 

@@ -259,6 +259,16 @@ class Tile {
     }
   }
 
+  // Vector by vector, which lets the compiler keep one side in registers.
+  template <size_t kTokens>
+  static HWY_INLINE void copy_sums(const std::array<Floats, kPanels>* from,
+                                   std::array<Floats, kPanels>* to) {
+    HWY_UNROLL(16)
+    for (size_t i = 0; i < kTokens * kPanels; ++i) {
+      to[i / kPanels][i % kPanels] = from[i / kPanels][i % kPanels];
+    }
+  }
+
   // Takes tokens kTokens at a time, and leaves the last few to smaller versions of itself.
   template <size_t kTokens>
   HWY_NOINLINE HWY_FLATTEN void apply(size_t token, size_t first, size_t width) {
@@ -267,12 +277,15 @@ class Tile {
     for (; token + kTokens <= task_.out.count; token += kTokens) {
       const uint8_t* inputs = task_.inputs + token * stride;
       const bool fetching = token < (kFetches - 1) * kTokensAtOnce;
+      Registers<float, kTokens, kPanels> sums;
+      copy_sums<kTokens>(&sums_[token], sums.data());
       for (size_t i = 0; i < width / G::kWidth; ++i) {
         if (fetching) lookahead_.fetch<kPanels * kFetchBytes>();
         if (only_pass) lookahead_.fetch<kPanels * kFetchBytes>();
         accumulate<kTokens, kPanels>(groups_[i].data(), inputs, stride, first + i * G::kWidth,
-                                     &sums_[token]);
+                                     sums.data());
       }
+      copy_sums<kTokens>(sums.data(), &sums_[token]);
     }
     if constexpr (kTokens > 1) apply<kTokens - 1>(token, first, width);
   }
