@@ -11,8 +11,9 @@ constexpr double kImaginedVramRate = 450e9;
 constexpr double kImaginedLinkRate = 25e9;
 constexpr double kImaginedFlops = 50e12;
 
-// Of a prompt's time on the CPU, what the weights' kernels take. The rest is mostly attention.
-constexpr double kMatrixShare = 0.8;
+// The share of the kernels' own rate that a prompt gets, as measured on Qwen3.6's shapes. The rest
+// goes to attention, and to experts that have few tokens or must be read.
+constexpr double kMatrixShare = 0.6;
 constexpr size_t kTypicalPrompt = 2048;
 
 Hardware hardware_for(const EngineOptions& options) {
