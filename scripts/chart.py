@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-WIDTH, LEFT, RIGHT, TOP, ROW = 820, 260, 230, 44, 28
+WIDTH, LEFT, RIGHT, TOP, ROW = 820, 230, 260, 44, 28
 INK, AHEAD, BEHIND = "#24292f", "#2a7ab9", "#c9622d"
 PHASES = {
     "prefill": ("prefill_tps", "tok/s"),
