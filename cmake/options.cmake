@@ -12,6 +12,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Fusing a multiply and an add is the kernels' decision: left to the compiler, it would differ
 # between two loops that must give the same bits.
 set(cxx_options -ffp-contract=off -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  list(APPEND cxx_options -fsigned-char)  # as on x86, where the parsers are tested
+  # GCC cannot construct an array of NEON vectors for a target above the compiler's own.
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC)
+endif()
 if(SPILLWAY_WERROR)
   list(APPEND cxx_options -Werror)
 endif()
