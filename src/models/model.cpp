@@ -38,6 +38,15 @@ void produce_outputs(const Step& step, const Pass& pass, Workspace& workspace,
   }
 }
 
+// A layer is two blocks.
+StepPart part_of(ptrdiff_t block) {
+  return block % 2 == 0 ? StepPart::kMixer : StepPart::kFeedForward;
+}
+
+void report(const Step& step, StepPart part) {
+  if (step.on_part) step.on_part(part);
+}
+
 }  // namespace
 
 Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
@@ -76,9 +85,6 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
   double blocks = 0;
   for (const Stage& stage : stages_) blocks += static_cast<double>(stage.network.blocks.size());
   double done = 0;
-  const auto passed = [&](StepPart part) {
-    if (step.on_part) step.on_part(part);
-  };
   std::span<const float> lasting;  // as the CPU's stage leaves it
   for (size_t i = 0; i < stages_.size(); ++i) {
     const Network& network = stages_[i].network;
@@ -93,14 +99,14 @@ bool Model::run(const Step& step, std::span<Workspace> workspaces, ExpertPool& e
       if (step.keep_going && !step.keep_going(done++ / blocks)) return false;
       if (block + 1 != network.blocks.end()) block[1]->look_ahead(pass);
       (*block)->forward(pass);
-      passed((block - network.blocks.begin()) % 2 == 0 ? StepPart::kMixer : StepPart::kFeedForward);
+      report(step, part_of(block - network.blocks.begin()));
       between_blocks();
     }
     lasting = pass.lasting();
     if (network.head) produce_outputs(step, pass, workspaces[i], *network.head);
     follow_step(network, step, pass, workspaces[i]);
   }
-  passed(StepPart::kHead);
+  report(step, StepPart::kHead);
 
   for (const StepItem& item : step.items) {
     if (item.branch) item.sequence->go_back(item.branch->length);

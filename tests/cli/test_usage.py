@@ -7,7 +7,7 @@ import pytest
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 COMMANDS = ["chat", "run", "plan", "pull", "pack", "score"]
-COMMANDS += ["bench speed", "bench cache", "bench synth"]
+COMMANDS += ["bench speed", "bench agent", "bench machine", "bench cache", "bench synth"]
 
 
 def test_version_is_the_projects(program):
@@ -20,7 +20,8 @@ def test_version_is_the_projects(program):
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_flag_is_documented(program, command):
     flags = set(re.findall(r"--[a-z-]+", program.output(*command.split(), "--help")))
-    page = (REPOSITORY / "docs" / "command-line.md").read_text()
+    pages = ["command-line.md"] + ["benchmarks.md"] * command.startswith("bench")
+    page = "".join((REPOSITORY / "docs" / name).read_text() for name in pages)
     assert len(flags) > 1
     assert flags <= set(re.findall(r"--[a-z-]+", page))
 

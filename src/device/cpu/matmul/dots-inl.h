@@ -70,7 +70,8 @@ struct ByteDot {
 };
 
 // Signed 8-bit codes widened to 16 bits, against 16-bit activations. Without a quad dot this takes
-// fewer multiplier slots than the tricks that keep byte products from saturating.
+// fewer multiplier slots than the tricks that keep byte products from saturating. With one, bytes
+// would be faster, but their rounding adds too much to the small error of such weights.
 struct WordDot {
   static constexpr InputForm kForm = InputForm::kWords;
   static constexpr size_t kColumns = 2;
@@ -82,7 +83,11 @@ struct WordDot {
 
   static HWY_INLINE Vector<int16_t> input(const int16_t* x) { return splat_word(kI16, x); }
   static HWY_INLINE Vector<int32_t> step(Vector<int32_t> sum, Vector<Weight> w, Vector<int16_t> x) {
+#if HWY_TARGET <= HWY_AVX3_DL
+    return {_mm512_dpwssd_epi32(sum.raw, w.raw, x.raw)};
+#else
     return sum + hn::WidenMulPairwiseAdd(kI32, w, x);
+#endif
   }
   static HWY_INLINE Vector<int32_t> widen(Vector<int32_t> sum) { return sum; }
 };

@@ -11,17 +11,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
 
-using SignedBytes = Group<std::conditional_t<kHasQuadDot, ByteDot<255>, WordDot>, 32>;
+using SignedBytes = Group<WordDot, 32>;
 
-// Sets the i-th four codes of a group that has its scale. Each instruction set uses one of these.
-// The first raises the codes by 128.
-[[maybe_unused]] HWY_INLINE void fill(Group<ByteDot<255>, 32>& group, size_t i, Words codes) {
-  group.codes[i] = codes ^ hn::Set(kU32, 0x80808080U);
-  group.offset = group.scale * splat(-128);
-}
-
-// Widens the even codes, then the odd ones.
-[[maybe_unused]] HWY_INLINE void fill(Group<WordDot, 32>& group, size_t i, Words codes) {
+// Sets the i-th four codes of a group: the even ones, then the odd ones.
+HWY_INLINE void fill(SignedBytes& group, size_t i, Words codes) {
   const auto pairs = hn::BitCast(kI16, codes);
   group.codes[2 * i] = hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs));
   group.codes[2 * i + 1] = hn::ShiftRight<8>(pairs);
