@@ -117,7 +117,7 @@ class Lookahead {
   }
 
  private:
-  // Each line is asked for twice, this far apart, since a busy processor drops some requests.
+  // Asking twice for each line, this far apart, measures faster; some requests seem to be dropped.
   static constexpr size_t kLead = 8192;
 
   const uint8_t* next_;
