@@ -23,6 +23,7 @@ if(SPILLWAY_CUDA AND SPILLWAY_NVCC AND NOT SPILLWAY_SANITIZE)
 
   # Kernels call the constexpr functions of formats/ and Rows.
   set(nvcc_options --expt-relaxed-constexpr)
+  list(APPEND nvcc_options --compress-mode=size)  # or the code for all cards is half the program
   if(SPILLWAY_WERROR)
     list(APPEND nvcc_options --Werror=all-warnings
          -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)
@@ -31,6 +32,7 @@ if(SPILLWAY_CUDA AND SPILLWAY_NVCC AND NOT SPILLWAY_SANITIZE)
   add_library(spillway_cuda STATIC ${cuda_runtime_sources} ${cuda_kernel_sources})
   target_compile_options(spillway_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
   target_include_directories(spillway_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
+  target_link_libraries(spillway_cuda PRIVATE PkgConfig::xxhash)
   # Tools read these sources through the stand-in's commands.
   set_target_properties(spillway_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 elseif(SPILLWAY_CUDA STREQUAL "ON" AND NOT SPILLWAY_SANITIZE)

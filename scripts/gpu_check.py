@@ -18,8 +18,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-MODEL = "qwen3.6-35b-a3b"
+QWEN = "qwen3.6-35b-a3b"
+MINUTES = 13  # all the steps' time limits together
 CACHED_SHARE = 0.37
+LARGE_CACHED_SHARE = 0.11
 UNDER_SANITIZER = ":".join(
     f"Gpu/Conformance.{test}/Cuda"
     for test in (
@@ -173,12 +175,19 @@ def check_answers(bundle: Bundle) -> list[Row]:
         return list(pool.map(lambda name: judge(name, "no failure", steps[name]), steps))
 
 
+def describe_speed(phase: str, report: Report) -> str:
+    rate, limit = report[f"{phase}_tps"], report[f"{phase}_limit"]
+    seen = f"{rate['median']:.1f} tok/s ({rate['min']:.1f}-{rate['max']:.1f})"
+    return f"{seen}, {limit['share']:.1%} of {limit['tps']:.1f} ({limit['limited_by']})"
+
+
 class Bench:
     """One synthetic model. A run serves several rows, and so does its failure."""
 
-    def __init__(self, bundle: Bundle, encoding: str) -> None:
-        self.bundle, self.encoding = bundle, encoding
-        self.path = bundle.scratch / encoding
+    def __init__(self, bundle: Bundle, label: str) -> None:
+        self.bundle, self.label = bundle, label
+        self.path = bundle.scratch / label
+        self.trace = bundle.trace
         self.reports: dict[str, Report | Failed] = {}
 
     def once(self, name: str, seconds: float, *arguments: object) -> Report:
@@ -187,7 +196,7 @@ class Bench:
         if name not in self.reports:
             self.bundle.allow(seconds)
             try:
-                self.reports[name] = self.bundle.spillway(f"{self.encoding}-{name}", *arguments)
+                self.reports[name] = self.bundle.spillway(f"{self.label}-{name}", *arguments)
             except Failed as error:
                 self.reports[name] = error
         if isinstance(report := self.reports[name], Failed):
@@ -196,33 +205,31 @@ class Bench:
 
     def rates(self) -> Verdict:
         report = self.once("machine", 20, "bench", "machine", self.path, "--threads", 6)
-        print(f"{self.encoding} rates: {json.dumps(report)}")
+        print(f"{self.label} rates: {json.dumps(report)}")
         return "info", "printed above"
 
     def speed(self, name: str, *flags: object, prompt: int = 0) -> Report:
-        routing = ["--routing", self.bundle.trace] if self.bundle.trace else []
+        routing = ["--routing", self.trace] if self.trace else []
         sizes = ["--prompt", prompt, "--generate", 256, "--runs", 3, "--threads", 6]
         command = ["bench", "speed", self.path, "--device", "cuda", *routing, *sizes, *flags]
         return self.once(name, 55 if prompt else 40, *command)
 
-    def vram_to_cache(self, share: float) -> int:
+    def vram_to_cache(self, share: float, *flags: object) -> int:
         """Scales up from a budget that is too small to hold every expert."""
-        plan = self.once("plan-8G", 10, "plan", self.path, "--vram", "8G")
+        command = ["plan", self.path, *flags, "--vram"]
+        plan = self.once("plan-8G", 10, *command, "8G")
         rest = plan["vram"]["budget"] - plan["vram"]["expert_cache_bytes"]
         budget = int(rest + share * plan["experts"]["bytes"])
-        cached = self.once("plan", 5, "plan", self.path, "--vram", budget)["vram"]["cached_share"]
+        cached = self.once("plan", 5, *command, budget)["vram"]["cached_share"]
         if abs(cached - share) > 0.02:
             raise Failed(f"--vram {budget} caches {cached:.0%} of the experts, not {share:.0%}")
         return budget
 
     def judge_decode(self, holds: bool, seen: str) -> Verdict:
-        return (verdict(holds), seen) if self.bundle.trace else ("info", f"{seen}; no trace")
+        return (verdict(holds), seen) if self.trace else ("info", f"{seen}; no trace")
 
     def near_limit(self, phase: str, report: Report, least: float) -> Verdict:
-        limit = report[f"{phase}_limit"]
-        seen = f"{report[f'{phase}_tps']['median']:.1f} tok/s, {limit['share']:.1%} of "
-        seen += f"{limit['tps']:.1f} ({limit['limited_by']})"
-        holds = limit["share"] >= least
+        holds, seen = report[f"{phase}_limit"]["share"] >= least, describe_speed(phase, report)
         return self.judge_decode(holds, seen) if phase == "decode" else (verdict(holds), seen)
 
     def against_fixed_splits(self, auto: Report, vram: object) -> Verdict:
@@ -236,17 +243,17 @@ class Bench:
 
 
 @contextmanager
-def synthetic(bundle: Bundle, encoding: str, *flags: object) -> Iterator[Bench]:
+def synthetic(bundle: Bundle, label: str, model: str, *flags: object) -> Iterator[Bench]:
     """One at a time, because two would fill a small disk."""
-    bench = Bench(bundle, encoding)
+    bench = Bench(bundle, label)
     with suppress(Failed):  # every row that needs the model says so
-        bench.once("synth", 35, "bench", "synth", MODEL, bench.path, "--encoding", encoding, *flags)
+        bench.once("synth", 35, "bench", "synth", model, bench.path, *flags)
     yield bench
     shutil.rmtree(bench.path, ignore_errors=True)
 
 
 def check_bf16(bundle: Bundle) -> Iterator[Row]:
-    with synthetic(bundle, "bf16", "--layers", 20) as bench:
+    with synthetic(bundle, "bf16", QWEN, "--encoding", "bf16", "--layers", 20) as bench:
         vram = partial(bench.vram_to_cache, CACHED_SHARE)
 
         def auto() -> Report:
@@ -269,7 +276,7 @@ def check_bf16(bundle: Bundle) -> Iterator[Row]:
 
 
 def check_nvfp4(bundle: Bundle, on_hopper: bool) -> Iterator[Row]:
-    with synthetic(bundle, "nvfp4") as bench:
+    with synthetic(bundle, "nvfp4", QWEN, "--encoding", "nvfp4") as bench:
         auto = partial(bench.speed, "auto", "--vram", "8G")
         three_tiers = partial(bench.speed, "three-tiers", "--vram", "8G", "--ram", "8G")
 
@@ -287,6 +294,21 @@ def check_nvfp4(bundle: Bundle, on_hopper: bool) -> Iterator[Row]:
         yield judge(
             "NVFP4 split", "auto is no slower", lambda: bench.against_fixed_splits(auto(), "8G")
         )
+
+
+def time_large(bundle: Bundle, label: str, model: str, *flags: object) -> Iterator[Row]:
+    """Four layers at their real widths, on random tokens, since no trace fits both models."""
+    with synthetic(bundle, label, model, "--layers", 4, *flags) as bench:
+        bench.trace = None
+
+        def speed(phase: str) -> Verdict:
+            sizes = ["--prefill-chunk", 8192, "--context", 16384]
+            vram = bench.vram_to_cache(LARGE_CACHED_SHARE, *sizes)
+            report = bench.speed("auto", *sizes, "--vram", vram, "--depth", 8192, prompt=8192)
+            return "info", describe_speed(phase, report)
+
+        yield judge(f"{label} prefill of 8,192", "", partial(speed, "prefill"))
+        yield judge(f"{label} decode, 11% cached", "", partial(speed, "decode"))
 
 
 def describe_card(bundle: Bundle) -> str:
@@ -307,8 +329,10 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scratch", type=Path, default="/var/tmp", help="a fast disk, 40 GB free")
     parser.add_argument("--logs", type=Path, help="a folder for each step's output")
-    parser.add_argument("--minutes", type=float, default=10, help="scales every time limit")
-    parser.add_argument("--only", choices=["answers", "bf16", "nvfp4"], help="run one part")
+    parser.add_argument("--minutes", type=float, default=MINUTES, help="scales every time limit")
+    parser.add_argument(
+        "--only", choices=["answers", "bf16", "nvfp4", "large"], help="run one part"
+    )
     args = parser.parse_args()
     if not args.scratch.is_dir():
         parser.error(f"{args.scratch} is not a folder")
@@ -317,7 +341,9 @@ def main() -> int:
     logs.mkdir(parents=True, exist_ok=True)
     rows: list[Row] = []
     with tempfile.TemporaryDirectory(prefix="gpu-check-", dir=args.scratch.resolve()) as scratch:
-        bundle = Bundle(Path(__file__).resolve().parent, Path(scratch), logs, args.minutes / 10)
+        bundle = Bundle(
+            Path(__file__).resolve().parent, Path(scratch), logs, args.minutes / MINUTES
+        )
         card = describe_card(bundle)
         bundle.allow(15)
         opens = partial(unit_tests, bundle, "open", "device_gpu_test", only="*AllocatesZeros*")
@@ -329,9 +355,12 @@ def main() -> int:
                 rows += check_bf16(bundle)
             if args.only in (None, "nvfp4"):
                 rows += check_nvfp4(bundle, on_hopper=", 9.0," in card)
+            if args.only in (None, "large"):
+                rows += time_large(bundle, "DeepSeek", "deepseek-v4-flash", "--skip", 2)
+                rows += time_large(bundle, "GLM", "glm-5.2", "--skip", 6, "--encoding", "nvfp4")
 
     routing = f"routing replayed from {bundle.trace.name}" if bundle.trace else "no routing trace"
-    print(f"\n{card}\n{MODEL} shapes with random weights, 6 threads, {routing}\n")
+    print(f"\n{card}\nrandom weights and 6 threads; BF16 and NVFP4 are {QWEN}, {routing}\n")
     print_table(rows)
     print(f"\nEach step's output is in {logs}")
     return 1 if any(row.verdict == "FAIL" for row in rows) else 0

@@ -18,7 +18,7 @@ words = sys.argv[1:]
 case = json.loads(os.environ["CASE"])
 flag = lambda name: words[words.index(name) + 1] if name in words else None
 if words[1] == "synth":
-    if flag("--encoding") == case.get("full_disk"):
+    if flag("--encoding") == case.get("full_disk", "never"):
         sys.exit("no space left")
     assert not any(os.path.isdir(os.path.dirname(words[3]) + x) for x in ("/bf16", "/nvfp4"))
     os.mkdir(words[3])
@@ -69,6 +69,8 @@ def check(bundle, *flags, **case):
     assert result.returncode == ("FAIL" in rows.values())
     assert not list(bundle.glob("gpu-check-*")), "the models are left on the disk"
     usual = {"logits against transformers": "skip", "BF16 rates": "info"}
+    for model in ("DeepSeek", "GLM"):
+        usual |= {f"{model} prefill of 8,192": "info", f"{model} decode, 11% cached": "info"}
     return {name: it for name, it in rows.items() if it != usual.get(name, "pass")}, result.stdout
 
 
@@ -76,6 +78,7 @@ def test_passes_when_every_target_is_met(bundle):
     unusual, output = check(bundle, copy=151, prefill=0.91, decode=0.75)
     assert unusual == {}
     assert output.count("\npass ") == 11
+    assert output.count("\ninfo ") == 5
     assert "random weights" in output
 
 

@@ -17,14 +17,15 @@ class Pin {
   virtual ~Pin() = default;
 };
 
-// A device with memory of its own at the far end of a link. It works behind the host's back on two
-// queues, each in order: one for Device's operations, and one for transfers that overlap them.
+// A device with memory of its own at the far end of a link. It works behind the host's back on
+// queues, each in order: one for Device's operations, and one each way for copies that overlap
+// them.
 //
-// Destroying a Buffer or a Pin waits for both queues. That, and free_memory(), may be done on any
+// Destroying a Buffer or a Pin waits for every queue. That, and free_memory(), may be done on any
 // thread, also while the device is in use.
 class Accelerator : public Device {
  public:
-  enum class Queue : uint8_t { kCompute, kTransfer };
+  enum class Queue : uint8_t { kCompute, kTransfer, kReturn };
 
   // A point in a queue's work. The default one has always passed.
   struct Mark {
@@ -50,6 +51,8 @@ class Accelerator : public Device {
   // Queues a copy. `from` lies within one Pin or outside all, and must not change until a later
   // mark has passed. Outside a Pin it goes through bounded staging, which holds up the host.
   virtual void transfer(std::span<const std::byte> from, void* to) = 0;
+  // The other way, in the return queue. Outside a Pin it may hold up the host.
+  virtual void retrieve(const void* from, std::span<std::byte> to) = 0;
 
   // The end of what has been queued so far.
   virtual Mark mark(Queue queue) = 0;

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "base/function_ref.h"
 #include "device/entries.h"
 #include "device/operands.h"
 #include "device/rounding.h"
@@ -122,6 +123,12 @@ class Device {
 
   // Writes top_k routes for each row of logits. Ties go to the lower expert.
   virtual void route(Rows logits, const RouterRule& rule, std::span<Route> routes) = 0;
+  // The same. A device that makes the host wait for the routes may first call `meanwhile`, so that
+  // it has work queued for the time that the host takes over them.
+  virtual void route_meanwhile(Rows logits, const RouterRule& rule, std::span<Route> routes,
+                               FunctionRef<void()> /*meanwhile*/) {
+    route(logits, rule, routes);
+  }
   // Applies each job's expert to the rows of x that its routes name.
   virtual void expert_ffn(Rows x, std::span<const ExpertJob> jobs) = 0;
   // sums[routes[i].row] += routes[i].weight * results[i], in the order of i.

@@ -4,8 +4,8 @@
 
 #include "base/ram_sweep.h"
 #include "device/cpu/exercise.h"
-#include "engine/cpu_work.h"
 #include "engine/machine_notes.h"
+#include "engine/matrix_work.h"
 #include "engine/probes.h"
 #include "experts/io/probe.h"
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/cpu_work.h"
+#include "engine/matrix_work.h"
 
 namespace spillway {
 namespace {
@@ -47,20 +47,10 @@ double routed_share(const Model& model) {
              : static_cast<double>(model.routes_per_token()) / static_cast<double>(experts);
 }
 
-// For one token of a prompt. Only the last needs the head.
-double prompt_flops(const Model& model) {
-  const ExpertCatalog& experts = model.experts();
-  size_t values = 0;
-  for (const Stage& stage : model.stages()) {
-    for (const MatrixFormat& format : stage.weights.formats()) {
-      if (format.rows != model.vocabulary()) values += format.rows * format.cols;
-    }
-  }
-  if (experts.size() > 0) {
-    const size_t used = experts.main_layers() * model.routes_per_token();
-    values += used * 3 * experts[0].gate.format.rows * experts.hidden();
-  }
-  return 2 * static_cast<double>(values);
+double flops_of(const std::vector<MatrixWork>& work) {
+  double flops = 0;
+  for (const MatrixWork& part : work) flops += part.flops;
+  return flops;
 }
 
 }  // namespace
@@ -98,12 +88,11 @@ Limit decode_limit(const Traffic& traffic, const MachineRates& rates) {
 
 Limit prefill_limit(const Setup& setup, const MachineRates& rates, size_t tokens, double uses,
                     const MissRates& misses) {
-  double on_cpu = 0;
-  for (const MatrixWork& part : cpu_work(setup)) on_cpu += part.flops;
+  const double on_cpu = flops_of(cpu_work(setup));
   const auto count = static_cast<double>(tokens);
   Cost arithmetic = cost(count * on_cpu, rates.cpu_flops, "arithmetic");
   arithmetic.seconds +=
-      cost(count * (prompt_flops(*setup.model) - on_cpu), rates.gpu_flops, {}).seconds;
+      cost(count * (flops_of(all_work(setup)) - on_cpu), rates.gpu_flops, {}).seconds;
   const auto bytes_from = [&](size_t layer) {
     return uses * static_cast<double>(setup.model->experts().stored_bytes(layer));
   };

@@ -47,6 +47,16 @@ bool ExpertPool::is_in_vram(ExpertId expert) const {
          gpu_->cache().table().find(expert) != nullptr;
 }
 
+bool ExpertPool::cpu_may_help(size_t rows, size_t routes) const {
+  return rows <= GpuLanes::kMaxSharedRows && routes <= wave_routes(cpu_.traits());
+}
+
+void ExpertPool::begin_step(size_t rows, size_t top_k) {
+  if (rows < kStreamingRows || rows * top_k < kLongChunkRoutes * shares_.size()) return;
+  supply_.guess_first_layers(!cpu_may_help(rows, rows * top_k));
+  supply_.advance();
+}
+
 RamCache::Lease ExpertPool::read_early(ExpertId expert, Read::Priority priority) {
   if (is_in_vram(expert)) return nullptr;
   if (RamCache::Lease cached = ram_.find(expert)) {
@@ -108,7 +118,13 @@ void ExpertPool::fill_ram() {
 void ExpertPool::fill_vram(FunctionRef<bool()> keep_going) {
   if (!gpu_) return;
   VramCache& vram = gpu_->cache();
-  for (const ExpertId expert : usage_.hottest_first()) {
+  std::vector<ExpertId> order = usage_.hottest_first();
+  // Those never used are taken from all layers alike, or a prompt would leave the link idle through
+  // the first layers and wait for it in the rest.
+  const auto is_used = [&](ExpertId expert) { return usage_.rate(expert) > 0; };
+  std::ranges::stable_sort(std::ranges::partition_point(order, is_used), order.end(), {},
+                           [&](ExpertId expert) { return expert % catalog_.experts_per_layer(); });
+  for (const ExpertId expert : order) {
     if (catalog_.layer_of(expert) < first_gpu_layer_ || is_in_vram(expert)) continue;
     if (!vram.table().has_empty_slot(expert)) continue;
     const RamCache::Lease slot = ram_.find(expert);
@@ -174,16 +190,14 @@ void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes) {
   }
   settle_guesses();
 
-  const bool shared =
-      x.count <= GpuLanes::kMaxSharedRows && routes.size() <= wave_routes(cpu_.traits());
-  const bool cpu_helps = is_on_gpu() && shared && gpu_->split(needs_);
+  const bool shared = cpu_may_help(x.count, routes.size());
+  if (is_on_gpu() && shared && gpu_->split(needs_)) gpu_->fetch(x);
   const double share = static_cast<double>(needs_.size()) / static_cast<double>(shares_.size());
   const bool long_chunk =
       share >= kLongChunkShare || routes.size() >= kLongChunkRoutes * shares_.size();
   if (streaming && long_chunk) supply_.guess_next_layer(!shared);
   supply_.advance();
   if (trial_) trial_->seconds += since_submit_.seconds();
-  if (cpu_helps) gpu_->fetch(x);
 }
 
 void ExpertPool::record_use() {

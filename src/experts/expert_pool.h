@@ -40,13 +40,15 @@ class ExpertPool {
              uint64_t ram_bytes, const GpuTier* gpu = nullptr,
              LookAheadMode look_ahead = LookAheadMode::kAuto);
 
+  // Sends for the first layers' experts, if a step of this size will need nearly all of them.
+  void begin_step(size_t rows, size_t top_k);
   // Starts reading an expert that this step will use, unless it is in VRAM.
   void expect(size_t layer, size_t expert);
   // For the layer that is to be submitted next, with this many rows. If it seems worth the time,
   // calls `guess` and starts reading those routes' experts.
   void look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Route>()> guess);
   // Starts the reads and copies for a layer. `x`, which is dense and on the layer's device, and
-  // `routes`, which it reorders, are used until finish().
+  // `routes`, which it reorders, are used until finish(). No write to `x` may still be queued.
   void submit(size_t layer, Rows x, std::span<Route> routes);
   // Adds the weighted results to `sums`. If a read fails it throws, and the pool stays usable.
   void finish(Rows sums);
@@ -81,6 +83,7 @@ class ExpertPool {
 
   bool is_on_gpu() const { return layer_ >= first_gpu_layer_; }
   Device& device() const { return is_on_gpu() ? gpu_->device() : cpu_; }
+  bool cpu_may_help(size_t rows, size_t routes) const;
   bool is_in_vram(ExpertId expert) const;
   RamCache::Lease read_early(ExpertId expert, Read::Priority priority);
   void settle_guesses();

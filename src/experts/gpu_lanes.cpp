@@ -18,7 +18,8 @@ GpuLanes::GpuLanes(const GpuTier& tier, Device& cpu, const ExpertCatalog& catalo
       catalog_(catalog),
       policy_(policy),
       cache_(tier.device, catalog, policy, tier.first_layer),
-      host_x_(kMaxSharedRows * catalog.hidden()) {
+      host_x_(kMaxSharedRows * catalog.hidden() * sizeof(float)),
+      host_x_pin_(device_.pin(std::as_writable_bytes(std::span(host_x_.data(), host_x_.size())))) {
   for (const LaneTimes& times : tier.times) splitters_.emplace_back(times, tier.mode);
   ram.yield_to(cache_.table());
   missing_.reserve(catalog.experts_per_layer());
@@ -63,7 +64,9 @@ bool GpuLanes::split(std::span<Need> needs) {
 }
 
 void GpuLanes::fetch(Rows x) {
-  device_.download(x.data, std::as_writable_bytes(std::span(host_x_).first(x.count * x.width)));
+  const std::span to(host_x_.data(), x.count * x.width * sizeof(float));
+  device_.retrieve(x.data, std::as_writable_bytes(to));
+  fetched_ = device_.mark(Accelerator::Queue::kReturn);
 }
 
 void GpuLanes::run(Rows x, std::span<Need* const> needs, std::span<const ExpertJob> jobs,
@@ -100,8 +103,9 @@ void GpuLanes::run_on_cpu(Rows x, std::span<Need* const> needs, std::span<const 
   }
   if (jobs_.empty()) return;
 
+  device_.wait(fetched_);
   const Stopwatch computing;
-  cpu_.expert_ffn(Rows::dense(host_x_.data(), x.count, x.width), jobs_);
+  cpu_.expert_ffn(Rows::dense(reinterpret_cast<float*>(host_x_.data()), x.count, x.width), jobs_);
   splitter.observe_cpu(expected, computing.seconds());
   for (size_t i = 0; i < needs.size(); ++i) {
     if (needs[i]->on_gpu) continue;

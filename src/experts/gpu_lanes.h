@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "base/mapping.h"
 #include "device/accelerator.h"
 #include "experts/splitter.h"
 #include "experts/supply.h"
@@ -39,7 +40,7 @@ class GpuLanes {
 
   // Moves some of a layer's needs to the CPU's lane. Returns whether it moved any.
   bool split(std::span<Need> needs);
-  // Gives the CPU its copy of the layer's input.
+  // Sends for the CPU's copy of the layer's input.
   void fetch(Rows x);
   // Runs jobs[i] for needs[i]. `x` and the jobs' results are on the GPU, and `host_results` has a
   // row for each of their routes.
@@ -61,7 +62,9 @@ class GpuLanes {
   const EvictionPolicy& policy_;
   VramCache cache_;
   std::vector<Splitter> splitters_;
-  std::vector<float> host_x_;
+  Mapping host_x_;
+  std::unique_ptr<Pin> host_x_pin_;
+  Accelerator::Mark fetched_;
 
   // Kept so that a step allocates nothing.
   std::vector<Need*> missing_;

@@ -7,8 +7,9 @@
 namespace spillway {
 namespace {
 
-// Fetching the input, waking the threads and sending the results back, which a layer pays once.
-constexpr double kCpuSetupSeconds = 20e-6;
+// Fetching the input, waking the threads, sending the results back and only then queuing what
+// follows, which a layer pays once.
+constexpr double kCpuSetupSeconds = 40e-6;
 // An idle CPU is given an expert now and then, or nobody would learn that it has become faster.
 constexpr double kCpuTrialShare = 0.02;
 

@@ -35,10 +35,14 @@ std::span<Need> Supply::begin(size_t layer, std::span<const Route> routes, bool 
       need.was_copied = guess->was_copied;
     }
   }
-  drop(previous_);
   count_ = needs_.size();
+  for (Need& guess : guesses) {
+    if (streaming && catalog_.layer_of(guess.expert) == layer + 1)
+      needs_.push_back(std::move(guess));
+  }
+  drop(previous_);
   first_open_ = first_unread_ = first_uncopied_ = 0;
-  return needs_;
+  return std::span(needs_).first(count_);
 }
 
 // Leases the expert in the fastest place that has it, before any miss can evict it.
@@ -58,10 +62,19 @@ void Supply::guess_next_layer(bool to_vram) {
   for (ExpertId expert = catalog_.id(layer_, 0); expert < next; ++expert)
     passed_over_[expert] = true;
   for (const Need& need : needs_) passed_over_[need.expert] = false;
-  if (layer_ + 1 >= catalog_.main_layers()) return;
+  if (needs_.size() == count_) guess_layer(layer_ + 1, to_vram);
+}
 
-  const bool on_gpu = layer_ + 1 >= first_gpu_layer_;
-  for (ExpertId expert = next; expert < catalog_.id(layer_ + 2, 0); ++expert) {
+void Supply::guess_first_layers(bool to_vram) {
+  clear();
+  streaming_ = true;
+  for (const size_t layer : {0, 1}) guess_layer(layer, to_vram);
+}
+
+void Supply::guess_layer(size_t layer, bool to_vram) {
+  if (layer >= catalog_.main_layers()) return;
+  const bool on_gpu = layer >= first_gpu_layer_;
+  for (ExpertId expert = catalog_.id(layer, 0); expert < catalog_.id(layer + 1, 0); ++expert) {
     if (passed_over_[expert]) continue;
     needs_.push_back({.expert = expert, .on_gpu = on_gpu, .wants_copy = on_gpu && to_vram});
   }

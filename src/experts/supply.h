@@ -40,6 +40,8 @@ class Supply {
   // For a long chunk. Adds the next layer's experts, to be brought as far as RAM or all the way,
   // except those that the last long chunk did without.
   void guess_next_layer(bool to_vram);
+  // The same for two layers, before a step's first begin(), to last through the embedding.
+  void guess_first_layers(bool to_vram);
 
   // Starts whatever can be started.
   void advance();
@@ -59,6 +61,7 @@ class Supply {
  private:
   bool is_guess(size_t index) const { return index >= count_; }
   bool must_wait_for_ring(const SlotTable& table, size_t index) const;
+  void guess_layer(size_t layer, bool to_vram);
   bool claim(Need& need);
   bool start_read(size_t index);
   bool start_copy(size_t index);

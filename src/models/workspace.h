@@ -43,6 +43,10 @@ class Workspace {
   Rows logits() const { return Rows::dense(logits_->floats(), kLogitRows, shape_.vocabulary); }
   // Host memory for one row of logits or of the residual.
   std::span<float> host_row(size_t width) { return std::span(host_row_).first(width); }
+  // The same memory, as many rows of the residual's width as it holds.
+  Rows host_rows() {
+    return Rows::dense(host_row_.data(), host_row_.size() / shape_.hidden, shape_.hidden);
+  }
   std::vector<uint8_t>& read_buffer() { return read_buffer_; }
 
  private:

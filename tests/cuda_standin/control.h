@@ -21,7 +21,7 @@ struct Settings {
   bool wrong_kernels = false;      // kernels are skipped
   int cards = 1;                   // the last has the most memory, and only it can be used
   int driver_version = 13000;      // 0 for no driver
-  int compute_capability = 86;
+  int compute_capability = 90;
   int multiprocessors = 8;
   size_t small_unit = 512;  // what allocations under 1 MiB are rounded to, while any of them lives
 };
@@ -30,7 +30,7 @@ struct Counters {
   uint64_t allocated = 0;  // bytes, in CUDA's units of allocation
   uint64_t peak_allocated = 0;
   uint64_t pinned = 0;
-  uint64_t launches = 0;
+  uint64_t launches = 0;  // of a kernel or of a whole graph
   uint64_t copies_to_device = 0;
   uint64_t bytes_to_device = 0;
 };

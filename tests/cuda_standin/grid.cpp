@@ -36,6 +36,7 @@ struct Thread {
   uint3 index{};
   std::vector<Copy> copies;
   size_t groups = 0;
+  bool is_early = false;
   // The meeting that it is waiting at.
   unsigned mask = 0;
   void* operands = nullptr;
@@ -94,7 +95,9 @@ void run_thread(context::transfer_t caller) {
   save_caller(caller);
   for (Thread& self = runner->current();; switch_from(self.fiber)) {
     self.copies.clear();
+    self.is_early = runner->launch->starts_early;
     runner->launch->kernel();
+    if (self.is_early) kernel_fault("a thread does not wait for earlier kernels");
   }
 }
 
@@ -165,6 +168,8 @@ void run_grid(const Launch& launch, const Ranges& global, uint32_t seed) {
     run_block(warps, random);
   }
 }
+
+void follow_earlier_kernels() { runner->current().is_early = false; }
 
 void meet_block(int line) {
   if (runner->at_barrier++ > 0 && line != runner->barrier_line) {

@@ -21,6 +21,7 @@ struct Launch {
   dim3 threads;
   size_t shared_bytes;
   std::function<void()> kernel;
+  bool starts_early = false;  // on a card. Here it is only checked that every thread waits
 };
 
 // One at a time. `global` is the memory that the kernel may use.
@@ -39,6 +40,7 @@ struct Place {
 // NOLINTNEXTLINE(*-avoid-non-const-global-variables, bugprone-throwing-static-initialization)
 inline constinit Place place{};
 
+void follow_earlier_kernels();
 void meet_block(int line);
 
 // Once all the lanes of `mask` have come, `resolve` gets their operands, with null for the others.

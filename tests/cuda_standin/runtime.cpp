@@ -11,6 +11,7 @@
 #include "cuda_standin/fault.h"
 #include "cuda_standin/memory.h"
 #include "cuda_standin/streams.h"
+#include "device/cuda/kernel_handle.h"
 
 namespace spillway::standin {
 
@@ -18,6 +19,18 @@ struct Event {
   bool timed;
   std::shared_ptr<Moment> moment;
 };
+
+struct Node {
+  const void* kernel;
+  Launch launch;
+  bool has_predecessor = false;
+};
+
+struct Graph {
+  std::deque<Node> nodes;
+};
+
+struct ReadyGraph : Graph {};
 
 namespace {
 
@@ -37,6 +50,7 @@ struct Card {
   std::mt19937 grid_seeds{settings.seed};
   Ranges allocations;
   Ranges pins;
+  std::map<const void*, Binder> binders;
   std::map<const void*, size_t> shared_bytes_allowed;
 };
 
@@ -100,6 +114,23 @@ bool is_valid(const Launch& launch, size_t shared_bytes_allowed) {
          launch.shared_bytes <= shared_bytes_allowed;
 }
 
+Node make_node(void* kernel, dim3 blocks, dim3 threads, size_t shared_bytes, void** arguments) {
+  const Binder bind = locked([&](Card& card) { return card.binders.at(kernel); });
+  return {kernel, {blocks, threads, shared_bytes, bind(kernel, arguments)}};
+}
+
+cudaError_t queue_node(Card& card, Node node, cudaStream_t stream) {
+  const auto allowed =
+      card.shared_bytes_allowed.try_emplace(node.kernel, kDefaultSharedBytes).first;
+  if (!is_valid(node.launch, allowed->second)) return cudaErrorInvalidConfiguration;
+  if (card.settings.wrong_kernels) return cudaSuccess;
+  auto run = [&card, grid = std::move(node.launch)] {
+    run_grid(grid, card.allocations, card.grid_seeds());
+  };
+  card.streams.queue(stream, {std::move(run), kKernelSeconds});
+  return cudaSuccess;
+}
+
 bool overlap(const void* a, const void* b, size_t bytes) {
   const auto [low, high] = std::minmax({a, b}, std::less());
   return reinterpret_cast<uintptr_t>(high) - reinterpret_cast<uintptr_t>(low) < bytes;
@@ -127,26 +158,8 @@ void reset_peak() {
   locked([](Card& card) { card.counters.peak_allocated = card.counters.allocated; });
 }
 
-cudaError_t allow_shared_bytes(const void* kernel, int bytes) {
-  return call_on_card([&](Card& card) {
-    if (std::cmp_greater(bytes, kMostSharedBytes)) return cudaErrorInvalidValue;
-    card.shared_bytes_allowed[kernel] = bytes;
-    return cudaSuccess;
-  });
-}
-
-cudaError_t queue_launch(const void* kernel, Launch launch, cudaStream_t stream) {
-  return call_on_card([&](Card& card) {
-    const auto allowed = card.shared_bytes_allowed.try_emplace(kernel, kDefaultSharedBytes).first;
-    if (!is_valid(launch, allowed->second)) return cudaErrorInvalidConfiguration;
-    ++card.counters.launches;
-    if (card.settings.wrong_kernels) return cudaSuccess;
-    auto run = [&card, grid = std::move(launch)] {
-      run_grid(grid, card.allocations, card.grid_seeds());
-    };
-    card.streams.queue(stream, {std::move(run), kKernelSeconds});
-    return cudaSuccess;
-  });
+void register_kernel(const void* kernel, Binder binder) {
+  locked([&](Card& card) { card.binders[kernel] = binder; });
 }
 
 void check_pointer_argument(const void* pointer) {
@@ -367,6 +380,83 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEve
     const std::optional<double> end = second->moment->time;
     if (!start || !end) return cudaErrorNotReady;
     *milliseconds = static_cast<float>((*end - *start) * 1000);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
+  return call_on_card([&](Card& card) { *attributes = {card.settings.compute_capability}; });
+}
+
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribute*/, int bytes) {
+  return call_on_card([&](Card& card) {
+    if (std::cmp_greater(bytes, kMostSharedBytes)) return cudaErrorInvalidValue;
+    card.shared_bytes_allowed[kernel] = bytes;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, void* kernel, void** arguments) {
+  Node node =
+      make_node(kernel, config->gridDim, config->blockDim, config->dynamicSmemBytes, arguments);
+  node.launch.starts_early = config->numAttrs > 0;
+  return call_on_card([&](Card& card) {
+    ++card.counters.launches;
+    return queue_node(card, std::move(node), config->stream);
+  });
+}
+
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned /*flags*/) {
+  *graph = new Graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
+  delete graph;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                   const cudaGraphNode_t* /*dependencies*/, size_t /*count*/,
+                                   const cudaKernelNodeParams* parameters) {
+  const auto& [kernel, blocks, threads, shared_bytes, arguments] = *parameters;
+  *node = &graph->nodes.emplace_back(make_node(kernel, blocks, threads, shared_bytes, arguments));
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t* from,
+                                     const cudaGraphNode_t* to, const cudaGraphEdgeData* edge,
+                                     size_t /*count*/) {
+  if (*to != &graph->nodes.back() || *from != &graph->nodes.end()[-2]) fault("a graph is no chain");
+  (*to)->has_predecessor = true;
+  (*to)->launch.starts_early = edge != nullptr;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph, uint64_t /*flags*/) {
+  if (std::ranges::count(graph->nodes, false, &Node::has_predecessor) != 1) {
+    fault("a graph is no chain");
+  }
+  return call_on_card([&](Card& card) {
+    if (card.free_memory() == 0) return cudaErrorMemoryAllocation;
+    *ready = new ReadyGraph{*graph};
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) {
+  delete ready;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
+  return call_on_card([&](Card& card) {
+    ++card.counters.launches;
+    for (const Node& node : ready->nodes) {
+      if (const cudaError_t status = queue_node(card, node, stream); status != cudaSuccess) {
+        return status;
+      }
+    }
     return cudaSuccess;
   });
 }

@@ -45,6 +45,7 @@ class Standin : public testing::Test {
     return failures;
   }
 
+  standin::ScopedSettings card{{.compute_capability = 86}};  // whose kernels never overlap
   CudaDevice device{0, false};
   std::unique_ptr<Buffer> out = device.allocate(kFloats * sizeof(float));
 };
@@ -149,7 +150,9 @@ TEST_F(Standin, EnforcesTheLimitsOfALaunch) {
   EXPECT_ERROR(run(name_the_block, {{1, 65536}, 1}), "invalid configuration");
   EXPECT_ERROR(run(name_the_block, {1, 1, 100 * kKiB}), "cudaFuncSetAttribute");
   const cudaLaunchConfig_t unasked{1, 1, 49 * kKiB, nullptr};
-  EXPECT_EQ(cudaLaunchKernelEx(&unasked, name_the_block, out->floats()),
+  float* argument = out->floats();
+  std::array<void*, 1> arguments{static_cast<void*>(&argument)};
+  EXPECT_EQ(cudaLaunchKernelExC(&unasked, handle_of(name_the_block), arguments.data()),
             cudaErrorInvalidConfiguration);
   EXPECT_EQ(run(name_the_block, {1, 1, 99 * kKiB}), Floats{0});
 }
@@ -228,6 +231,19 @@ TEST_F(StandinDeathTest, ReportsABarrierThatNotAllReach) {
     if (threadIdx.x < 5) __shfl_xor_sync(kAll, 1, 1);
   };
   EXPECT_DEATH(run(+some_shuffle, {1, 32}), "not all the lanes");
+}
+
+TEST_F(StandinDeathTest, ReportsAKernelThatWouldOvertakeEarlierOnes) {
+  const standin::ScopedSettings newer({.compute_capability = 90});
+  CudaDevice overlapping(0, false);
+  const auto first_lane_leaves = [] {
+    if (threadIdx.x > 0) follow_earlier_kernels();
+  };
+  const auto launch = [&] {
+    overlapping.launch(+first_lane_leaves, {1, 32});
+    overlapping.wait(overlapping.mark(Queue::kCompute));
+  };
+  EXPECT_DEATH(launch(), "does not wait for earlier kernels");
 }
 
 TEST_F(StandinDeathTest, ReportsAMisalignedVector) {

@@ -36,6 +36,7 @@ class GpuPoolTest : public StoredExperts {
     const Rows all = Rows::dense(activations(owner).floats(), 2 * rows, kHidden);
     owner.zero(all.data, 2 * routing.x.size() * sizeof(float));
     owner.upload(std::as_bytes(std::span(routing.x)), all.data);
+    gpu->wait(gpu->mark(Accelerator::Queue::kCompute));
     pool->submit(layer, all.slice(0, rows), routing.routes);
     pool->finish(all.slice(rows, rows));
 
@@ -48,6 +49,7 @@ class GpuPoolTest : public StoredExperts {
 
   ExpertStats check_step(const Routing& routing) {
     const ExpertStats before = pool->stats();
+    pool->begin_step(routing.x.size() / kHidden, kTopK);
     for (size_t layer = 0; layer < kLayers; ++layer) check(layer, routing);
     return pool->stats() - before;
   }
@@ -110,6 +112,33 @@ TEST_F(GpuPoolTest, CopiesTheNextLayerOfAPromptBeforeItsRoutingIsKnown) {
   const uint64_t ahead = pool->stats().bytes_copied;
   const ExpertStats stats = pool->stats();
   EXPECT_GT(ahead / catalog[0].layout().bytes(), stats.copied + kExperts / 2);
+}
+
+TEST_F(GpuPoolTest, SendsForTheFirstLayersOfALongPromptAsItBegins) {
+  make_pool({1, 0});
+  pool->fill_ram();
+  pool->warm_up();
+  pool->resize_vram(vram_bytes(1));
+  const ExpertStats before = pool->stats();
+  pool->begin_step(1, kTopK);
+  EXPECT_EQ(pool->stats().bytes_copied, before.bytes_copied);
+  pool->begin_step(130, kTopK);
+  EXPECT_GT((pool->stats() - before).bytes_copied, kExperts / 2 * catalog[0].layout().bytes());
+  check_step(random_routing(130, 1));
+  EXPECT_EQ(pool->count_leaked_slots(), 0);
+}
+
+TEST_F(GpuPoolTest, FillsVramFromEveryLayerWhenNothingIsKnownOfTheirUse) {
+  make_pool({1, 0.5, MissMode::kCpu});
+  pool->fill_ram();
+  pool->warm_up();
+  for (size_t layer = 0; layer < kLayers; ++layer) {
+    const ExpertStats before = pool->stats();
+    for (uint32_t seed = 0; seed < 4; ++seed) check(layer, random_routing(8, seed));
+    const ExpertStats stats = pool->stats() - before;
+    EXPECT_GT(stats.vram_hits, 0) << "layer " << layer;
+    EXPECT_GT(stats.computed_on_cpu, 0) << "layer " << layer;
+  }
 }
 
 TEST_F(GpuPoolTest, APromptLeavesWhatDecodeHasCached) {

@@ -3,6 +3,7 @@
 
 #include "device/cuda/attend_entries.cuh"
 #include "device/cuda/flash_steps.cuh"
+#include "device/cuda/instructions.cuh"
 
 // Flash attention over gathered entries. A tile in shared memory is both keys and values for 32
 // heads, and the next one arrives meanwhile. Entries are too wide for one warp, so four share 16
@@ -30,7 +31,7 @@ struct EntryTiling {
     // Each warp's part of the scores, by lane.
     std::array<std::array<std::array<float4, kWarpSize>, kTileKeys / 8>, kWarps> scores;
   };
-  static_assert(sizeof(Shared) <= CudaDevice::kMaxSharedBytes);
+  static_assert(sizeof(Shared) <= Grid::kMaxSharedBytes);
 
   using Queries = std::array<uint4, kWarpWidth / 16>;
   using Sums = std::array<float4, kWarpColumns / 8>;
@@ -107,6 +108,7 @@ __device__ void write_head(const EntryCall& call, unsigned token, unsigned head,
 template <typename T>
 __global__ void __launch_bounds__(kThreads, 1)
     attend_to_entries_on_tensor_cores(const __grid_constant__ EntryCall call) {
+  follow_earlier_kernels();
   auto& shared = *shared_memory<typename T::Shared>();
   const auto [token, block_head] = block_place(call, kBlockHeads);
   const unsigned quarter = threadIdx.x / kWarpSize % kColumnWarps;

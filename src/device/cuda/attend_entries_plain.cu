@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "device/cuda/attend_entries.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
 
 namespace spillway::cuda {
@@ -21,6 +22,7 @@ struct Tile {
 template <typename Value>
 __global__ void __launch_bounds__(kWarps* kWarpSize)
     attend_to_entries_plainly(const __grid_constant__ EntryCall call) {
+  follow_earlier_kernels();
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
   const auto [token, first_head] = block_place(call, kWarps);

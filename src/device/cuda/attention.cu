@@ -17,6 +17,7 @@ template <typename Pair>
 __global__ void __launch_bounds__(RowSpread::kThreads)
     store_tokens(const __grid_constant__ AttentionCall call, Rows keys, Rows values,
                  RowSpread spread) {
+  follow_earlier_kernels();
   const size_t token = spread.row();
   if (token >= keys.count) return;
   const size_t head_at = size_t{blockIdx.y} * call.queries.size;

@@ -30,7 +30,7 @@ struct Tiling {
     std::array<Row, kTileKeys> keys;
     std::array<Row, kTileKeys> values;
   };
-  static_assert(sizeof(Shared) <= CudaDevice::kMaxSharedBytes);
+  static_assert(sizeof(Shared) <= Grid::kMaxSharedBytes);
 
   // As mma_f16 lays them out, eight columns each: x and y are an upper query's, z and w a lower's.
   using Sums = std::array<float4, kWarpColumns / 8>;
@@ -92,6 +92,7 @@ __device__ void write_query(const AttentionCall& call, unsigned query, Softmax s
 template <typename T>
 __global__ void __launch_bounds__(T::kThreads)
     attend_on_tensor_cores(const __grid_constant__ AttentionCall call) {
+  follow_earlier_kernels();
   auto& shared = *shared_memory<typename T::Shared>();
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned first_column = warp % T::kColumnWarps * T::kWarpColumns;

@@ -42,6 +42,7 @@ __device__ float dot(const float2* query, const Pair* key, unsigned pairs) {
 template <typename Pair>
 __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
     attend_plainly(const __grid_constant__ AttentionCall call) {
+  follow_earlier_kernels();
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
   const unsigned index = blockIdx.x * kWarps + warp;

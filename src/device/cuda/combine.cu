@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "base/arithmetic.h"
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/host_list.cuh"
+#include "device/cuda/instructions.cuh"
 
 namespace spillway::cuda {
 namespace {
@@ -23,13 +25,24 @@ struct Term {
 
 using Terms = HostList<Term, 64>;
 
-std::span<const Term> sort_by_row(std::span<const Route> routes, std::span<Term> terms) {
+// A radix sort: a prompt's step would wait for any that compares.
+std::span<const Term> sort_by_row(std::span<const Route> routes, std::span<Term> room) {
+  constexpr unsigned kDigitBits = 8;
+  constexpr uint32_t kDigitMask = (1U << kDigitBits) - 1;
+  std::span terms = room.first(routes.size());
+  std::span sorted = room.last(routes.size());
+  uint64_t bits = 0;
   for (size_t i = 0; i < routes.size(); ++i) {
     terms[i] = {routes[i].row, static_cast<uint16_t>(i), 0, routes[i].weight};
+    bits |= routes[i].row;
   }
-  terms = terms.first(routes.size());
-  std::ranges::sort(terms, {},
-                    [](const Term& term) { return uint64_t{term.row} << 16 | term.result; });
+  for (unsigned shift = 0; bits >> shift != 0; shift += kDigitBits) {
+    std::array<uint32_t, kDigitMask + 1> places{};
+    for (const Term& term : terms) ++places[term.row >> shift & kDigitMask];
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (const Term& term : terms) sorted[places[term.row >> shift & kDigitMask]++] = term;
+    std::swap(terms, sorted);
+  }
   Term* first = terms.data();
   for (Term& term : terms) {
     if (term.row != first->row) first = &term;
@@ -41,6 +54,7 @@ std::span<const Term> sort_by_row(std::span<const Route> routes, std::span<Term>
 // The blocks of a row's first term add all of its terms.
 __global__ void __launch_bounds__(kThreads)
     add_terms(Rows results, const __grid_constant__ Terms terms, Rows sums) {
+  follow_earlier_kernels();
   const Term first = terms[blockIdx.x];
   if (first.run == 0) return;
   const unsigned start = blockIdx.y * kBlockColumns + threadIdx.x;
@@ -69,7 +83,7 @@ __global__ void __launch_bounds__(kThreads)
 }  // namespace
 
 void CudaDevice::combine(Rows results, std::span<const Route> routes, Rows sums) {
-  std::array<Term, kLaunchRoutes> terms;
+  std::array<Term, 2 * kLaunchRoutes> terms;
   for (size_t first = 0; first < routes.size(); first += kLaunchRoutes) {
     const size_t count = std::min(kLaunchRoutes, routes.size() - first);
     launch(add_terms, {dim3(count, ceil_div(sums.width, kBlockColumns)), kThreads},

@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/softmax.cuh"
 
 // One entry is under way at a time, or two with an overlap. The state is [slot, channel] of their
@@ -42,6 +43,7 @@ struct Tokens {
 __global__ void __launch_bounds__(kThreads)
     compress_blocks(const __grid_constant__ Tokens tokens, unsigned slots, PartialSum* state,
                     Rows out) {
+  follow_earlier_kernels();
   const unsigned channel = blockIdx.y * kThreads + threadIdx.x;
   if (channel >= tokens.compression.width) return;
   const unsigned entry =

@@ -20,6 +20,7 @@ constexpr unsigned kRingRows = kRoundTokens + kMaxTaps;
 // is the ring's row t + taps - 1, after the tail.
 __global__ void __launch_bounds__(kWarps* kWarpSize)
     convolve_channels(Rows x, Convolution convolution, float* tail) {
+  follow_earlier_kernels();
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
   const unsigned channel = blockIdx.x * kWarpSize + lane;

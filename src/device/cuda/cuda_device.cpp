@@ -24,13 +24,15 @@ std::string driver_release() {
 CudaDevice::CudaDevice(int card, bool reference)
     : card_(card),
       reference_(reference),
-      compute_(card, Stream::Timing::kOff),
-      transfers_(card, Stream::Timing::kOn),
-      zeroing_(card, Stream::Timing::kOff),
+      compute_(card, Stream::Use::kKernels),
+      transfers_(card, Stream::Use::kTimedCopies),
+      returns_(card, Stream::Use::kCopies),
+      zeroing_(card, Stream::Use::kCopies),
       compute_staging_(card, compute_, kMiB),
       transfer_staging_(card, transfers_, 2 * kMiB),
-      scratch_(allocate_on(card, kScratchBytes)),
-      staged_(allocate_on(card, kStagedSlots * kMaxStagedBytes)) {
+      routes_(card, kMaxStagedBytes),
+      scratch_(allocate_on(card, kScratchBytes, compute_.launcher())),
+      staged_(allocate_on(card, kStagedSlots * kMaxStagedBytes, compute_.launcher())) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, card), "cudaGetDeviceProperties");
   int driver = 0;
@@ -58,7 +60,7 @@ size_t CudaDevice::overhead_bytes() const {
 }
 
 std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {
-  std::unique_ptr<Buffer> buffer = allocate_on(card_, bytes);
+  std::unique_ptr<Buffer> buffer = allocate_on(card_, bytes, compute_.launcher());
   zeroing_.zero(buffer->data(), bytes);
   zeroing_.finish();
   return buffer;
@@ -91,6 +93,15 @@ void CudaDevice::transfer(std::span<const std::byte> from, void* to) {
   } else {
     transfer_staging_.upload(from, to);
   }
+}
+
+void CudaDevice::retrieve(const void* from, std::span<std::byte> to) {
+  returns_.copy(from, to.data(), to.size(), cudaMemcpyDeviceToHost);
+}
+
+Stream& CudaDevice::stream_of(Queue queue) {
+  if (queue == Queue::kCompute) return compute_;
+  return queue == Queue::kTransfer ? transfers_ : returns_;
 }
 
 Accelerator::Mark CudaDevice::mark(Queue queue) { return {queue, stream_of(queue).mark()}; }

@@ -5,21 +5,16 @@
 #include <array>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "base/byte_size.h"
 #include "device/accelerator.h"
 #include "device/cuda/check.h"
+#include "device/cuda/kernel_handle.h"
 #include "device/cuda/staging.h"
 #include "device/cuda/stream.h"
 
 namespace spillway::cuda {
-
-// The shape of a kernel's launch.
-struct Grid {
-  dim3 blocks;
-  unsigned threads;
-  size_t shared_bytes = 0;
-};
 
 // Each operation is defined in the file of its name.
 class CudaDevice final : public Accelerator {
@@ -27,8 +22,6 @@ class CudaDevice final : public Accelerator {
   static constexpr size_t kTileRows = 1024;
   static constexpr size_t kScratchBytes = 48 * kMiB;
   static constexpr size_t kMaxStagedBytes = 256 * kKiB;
-  // What a block may have on every supported card.
-  static constexpr size_t kMaxSharedBytes = 99 * kKiB;
 
   CudaDevice(int card, bool reference);
   ~CudaDevice() override;
@@ -48,6 +41,7 @@ class CudaDevice final : public Accelerator {
 
   std::unique_ptr<Pin> pin(std::span<std::byte> memory) override;
   void transfer(std::span<const std::byte> from, void* to) override;
+  void retrieve(const void* from, std::span<std::byte> to) override;
   Mark mark(Queue queue) override;
   bool passed(Mark mark) override;
   void wait(Mark mark) override;
@@ -90,6 +84,8 @@ class CudaDevice final : public Accelerator {
                   Rows out) override;
 
   void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override;
+  void route_meanwhile(Rows logits, const RouterRule& rule, std::span<Route> routes,
+                       FunctionRef<void()> meanwhile) override;
   void expert_ffn(Rows x, std::span<const ExpertJob> jobs) override;
   void combine(Rows results, std::span<const Route> routes, Rows sums) override;
 
@@ -106,23 +102,24 @@ class CudaDevice final : public Accelerator {
     return static_cast<const T*>(stage_bytes(std::as_bytes(values)));
   }
 
-  // Queues a kernel, unless its grid is empty.
+  // Queues a kernel, unless its grid is empty. The kernel must call follow_earlier_kernels().
   template <typename... Parameters>
   void launch(void (*kernel)(Parameters...), const Grid& grid,
               const std::type_identity_t<Parameters>&... arguments) {
     if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
-    const cudaLaunchConfig_t config{grid.blocks, grid.threads, grid.shared_bytes,
-                                    compute_.handle()};
-    if (grid.shared_bytes > 48 * kKiB) {
-      check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                 static_cast<int>(grid.shared_bytes)),
-            "cudaFuncSetAttribute");
-    }
-    check(cudaLaunchKernelEx(&config, kernel, arguments...), "cudaLaunchKernelEx");
+    static_assert(sizeof...(Parameters) <= Launch::kMaxArguments &&
+                  (sizeof(Parameters) + ... + 0) <= Launch::kMaxArgumentBytes);
+    const std::array<std::span<const std::byte>, sizeof...(Parameters)> bytes{
+        std::as_bytes(std::span(&arguments, 1))...};
+    const bool early = !std::exchange(just_uploaded_, false) && kernels_overlap_;
+    compute_.launcher()->launch(handle_of(kernel), grid, early, bytes);
   }
 
  private:
-  Stream& stream_of(Queue queue) { return queue == Queue::kCompute ? compute_ : transfers_; }
+  // Whether the card runs code that was compiled to wait for earlier kernels by itself.
+  static bool can_overlap_kernels();
+
+  Stream& stream_of(Queue queue);
   const void* stage_bytes(std::span<const std::byte> bytes);
 
   int card_;
@@ -131,12 +128,16 @@ class CudaDevice final : public Accelerator {
   size_t multiprocessors_ = 0;
   Stream compute_;
   Stream transfers_;
-  Stream zeroing_;  // so that an allocation waits for neither queue
+  Stream returns_;
+  Stream zeroing_;  // so that an allocation waits for no queue
   Staging compute_staging_;
   Staging transfer_staging_;
+  HostMemory routes_;
   std::unique_ptr<Buffer> scratch_;
   std::unique_ptr<Buffer> staged_;
   size_t stagings_ = 0;
+  bool kernels_overlap_ = can_overlap_kernels();
+  bool just_uploaded_ = false;  // by a kernel, which the next one must then not overlap
 };
 
 }  // namespace spillway::cuda

@@ -129,6 +129,7 @@ __device__ float take_in(Cells<kRows>& cells, const PreparedToken<kRows>& token,
 template <unsigned kRows>
 __global__ void __launch_bounds__(kThreads)
     advance_state(DeltaRuleShape shape, DeltaRuleInputs inputs, float2* state, Rows out) {
+  follow_earlier_kernels();
   const unsigned team = threadIdx.x / kTeamLanes;
   const unsigned lane = threadIdx.x % kTeamLanes;
   const unsigned head = blockIdx.y;

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 
 namespace spillway::cuda {
@@ -13,6 +14,7 @@ inline constexpr unsigned kElementsPerThread = 4;
 template <typename Update>
 __global__ void __launch_bounds__(RowSpread::kThreads)
     update_elements_kernel(Rows x, Rows y, RowSpread spread, Update update) {
+  follow_earlier_kernels();
   const size_t row = spread.row();
   if (row >= x.count) return;
   const unsigned first = blockIdx.y * kElementsPerThread * spread.lanes() + spread.lane();

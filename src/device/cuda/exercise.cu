@@ -14,6 +14,7 @@ constexpr int kRounds = 256;
 constexpr uint64_t kOperationsPerMma = 2 * 16 * 8 * 16;
 
 __global__ void __launch_bounds__(kThreads) multiply_in_registers(float* out) {
+  follow_earlier_kernels();
   const uint32_t pair = pack_bf16(static_cast<float>(threadIdx.x), -1.3F);
   std::array<float4, kChains> sums{};
 #pragma unroll

@@ -15,6 +15,7 @@ constexpr unsigned kWarps = RowSpread::kThreads / kWarpSize;
 // A warp for each row, in shared memory.
 __global__ void __launch_bounds__(RowSpread::kThreads)
     transform_rows(Rows x, float factor, RowSpread spread) {
+  follow_earlier_kernels();
   if (spread.row() >= x.count) return;
   const unsigned width = x.width;
   float* row = x.row(spread.row());

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 // All that kernels need beyond plain C++ and CUDA's built-in functions. The tests replace this
-// file, and so run the kernels without a GPU. Every instruction here exists from sm_80 on.
+// file, and so run the kernels without a GPU. Everything here works from sm_80 on.
 namespace spillway::cuda {
 
 // The block's shared memory, of Grid::shared_bytes.
@@ -13,6 +13,16 @@ template <typename T>
 __device__ T* shared_memory() {
   extern __shared__ uint4 memory[];
   return reinterpret_cast<T*>(memory);
+}
+
+// From sm_90 on, a kernel starts before those ahead of it have ended. Every thread must call this
+// to wait for them, and until then may only read what the host gave. Nor may it ever read their
+// results with __ldg or through __restrict__, since such loads can be moved ahead of the wait.
+__device__ inline void follow_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // Two 16-bit numbers share a word, the first in its low half. Both round to nearest even.

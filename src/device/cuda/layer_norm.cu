@@ -1,4 +1,5 @@
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 #include "device/cuda/warp.cuh"
 
@@ -8,6 +9,7 @@ namespace {
 // A warp for each row.
 __global__ void __launch_bounds__(RowSpread::kThreads)
     standardize(Rows x, const float* weight, const float* bias, float epsilon, RowSpread spread) {
+  follow_earlier_kernels();
   if (spread.row() >= x.count) return;
   float* row = x.row(spread.row());
   const auto mean_of = [&](const auto& term) {

@@ -1,5 +1,8 @@
 #include "device/cuda/memory.h"
 
+#include <cstring>
+#include <utility>
+
 #include "base/byte_size.h"
 #include "device/cuda/check.h"
 
@@ -14,7 +17,8 @@ namespace {
 
 class CardBuffer final : public Buffer {
  public:
-  CardBuffer(int card, size_t bytes) : card_(card) {
+  CardBuffer(int card, size_t bytes, std::weak_ptr<Launcher> user)
+      : card_(card), user_(std::move(user)) {
     use_card(card);
     const cudaError_t status = cudaMalloc(&data_, bytes);
     if (status == cudaErrorMemoryAllocation) {
@@ -27,6 +31,10 @@ class CardBuffer final : public Buffer {
   CardBuffer(const CardBuffer&) = delete;
   CardBuffer& operator=(const CardBuffer&) = delete;
   ~CardBuffer() override {
+    try {
+      if (const auto user = user_.lock()) user->flush();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): as in finish_work().
+    }
     finish_work(card_);
     cudaFree(data_);
   }
@@ -35,6 +43,7 @@ class CardBuffer final : public Buffer {
 
  private:
   int card_;
+  std::weak_ptr<Launcher> user_;
   void* data_ = nullptr;
 };
 
@@ -62,8 +71,8 @@ cudaPointerAttributes attributes_of(int card, const void* address) {
 
 }  // namespace
 
-std::unique_ptr<Buffer> allocate_on(int card, size_t bytes) {
-  return std::make_unique<CardBuffer>(card, bytes);
+std::unique_ptr<Buffer> allocate_on(int card, size_t bytes, std::weak_ptr<Launcher> user) {
+  return std::make_unique<CardBuffer>(card, bytes, std::move(user));
 }
 
 std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory) {
@@ -80,8 +89,11 @@ bool is_pinned(int card, const void* address) {
   return attributes_of(card, address).type == cudaMemoryTypeHost;
 }
 
-const uint8_t* mapped_address(int card, const void* address) {
-  return static_cast<const uint8_t*>(attributes_of(card, address).devicePointer);
+HostMemory::HostMemory(int card, size_t bytes) : card_(card), memory_(bytes) {
+  // Touched now, so that a memory plan finds it in the size of the process.
+  std::memset(memory_.data(), 0, memory_.size());
+  pin_ = pin_for(card, std::as_writable_bytes(std::span(memory_.data(), memory_.size())));
+  if (pin_) mapped_ = static_cast<uint8_t*>(attributes_of(card, memory_.data()).devicePointer);
 }
 
 }  // namespace spillway::cuda

@@ -3,7 +3,9 @@
 #include <memory>
 #include <span>
 
+#include "base/mapping.h"
 #include "device/accelerator.h"
+#include "device/cuda/launcher.h"
 
 // Buffers and pins may outlive the device, and wait for the whole card when they are destroyed.
 namespace spillway::cuda {
@@ -11,13 +13,30 @@ namespace spillway::cuda {
 // For destructors. If the card has failed, the next call that can throw says so.
 void finish_work(int card) noexcept;
 
-// Not zeroed.
-std::unique_ptr<Buffer> allocate_on(int card, size_t bytes);
+// Not zeroed. It is not freed while `user` holds back kernels.
+std::unique_ptr<Buffer> allocate_on(int card, size_t bytes, std::weak_ptr<Launcher> user);
 
 // Null if the system refuses.
 std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory);
 bool is_pinned(int card, const void* address);
-// Where kernels find some pinned memory, or null if they cannot.
-const uint8_t* mapped_address(int card, const void* address);
+
+// Memory of the host's that is pinned, unless the system refuses.
+class HostMemory {
+ public:
+  HostMemory(int card, size_t bytes);
+  HostMemory(const HostMemory&) = delete;
+  HostMemory& operator=(const HostMemory&) = delete;
+  ~HostMemory() { finish_work(card_); }
+
+  uint8_t* data() const { return memory_.data(); }
+  // Where kernels find it. Null if it is not pinned.
+  uint8_t* mapped() const { return mapped_; }
+
+ private:
+  int card_;
+  Mapping memory_;
+  std::unique_ptr<Pin> pin_;
+  uint8_t* mapped_ = nullptr;
+};
 
 }  // namespace spillway::cuda

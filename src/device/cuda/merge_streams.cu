@@ -1,4 +1,5 @@
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 
 namespace spillway::cuda {
@@ -7,6 +8,7 @@ namespace {
 // A thread for each column.
 __global__ void __launch_bounds__(RowSpread::kThreads)
     merge_columns(Rows streams, Rows weights, Rows out, RowSpread spread) {
+  follow_earlier_kernels();
   const size_t token = spread.row();
   const unsigned column = blockIdx.y * spread.lanes() + spread.lane();
   if (token >= out.count || column >= out.width) return;

@@ -29,6 +29,7 @@ __device__ float row_sum(float value, RowSpread spread) {
 template <unsigned kKept>
 __global__ void __launch_bounds__(RowSpread::kThreads)
     normalize(Rows x, const float* weight, float epsilon, Rows out, RowSpread spread) {
+  follow_earlier_kernels();
   // Threads past the last row stay, for the barrier.
   const bool idle = spread.row() >= x.count;
   const unsigned width = idle ? 0 : x.width;

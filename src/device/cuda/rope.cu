@@ -1,6 +1,7 @@
 #include <numbers>
 
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 
 namespace spillway::cuda {
@@ -17,6 +18,7 @@ __device__ float half_turns(float angle) {
 // A thread for each pair of each head.
 __global__ void __launch_bounds__(RowSpread::kThreads)
     turn_pairs(Rows x, Rope rope, size_t position, RowSpread spread) {
+  follow_earlier_kernels();
   const size_t token = spread.row();
   const unsigned pair = blockIdx.z * spread.lanes() + spread.lane();
   if (token >= x.count || pair >= rope.pairs) return;

@@ -1,5 +1,6 @@
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/elementwise.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 #include "device/cuda/warp.cuh"
 
@@ -17,6 +18,7 @@ struct RoundUnscaled {
 // The spread's rows are groups.
 __global__ void __launch_bounds__(RowSpread::kThreads)
     round_groups(Rows x, Rounding rounding, unsigned row_groups, RowSpread spread) {
+  follow_earlier_kernels();
   const auto group = static_cast<unsigned>(spread.row());
   // Threads past the last row stay, for the warp's exchange.
   const unsigned size = group / row_groups < x.count ? rounding.group : 0;

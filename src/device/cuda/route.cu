@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "base/arithmetic.h"
 #include "device/cuda/activations.cuh"
@@ -37,9 +38,8 @@ __device__ float score_of(float logit, RouterRule::Score score, float top_logit)
 }
 
 // Every expert finds its own rank, so no choice waits for the one before.
-__device__ void choose(const float* logits, unsigned experts, const RouterRule& rule, uint32_t row,
-                       Route* chosen) {
-  auto* merits = shared_memory<float>();
+__device__ void choose(const float* logits, unsigned experts, const RouterRule& rule, float* merits,
+                       uint32_t* chosen) {
   for (unsigned expert = threadIdx.x; expert < round_up(experts, 4); expert += blockDim.x) {
     float merit = -INFINITY;
     if (expert < experts) {
@@ -53,54 +53,79 @@ __device__ void choose(const float* logits, unsigned experts, const RouterRule& 
   __syncthreads();
   for (unsigned expert = threadIdx.x; expert < experts; expert += blockDim.x) {
     const unsigned rank = rank_of(expert, merits, experts);
-    if (rank < rule.top_k) chosen[rank] = {expert, row, 0};
+    if (rank < rule.top_k) chosen[rank] = expert;
   }
-  __syncthreads();
 }
 
-// A block for each row.
+// A block for each row. `routes` may lie across the link, so the choice is kept here.
 __global__ void __launch_bounds__(kMaxThreads)
     route_rows(Rows logits, RouterRule rule, uint32_t first_row, Route* routes) {
+  follow_earlier_kernels();
   const float* row = logits.row(blockIdx.x);
-  Route* chosen = routes + blockIdx.x * rule.top_k;
-  if (!rule.preset) choose(row, logits.width, rule, first_row + blockIdx.x, chosen);
+  routes += blockIdx.x * rule.top_k;
+  auto* merits = shared_memory<float>();
+  uint32_t* chosen = shared_memory<uint32_t>() + round_up(logits.width, 4);
+  if (rule.preset) {
+    for (unsigned i = threadIdx.x; i < rule.top_k; i += blockDim.x) chosen[i] = routes[i].expert;
+  } else {
+    choose(row, logits.width, rule, merits, chosen);
+  }
+  __syncthreads();
   if (threadIdx.x >= kWarpSize) return;
 
-  const float top = row[chosen[0].expert];
+  const float top = row[chosen[0]];
   const auto score = [&](unsigned expert) { return score_of(row[expert], rule.score, top); };
   float total = 1;
   if (rule.renormalize || rule.score == RouterRule::Score::kSoftmax) {
     float sum = 0;
     for (unsigned i = threadIdx.x; i < (rule.renormalize ? rule.top_k : logits.width);
          i += kWarpSize) {
-      sum += score(rule.renormalize ? chosen[i].expert : i);
+      sum += score(rule.renormalize ? chosen[i] : i);
     }
     total = warp_sum(sum) + kLeastTotal;
   }
   for (unsigned i = threadIdx.x; i < rule.top_k; i += kWarpSize) {
-    chosen[i].weight = score(chosen[i].expert) / total * rule.scale;
+    if (!rule.preset) routes[i] = {chosen[i], first_row + blockIdx.x, 0};
+    routes[i].weight = score(chosen[i]) / total * rule.scale;
   }
 }
 
 }  // namespace
 
 void CudaDevice::route(Rows logits, const RouterRule& rule, std::span<Route> routes) {
+  route_meanwhile(logits, rule, routes, [] {});
+}
+
+void CudaDevice::route_meanwhile(Rows logits, const RouterRule& rule, std::span<Route> routes,
+                                 FunctionRef<void()> meanwhile) {
   if (logits.width > kMaxExperts) {
     throw Error("CUDA: {} experts are over the limit of {}; use --device cpu", logits.width,
                 kMaxExperts);
   }
   require(rule.top_k > 0 && rule.top_k <= logits.width, "route: top_k is out of range");
   const unsigned threads = std::min<size_t>(round_up(logits.width, kWarpSize), kMaxThreads);
-  const size_t shared_bytes = round_up(logits.width, 4) * sizeof(float);
-  const size_t capacity = kScratchBytes / sizeof(Route) / rule.top_k;
-  auto* chosen = reinterpret_cast<Route*>(scratch());
+  const size_t shared_bytes = (round_up(logits.width, 4) + rule.top_k) * sizeof(float);
+  const size_t capacity = kMaxStagedBytes / sizeof(Route) / rule.top_k;
   for (size_t first = 0; first < logits.count; first += capacity) {
     const size_t count = std::min(capacity, logits.count - first);
-    const std::span some = routes.subspan(first * rule.top_k, count * rule.top_k);
-    if (rule.preset) upload(std::as_bytes(some), chosen);
-    launch(route_rows, {dim3(count), threads, shared_bytes}, logits.slice(first, count), rule,
-           first, chosen);
-    download(chosen, std::as_writable_bytes(some));
+    const auto some =
+        std::as_writable_bytes(routes.subspan(first * rule.top_k, count * rule.top_k));
+    const auto route_at = [&](uint8_t* place) {
+      launch(route_rows, {dim3(count), threads, shared_bytes}, logits.slice(first, count), rule,
+             first, reinterpret_cast<Route*>(place));
+    };
+    if (!routes_.mapped()) {
+      if (rule.preset) upload(some, scratch());
+      route_at(scratch());
+      download(scratch(), some);
+      continue;
+    }
+    if (rule.preset) std::memcpy(routes_.data(), some.data(), some.size());
+    route_at(routes_.mapped());
+    const uint64_t routed = compute_.mark();
+    if (first + count == logits.count) meanwhile();
+    compute_.wait(routed);
+    std::memcpy(some.data(), routes_.data(), some.size());
   }
 }
 

@@ -1,3 +1,4 @@
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/score_entries.cuh"
 
 #include <algorithm>
@@ -74,7 +75,7 @@ __device__ LaneKeys load_keys(const Scoring& call, unsigned first) {
 #pragma unroll
     for (unsigned chunk = 0; chunk < kLaneChunks; ++chunk) {
       if (first_column(chunk) >= call.keys.width()) continue;
-      keys[i][chunk] = __ldg(reinterpret_cast<const uint4*>(key + first_column(chunk)));
+      keys[i][chunk] = __ldca(reinterpret_cast<const uint4*>(key + first_column(chunk)));
     }
   }
   return keys;
@@ -108,6 +109,7 @@ __device__ __forceinline__ void add_group(const HeadGroup& group, const LaneKeys
 __global__ void __launch_bounds__(kThreads)
     score_on_tensor_cores(const __grid_constant__ Scoring call, unsigned token_groups,
                           unsigned block_tokens) {
+  follow_earlier_kernels();
   auto* groups = shared_memory<HeadGroup>();
   const unsigned first_token = blockIdx.x * block_tokens;
   const unsigned tokens = min(block_tokens, static_cast<unsigned>(call.scores.count) - first_token);
@@ -139,6 +141,7 @@ __global__ void __launch_bounds__(kThreads)
 // In F32 arithmetic, for any table. A thread for each key of token x.
 template <typename Value>
 __global__ void __launch_bounds__(kThreads) score_plainly(const __grid_constant__ Scoring call) {
+  follow_earlier_kernels();
   const unsigned index = blockIdx.y * kThreads + threadIdx.x;
   if (index >= call.scores.width) return;
   const auto* key = call.keys.at<Value>(index);

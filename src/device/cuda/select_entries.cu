@@ -33,7 +33,7 @@ struct Shared {
 
 // A whole number in the order of the scores, in which the two zeros are one.
 __device__ uint32_t rank_of(const float* score) {
-  const uint32_t bits = __float_as_uint(__ldg(score));
+  const uint32_t bits = __float_as_uint(__ldca(score));
   return bits >> 31 != 0 ? 0 - bits : bits | 1U << 31;
 }
 
@@ -122,6 +122,7 @@ __device__ void list_keys(const float* scores, unsigned keys, Cutoff cutoff, flo
 // The number of threads is a power of two.
 __global__ void __launch_bounds__(kMaxThreads)
     select_highest(Rows scores, unsigned position, unsigned tokens_per_entry, Rows chosen) {
+  follow_earlier_kernels();
   Shared& shared = *shared_memory<Shared>();
   const float* row = scores.row(blockIdx.x);
   const unsigned keys = (position + blockIdx.x + 1) / tokens_per_entry;

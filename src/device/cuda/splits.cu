@@ -16,6 +16,7 @@ constexpr unsigned kMergeBatch = 8;  // splits that a thread loads at once
 // threads for each column, which share the splits.
 __global__ void __launch_bounds__(kMergeThreads)
     merge_splits(const __grid_constant__ Splits splits, unsigned columns) {
+  follow_earlier_kernels();
   const unsigned column = blockIdx.z * columns + threadIdx.x % columns;
   const size_t first = (size_t{blockIdx.y} * gridDim.x + blockIdx.x) * splits.count;
   PartialSum partial;

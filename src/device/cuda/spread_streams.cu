@@ -1,6 +1,7 @@
 #include <array>
 
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 
 namespace spillway::cuda {
@@ -9,6 +10,7 @@ namespace {
 // A thread for each column.
 __global__ void __launch_bounds__(RowSpread::kThreads)
     spread_columns(Rows y, Rows weights, Rows streams, RowSpread spread) {
+  follow_earlier_kernels();
   const size_t token = spread.row();
   const unsigned column = blockIdx.y * spread.lanes() + spread.lane();
   if (token >= y.count || column >= y.width) return;

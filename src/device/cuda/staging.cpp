@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "device/cuda/memory.h"
 
 namespace spillway::cuda {
 namespace {
@@ -14,17 +13,7 @@ constexpr size_t kAlignment = 256;
 }  // namespace
 
 Staging::Staging(int card, Stream& stream, size_t segment_bytes)
-    : card_(card),
-      stream_(stream),
-      segment_bytes_(segment_bytes),
-      memory_(kSegments * segment_bytes) {
-  // Touched now, so that a memory plan finds it in the size of the process.
-  std::memset(memory_.data(), 0, memory_.size());
-  pin_ = pin_for(card, std::as_writable_bytes(std::span(memory_.data(), memory_.size())));
-  if (pin_) mapped_ = mapped_address(card, memory_.data());
-}
-
-Staging::~Staging() { finish_work(card_); }
+    : stream_(stream), segment_bytes_(segment_bytes), memory_(card, kSegments * segment_bytes) {}
 
 std::span<std::byte> Staging::take(size_t bytes) {
   bytes = std::min(bytes, segment_bytes_);
@@ -50,10 +39,10 @@ void Staging::upload(std::span<const std::byte> from, void* to) {
 }
 
 const uint8_t* Staging::lend(std::span<const std::byte> from) {
-  if (!mapped_) return nullptr;
+  if (!memory_.mapped()) return nullptr;
   const std::span<std::byte> piece = take(from.size());
   std::ranges::copy(from.first(piece.size()), piece.begin());
-  return mapped_ + (reinterpret_cast<uint8_t*>(piece.data()) - memory_.data());
+  return memory_.mapped() + (reinterpret_cast<uint8_t*>(piece.data()) - memory_.data());
 }
 
 void Staging::download(const void* from, std::span<std::byte> to) {

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <array>
-#include <memory>
 #include <span>
 
-#include "base/mapping.h"
-#include "device/accelerator.h"
+#include "device/cuda/memory.h"
 #include "device/cuda/stream.h"
 
 namespace spillway::cuda {
@@ -15,9 +13,6 @@ namespace spillway::cuda {
 class Staging {
  public:
   Staging(int card, Stream& stream, size_t segment_bytes);
-  Staging(const Staging&) = delete;
-  Staging& operator=(const Staging&) = delete;
-  ~Staging();
 
   // Done with `from` when it returns, which it does at once unless the ring is full.
   void upload(std::span<const std::byte> from, void* to);
@@ -32,12 +27,9 @@ class Staging {
   // Room for so many bytes, or for a segment's if that is less.
   std::span<std::byte> take(size_t bytes);
 
-  int card_;
   Stream& stream_;
   size_t segment_bytes_;
-  Mapping memory_;
-  std::unique_ptr<Pin> pin_;
-  const uint8_t* mapped_ = nullptr;
+  HostMemory memory_;
   std::array<uint64_t, kSegments> free_after_{};  // marks
   size_t segment_ = 0;
   size_t used_ = 0;

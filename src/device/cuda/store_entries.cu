@@ -2,6 +2,7 @@
 
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/entry_pages.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/row_spread.cuh"
 
 namespace spillway::cuda {
@@ -11,6 +12,7 @@ template <typename Value>
 __global__ void __launch_bounds__(RowSpread::kThreads)
     store_rows(Rows entries, const __grid_constant__ EntryPages table, unsigned first,
                RowSpread spread) {
+  follow_earlier_kernels();
   if (spread.row() >= entries.count) return;
   const float* from = entries.row(spread.row());
   auto* to = table.at<Value>(first + spread.row());

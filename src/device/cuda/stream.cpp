@@ -7,12 +7,13 @@
 
 namespace spillway::cuda {
 
-Stream::Stream(int card, Timing timing) : card_(card), events_(kRememberedMarks) {
+Stream::Stream(int card, Use use) : card_(card), events_(kRememberedMarks) {
   use_card(card);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   stream_.reset(stream);
-  const unsigned flags = timing == Timing::kOn ? cudaEventDefault : cudaEventDisableTiming;
+  if (use == Use::kKernels) launcher_ = std::make_shared<Launcher>(card, stream);
+  const unsigned flags = use == Use::kTimedCopies ? cudaEventDefault : cudaEventDisableTiming;
   for (auto& owner : events_) {
     cudaEvent_t event = nullptr;
     check(cudaEventCreateWithFlags(&event, flags), "cudaEventCreateWithFlags");
@@ -21,6 +22,7 @@ Stream::Stream(int card, Timing timing) : card_(card), events_(kRememberedMarks)
 }
 
 cudaStream_t Stream::handle() const {
+  if (launcher_) launcher_->flush();
   use_card(card_);
   return stream_.get();
 }
@@ -60,6 +62,7 @@ bool Stream::passed(uint64_t mark) {
 }
 
 void Stream::wait(uint64_t mark) {
+  if (launcher_) launcher_->flush();  // so that the card has them to go on with
   if (mark <= passed_) return;
   check(cudaEventSynchronize(event_of(mark)), "cudaEventSynchronize");
   passed_ = std::max(mark, oldest());

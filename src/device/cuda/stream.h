@@ -8,6 +8,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "device/cuda/launcher.h"
+
 namespace spillway::cuda {
 
 // A queue of work on a card, with numbered marks. Only the newest marks keep an event each, and
@@ -16,12 +18,12 @@ class Stream {
  public:
   static constexpr size_t kRememberedMarks = 2048;
 
-  enum class Timing : uint8_t { kOff, kOn };
+  enum class Use : uint8_t { kKernels, kCopies, kTimedCopies };
 
-  Stream(int card, Timing timing);
+  Stream(int card, Use use);
 
-  // Also makes its card the calling thread's.
-  cudaStream_t handle() const;
+  // Null unless it is for kernels.
+  const std::shared_ptr<Launcher>& launcher() const { return launcher_; }
 
   void copy(const void* from, void* to, size_t bytes, cudaMemcpyKind kind) const;
   void zero(void* to, size_t bytes) const;
@@ -43,6 +45,8 @@ class Stream {
   template <typename Handle>
   using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
 
+  // Also queues the kernels that are held back, and makes its card the calling thread's.
+  cudaStream_t handle() const;
   uint64_t oldest() const {
     return newest_ < kRememberedMarks ? 1 : newest_ - kRememberedMarks + 1;
   }
@@ -50,6 +54,7 @@ class Stream {
 
   int card_;
   Owned<cudaStream_t> stream_;
+  std::shared_ptr<Launcher> launcher_;
   std::vector<Owned<cudaEvent_t>> events_;
   uint64_t newest_ = 0;
   uint64_t passed_ = 0;

@@ -3,6 +3,7 @@
 #include "base/arithmetic.h"
 #include "device/cuda/activations.cuh"
 #include "device/cuda/cuda_device.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
 
 namespace spillway::cuda {
@@ -45,6 +46,7 @@ __device__ void balance(Mix& mix, const StreamRule& rule) {
 
 // A thread for each token.
 __global__ void __launch_bounds__(kWarpSize) weigh_rows(Rows weights, StreamRule rule) {
+  follow_earlier_kernels();
   const unsigned token = blockIdx.x * kWarpSize + threadIdx.x;
   if (token >= weights.count) return;
   float* row = weights.row(token);

@@ -2,9 +2,19 @@
 
 #include <algorithm>
 
+#include "base/byte_size.h"
 #include "base/error.h"
 
 namespace spillway {
+namespace {
+
+// Enough to keep a disk busy, and little for a needed read to queue behind.
+constexpr size_t kMaxInFlightForHints = 16;
+// A read cannot be stopped once it has begun, so few of those that may be for nothing do.
+constexpr uint64_t kMaxBytesInFlightForGuesses = 12 * kMiB;
+constexpr uint64_t kMaxBytesInFlightForSpares = 32 * kMiB;
+
+}  // namespace
 
 void ReadQueue::unlink(Read& read) {
   read.previous_->next_ = read.next_;

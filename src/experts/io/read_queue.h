@@ -7,7 +7,6 @@
 #include <mutex>
 #include <optional>
 
-#include "base/byte_size.h"
 #include "experts/io/read.h"
 
 namespace spillway {
@@ -44,12 +43,6 @@ class ReadQueue {
   void close();
 
  private:
-  // Enough to keep a disk busy, and little for a needed read to queue behind.
-  static constexpr size_t kMaxInFlightForHints = 16;
-  // A read cannot be stopped once it has begun, so few of those that may be for nothing do.
-  static constexpr uint64_t kMaxBytesInFlightForGuesses = 4 * kMiB;
-  static constexpr uint64_t kMaxBytesInFlightForSpares = 32 * kMiB;
-
   static void unlink(Read& read);
   static void append(Read& list, Read& read);
   Read& list_of(Priority priority) { return lists_[static_cast<size_t>(priority)]; }

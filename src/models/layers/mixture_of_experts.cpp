@@ -69,6 +69,7 @@ MixtureOfExperts::MixtureOfExperts(Blueprint& plan, const Name& layer, const Spe
       pool_layer_(plan.experts.add_layer(locate_experts(plan, layer, spec))) {}
 
 void MixtureOfExperts::anticipate(const Pass& pass) const {
+  if (pool_layer_ == 0) pass.experts.begin_step(pass.tokens.size(), router_.top_k());
   // A prompt's experts stream through in order, and would only flush the cache if read sooner.
   if (pass.tokens.size() >= ExpertPool::kStreamingRows) return;
   router_.foresee(pass.tokens, [&](uint32_t expert) { pass.experts.expect(pool_layer_, expert); });
@@ -81,14 +82,20 @@ void MixtureOfExperts::look_ahead(const Pass& pass, FunctionRef<Rows()> rough_x)
 }
 
 void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
-  const std::span<Route> routes = router_.route(pass, x);
+  // It fills the first wait that there is: a GPU's for the host, or else the CPU's for the disk.
+  bool has_begun = false;
+  const auto begin_sums = [&] {
+    if (std::exchange(has_begun, true)) return;
+    if (shared_expert_) {
+      shared_expert_->forward(pass, x, y);
+    } else {
+      pass.device.zero(y.data, y.count * y.stride * sizeof(float));
+    }
+  };
+  const std::span<Route> routes = router_.route(pass, x, begin_sums);
   if (pass.on_routes) pass.on_routes(pool_layer_, routes);
   pass.experts.submit(pool_layer_, x, routes);
-  if (shared_expert_) {
-    shared_expert_->forward(pass, x, y);  // while the reads are under way
-  } else {
-    pass.device.zero(y.data, y.count * y.stride * sizeof(float));
-  }
+  begin_sums();
   pass.experts.finish(y);
 }
 

@@ -77,7 +77,7 @@ void Router::foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> 
   }
 }
 
-std::span<Route> Router::route(const Pass& pass, Rows x) const {
+std::span<Route> Router::route(const Pass& pass, Rows x, FunctionRef<void()> meanwhile) const {
   RouterRule rule = rule_;
   if (bias_) rule.bias = bias_->data;
   for (const Tile& tile : pass.tiles) {
@@ -88,7 +88,9 @@ std::span<Route> Router::route(const Pass& pass, Rows x) const {
       ++next;
     });
     logits_proj_.apply(pass.device, tile.of(x), logits_.in(tile));
-    pass.device.route(logits_.in(tile), rule, routes);
+    pass.device.route_meanwhile(logits_.in(tile), rule, routes, [&] {
+      if (&tile == &pass.tiles.back()) meanwhile();
+    });
     for (Route& route : routes) route.row += tile.first_row;
   }
   return pass.routes.first(x.count * rule.top_k);

@@ -29,10 +29,12 @@ class Router {
 
   Router(Blueprint& plan, const Name& layer, const Spec& spec);
 
+  size_t top_k() const { return rule_.top_k; }
   bool has_table() const { return table_.has_value(); }
   // Calls `visit` with each expert that the tokens are already known to need.
   void foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> visit) const;
-  std::span<Route> route(const Pass& pass, Rows x) const;
+  // `meanwhile` is called at most once, as Device::route_meanwhile says.
+  std::span<Route> route(const Pass& pass, Rows x, FunctionRef<void()> meanwhile = [] {}) const;
 
  private:
   RouterRule rule_;

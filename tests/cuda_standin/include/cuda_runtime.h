@@ -4,7 +4,7 @@
 #include <vector_types.h>
 
 #include <cstddef>
-#include <type_traits>
+#include <cstdint>
 
 #include "cuda_standin/grid.h"
 
@@ -12,6 +12,9 @@
 namespace spillway::standin {
 struct Stream;
 struct Event;
+struct Node;
+struct Graph;
+struct ReadyGraph;
 }  // namespace spillway::standin
 
 // NOLINTBEGIN(readability-identifier-naming, modernize-avoid-c-arrays, performance-enum-size)
@@ -33,14 +36,20 @@ enum cudaError_t {
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeHost, cudaMemoryTypeDevice };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization };
 
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 inline constexpr unsigned cudaEventDefault = 0;
 inline constexpr unsigned cudaEventDisableTiming = 2;
 inline constexpr unsigned cudaHostRegisterDefault = 0;
+inline constexpr uint8_t cudaGraphKernelNodePortProgrammatic = 1;
+inline constexpr uint8_t cudaGraphDependencyTypeProgrammatic = 1;
 
 using cudaStream_t = spillway::standin::Stream*;
 using cudaEvent_t = spillway::standin::Event*;
+using cudaGraphNode_t = spillway::standin::Node*;
+using cudaGraph_t = spillway::standin::Graph*;
+using cudaGraphExec_t = spillway::standin::ReadyGraph*;
 
 struct cudaDeviceProp {
   char name[256];
@@ -58,11 +67,37 @@ struct cudaPointerAttributes {
   void* devicePointer;
 };
 
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int programmaticStreamSerializationAllowed;
+  } val;
+};
+
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
   size_t dynamicSmemBytes;
   cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
+};
+
+struct cudaKernelNodeParams {
+  void* func;
+  dim3 gridDim;
+  dim3 blockDim;
+  unsigned sharedMemBytes;
+  void** kernelParams;
+};
+
+struct cudaGraphEdgeData {
+  uint8_t from_port;
+  uint8_t type;
 };
 
 const char* cudaGetErrorString(cudaError_t error);
@@ -96,46 +131,20 @@ cudaError_t cudaEventQuery(cudaEvent_t event);
 cudaError_t cudaEventSynchronize(cudaEvent_t event);
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEvent_t second);
 
-namespace spillway::standin {
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* kernel);
+cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute attribute, int bytes);
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, void* kernel, void** arguments);
 
-cudaError_t allow_shared_bytes(const void* kernel, int bytes);
-cudaError_t queue_launch(const void* kernel, Launch launch, cudaStream_t stream);
-void check_pointer_argument(const void* pointer);
-
-// Finds the host's pointers where they are easy to see: alone, or as the `data` of a view.
-template <typename T>
-void check_argument(const T& argument) {
-  if constexpr (std::is_pointer_v<T>) {
-    check_pointer_argument(argument);
-  } else if constexpr (requires { requires std::is_pointer_v<decltype(T::data)>; }) {
-    check_pointer_argument(argument.data);
-  }
-}
-
-template <typename... Parameters>
-constexpr size_t argument_bytes() {
-  size_t end = 0;
-  ((end += -end % alignof(Parameters) + sizeof(Parameters)), ...);
-  return end;
-}
-
-}  // namespace spillway::standin
-
-template <typename Kernel>
-cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute /*attribute*/, int bytes) {
-  return spillway::standin::allow_shared_bytes(reinterpret_cast<const void*>(kernel), bytes);
-}
-
-template <typename... Parameters>
-cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                               const std::type_identity_t<Parameters>&... arguments) {
-  namespace standin = spillway::standin;
-  static_assert((std::is_trivially_copyable_v<Parameters> && ...));
-  static_assert(standin::argument_bytes<Parameters...>() <= 4096);
-  (standin::check_argument(arguments), ...);
-  return standin::queue_launch(
-      reinterpret_cast<const void*>(kernel),
-      {config->gridDim, config->blockDim, config->dynamicSmemBytes, [=] { kernel(arguments...); }},
-      config->stream);
-}
+// Only for a chain of kernels, each added and then joined to the one before.
+cudaError_t cudaGraphCreate(cudaGraph_t* graph, unsigned flags);
+cudaError_t cudaGraphDestroy(cudaGraph_t graph);
+cudaError_t cudaGraphAddKernelNode(cudaGraphNode_t* node, cudaGraph_t graph,
+                                   const cudaGraphNode_t* dependencies, size_t count,
+                                   const cudaKernelNodeParams* parameters);
+cudaError_t cudaGraphAddDependencies(cudaGraph_t graph, const cudaGraphNode_t* from,
+                                     const cudaGraphNode_t* to, const cudaGraphEdgeData* edge,
+                                     size_t count);
+cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph, uint64_t flags);
+cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
+cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream);
 // NOLINTEND(readability-identifier-naming, modernize-avoid-c-arrays, performance-enum-size)

@@ -72,6 +72,11 @@ T __ldg(const T* address) {
 }
 
 template <typename T>
+T __ldca(const T* address) {
+  return __ldg(address);
+}
+
+template <typename T>
 T __ldcs(const T* address) {
   return __ldg(address);
 }

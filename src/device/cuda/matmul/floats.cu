@@ -69,9 +69,9 @@ constexpr unsigned member_quads(unsigned run, unsigned tokens) { return tokens *
 
 __device__ float4 load_quad(const float* row, uint32_t at, uint32_t width) {
   if (at + 4 <= width && reinterpret_cast<uintptr_t>(row) % sizeof(float4) == 0) {
-    return __ldg(reinterpret_cast<const float4*>(row + at));
+    return __ldca(reinterpret_cast<const float4*>(row + at));
   }
-  const auto value = [&](uint32_t i) { return i < width ? __ldg(row + i) : 0.0F; };
+  const auto value = [&](uint32_t i) { return i < width ? __ldca(row + i) : 0.0F; };
   return {value(at), value(at + 1), value(at + 2), value(at + 3)};
 }
 
@@ -216,8 +216,9 @@ __global__ void __launch_bounds__(kThreads, (kResidentBlocks<Run, kTokens>))
     // What else comes from memory is fetched while those are on their way.
     if (first_run > 0) {
       __syncthreads();
-    } else if (threadIdx.x < 2) {
-      totals.factors[threadIdx.x] = task.sides[threadIdx.x].global_factor();
+    } else {
+      if (threadIdx.x < 2) totals.factors[threadIdx.x] = task.sides[threadIdx.x].global_factor();
+      follow_earlier_kernels();
     }
     share_inputs<Run::kRun, kTokens>(totals, batch.x.width, share, first_run, inputs);
     __syncthreads();

@@ -1,3 +1,4 @@
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/matmul/operands.cuh"
 
 #include "device/cuda/warp.cuh"
@@ -17,6 +18,7 @@ __device__ float unit_for(float peak) {
 // Block (x, y) converts row x of group y.
 __global__ void __launch_bounds__(kThreads)
     convert_rows(Rows x, const uint32_t* picks, size_t input_step, Operand type, Operands out) {
+  follow_earlier_kernels();
   const float* row = x.row(picks ? picks[blockIdx.x] : blockIdx.x) + blockIdx.y * input_step;
   const uint32_t index = blockIdx.y * gridDim.x + blockIdx.x;
   float peak = 0;

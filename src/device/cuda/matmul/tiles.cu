@@ -3,6 +3,7 @@
 #include <type_traits>
 
 #include "device/cuda/activations.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/matmul/decoders.cuh"
 #include "device/cuda/matmul/kernels.cuh"
 #include "device/cuda/matmul/operands.cuh"
@@ -146,7 +147,7 @@ __device__ __forceinline__ void write_results(const Task& in_memory, const float
   if (rows[0] >= tile.rows) return;
   const auto write = [&](uint32_t token, float first, float second) {
     if (token >= tile.inputs) return;
-    const float unit = __ldg(token_units + tile.first_input + token);
+    const float unit = __ldca(token_units + tile.first_input + token);
     first = first * row_units.x * unit;
     second = second * row_units.y * unit;
     float* out = tile.out + token * tile.out_stride;
@@ -175,6 +176,7 @@ constexpr unsigned kResidentBlocks =
 template <typename Run>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<Run>)
     multiply_tile(const Task* __restrict__ tiles, const __grid_constant__ Operands operands) {
+  follow_earlier_kernels();
   const Task& tile = tiles[blockIdx.y];
   if (blockIdx.x * kTilePairs >= tile.pairs()) return;
   constexpr unsigned kRunSteps = TokenPipeline<Run::kRun>::kRunSteps;

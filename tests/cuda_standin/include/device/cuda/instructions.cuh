@@ -12,6 +12,8 @@ T* shared_memory() {
   return reinterpret_cast<T*>(standin::place.shared);
 }
 
+inline void follow_earlier_kernels() { standin::follow_earlier_kernels(); }
+
 inline uint32_t pack_f16(float first, float second) {
   return narrow(first, standin::Half::kF16) | uint32_t{narrow(second, standin::Half::kF16)} << 16;
 }

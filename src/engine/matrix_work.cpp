@@ -1,11 +1,11 @@
-#include "engine/cpu_work.h"
+#include "engine/matrix_work.h"
 
 #include <algorithm>
 
 namespace spillway {
+namespace {
 
-std::vector<MatrixWork> cpu_work(const Setup& setup) {
-  const Model& model = *setup.model;
+std::vector<MatrixWork> work_of(const Model& model, bool with_main_stage) {
   std::vector<MatrixWork> work;
   const auto add = [&](const MatrixFormat& format, double times) {
     const auto encoding_of = [](const MatrixWork& part) { return part.example.encoding; };
@@ -17,11 +17,12 @@ std::vector<MatrixWork> cpu_work(const Setup& setup) {
   };
 
   for (const Stage& stage : model.stages()) {
-    if (setup.vram && &stage == &model.main_stage()) break;
+    if (!with_main_stage && &stage == &model.main_stage()) break;
     for (const MatrixFormat& format : stage.weights.formats()) add(format, 1);
   }
   const ExpertCatalog& experts = model.experts();
-  const size_t layers = setup.vram ? model.main_stage().first_routed_layer : experts.main_layers();
+  const size_t layers =
+      with_main_stage ? experts.main_layers() : model.main_stage().first_routed_layer;
   for (size_t layer = 0; layer < layers; ++layer) {
     const StoredExpert& expert = experts[experts.id(layer, 0)];
     for (const StoredMatrix* matrix : {&expert.gate, &expert.up, &expert.down}) {
@@ -30,5 +31,11 @@ std::vector<MatrixWork> cpu_work(const Setup& setup) {
   }
   return work;
 }
+
+}  // namespace
+
+std::vector<MatrixWork> all_work(const Setup& setup) { return work_of(*setup.model, true); }
+
+std::vector<MatrixWork> cpu_work(const Setup& setup) { return work_of(*setup.model, !setup.vram); }
 
 }  // namespace spillway

@@ -6,14 +6,15 @@
 
 namespace spillway {
 
-// What one token asks of the CPU in matrices of one encoding.
+// What one token asks in matrices of one encoding.
 struct MatrixWork {
   MatrixFormat example;
   double bytes = 0;  // when it is generated
   double flops = 0;  // in a prompt, where it needs no head
 };
 
-// With a GPU, that is for the layers that did not fit on it.
+std::vector<MatrixWork> all_work(const Setup& setup);
+// With a GPU, only that of the layers that did not fit on it.
 std::vector<MatrixWork> cpu_work(const Setup& setup);
 
 }  // namespace spillway

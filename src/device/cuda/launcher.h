@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <type_traits>
+#include <unordered_map>
+#include <vector>
+
+#include "device/cuda/launch.h"
+
+namespace spillway::cuda {
+
+// Queues kernels on a stream. A launch takes the host longer than most of a decode step's kernels
+// take the card, and most launches are exactly those of the step before. So those that have been
+// seen are held back, and a run of them that keeps coming goes out as one graph.
+class Launcher {
+ public:
+  Launcher(int card, cudaStream_t stream);
+
+  void launch(void* kernel, const Grid& grid, bool early, Launch::Arguments arguments);
+  // Must come before anything else is done with the stream, or with memory that its kernels use.
+  // Any thread may call it.
+  void flush();
+
+ private:
+  struct Sighting {
+    uint64_t hash = 0;
+    uint32_t count = 0;
+  };
+
+  struct Destroy {
+    void operator()(cudaGraph_t graph) const { cudaGraphDestroy(graph); }
+    void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
+  };
+  template <typename Handle>
+  using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
+
+  struct Replay {
+    Owned<cudaGraphExec_t> graph;
+    uint64_t last_use = 0;
+  };
+
+  uint32_t count_sighting(uint64_t hash);
+  void send_held();
+  Replay* find_or_record(uint64_t hash, std::span<Launch> run);
+
+  int card_;
+  cudaStream_t stream_;
+  std::mutex mutex_;
+  std::vector<Sighting> sightings_;
+  std::vector<Launch> launches_;
+  size_t held_ = 0;
+  uint64_t held_hash_ = 0;
+  std::unordered_map<uint64_t, Replay> replays_;
+  uint64_t uses_ = 0;
+};
+
+}  // namespace spillway::cuda
