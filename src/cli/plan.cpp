@@ -89,6 +89,7 @@ Json describe_plan(const Plan& plan, const std::optional<DownloadSize>& download
             {"cached_share", plan.ram_share}}},
           {"decode",
            {{"vram_bytes_per_token", whole(traffic.vram)},
+            {"gpu_wait_s_per_token", traffic.gpu_wait_seconds},
             {"ram_bytes_per_token", whole(traffic.ram + traffic.either)},
             {"disk_bytes_per_token", whole(traffic.disk)},
             {"vram_bytes_per_s", plan.rates.vram},
@@ -167,6 +168,9 @@ void print_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
   print_traffic("  from VRAM", plan.traffic.vram, plan.rates.vram);
   print_traffic("  from RAM", plan.traffic.ram + plan.traffic.either, plan.rates.ram);
   print_traffic("  from disk", plan.traffic.disk, plan.rates.disk);
+  if (plan.traffic.gpu_wait_seconds > 0) {
+    row("  the GPU waits", "{:.1f} ms a token", 1000 * plan.traffic.gpu_wait_seconds);
+  }
   if (const std::optional<Limit>& limit = plan.chunk_limit) {
     row("Prefill limit", "{:.0f} tok/s, limited by {}; PCIe moves {}/s", limit->tps,
         limit->limited_by, format_bytes(whole(plan.rates.link)));

@@ -39,10 +39,10 @@ struct DeviceTraits {
 
 // Where arithmetic happens. Model families are written once, against this.
 //
-// Operations take effect in the order of their calls and allocate nothing. Only those that write
-// host memory need have finished when they return, but all are done with the host memory that they
-// read. On the CPU, what a row gets never depends on the other rows of a call, so neither chunking
-// nor batching can change an answer. On a GPU they change only its rounding.
+// Operations take effect in the order of their calls and allocate no buffers. Only those that
+// write host memory need have finished when they return, but all are done with the host memory that
+// they read. On the CPU, what a row gets never depends on the other rows of a call, so neither
+// chunking nor batching can change an answer. On a GPU they change only its rounding.
 class Device {
  public:
   virtual ~Device() = default;

@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kStateCopies = 3;
 // For what is not planned item by item: code not yet paged in, stacks, prompts and the sampler.
 constexpr uint64_t kProcessMargin = 24 * kMiB;
-// A GPU's driver loads each kernel when it first runs.
+// A GPU's driver loads each kernel when it first runs, and keeps the graphs of launches.
 constexpr uint64_t kDriverMargin = 128 * kMiB;
 
 // What a device holds whether or not it has a stage.

@@ -1,11 +1,18 @@
 #include "engine/limits.h"
 
 #include <algorithm>
+#include <cmath>
 
+#include "base/arithmetic.h"
 #include "engine/matrix_work.h"
 
 namespace spillway {
 namespace {
+
+// For a routed layer, as measured on an H100: its small kernels and its routing's trip to the host,
+// and what comes on top where it misses any expert.
+constexpr double kGpuWaitSeconds = 80e-6;
+constexpr double kGpuMissWaitSeconds = 60e-6;
 
 struct Cost {
   double seconds;
@@ -47,6 +54,12 @@ double routed_share(const Model& model) {
              : static_cast<double>(model.routes_per_token()) / static_cast<double>(experts);
 }
 
+double gpu_wait_seconds(const Model& model, double miss_rate) {
+  const size_t layers = minus(model.experts().main_layers(), model.main_stage().first_routed_layer);
+  const double any_miss = 1 - std::pow(1 - miss_rate, model.routes_per_token());
+  return static_cast<double>(layers) * (kGpuWaitSeconds + any_miss * kGpuMissWaitSeconds);
+}
+
 double flops_of(const std::vector<MatrixWork>& work) {
   double flops = 0;
   for (const MatrixWork& part : work) flops += part.flops;
@@ -67,6 +80,7 @@ Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t conte
     const double routed =
         routed_share(model) *
         static_cast<double>(model.experts().stored_bytes(stage.first_routed_layer));
+    traffic.gpu_wait_seconds = gpu_wait_seconds(model, misses.vram);
     traffic.ram -= routed;
     traffic.either = routed * misses.vram;
     traffic.vram += routed - traffic.either;
@@ -77,7 +91,7 @@ Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t conte
 Limit decode_estimate(const Traffic& traffic, const MachineRates& rates) {
   const DecodeCosts costs(traffic, rates);
   return costs.taking(costs.vram.seconds + costs.ram.seconds + costs.either.seconds +
-                      costs.disk.seconds);
+                      costs.disk.seconds + traffic.gpu_wait_seconds);
 }
 
 Limit decode_limit(const Traffic& traffic, const MachineRates& rates) {

@@ -16,12 +16,13 @@ struct MissRates {
   double ram = 0;   // of all, read from disk
 };
 
-// Bytes for one generated token.
+// What one generated token moves, in bytes.
 struct Traffic {
   double vram = 0;
   double ram = 0;     // that the CPU must read
   double either = 0;  // in RAM, for the CPU or the link
   double disk = 0;
+  double gpu_wait_seconds = 0;  // that a GPU and the host spend on each other, moving nothing
 };
 
 struct Limit {
@@ -31,7 +32,7 @@ struct Limit {
 
 Traffic decode_traffic(const Setup& setup, const MissRates& misses, size_t context);
 
-// With the disk's time added to the rest; and with as much of the rest hidden behind it as can be.
+// With all the times added up; and with no waits, and all hidden behind the disk that can be.
 Limit decode_estimate(const Traffic& traffic, const MachineRates& rates);
 Limit decode_limit(const Traffic& traffic, const MachineRates& rates);
 

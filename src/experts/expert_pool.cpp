@@ -191,7 +191,7 @@ void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes) {
   settle_guesses();
 
   const bool shared = cpu_may_help(x.count, routes.size());
-  if (is_on_gpu() && shared && gpu_->split(needs_)) gpu_->fetch(x);
+  if (is_on_gpu() && shared && gpu_->split(needs_)) gpu_->retrieve(x);
   const double share = static_cast<double>(needs_.size()) / static_cast<double>(shares_.size());
   const bool long_chunk =
       share >= kLongChunkShare || routes.size() >= kLongChunkRoutes * shares_.size();

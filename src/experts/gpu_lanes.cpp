@@ -63,10 +63,10 @@ bool GpuLanes::split(std::span<Need> needs) {
   return !std::ranges::all_of(missing_, &Need::on_gpu);
 }
 
-void GpuLanes::fetch(Rows x) {
+void GpuLanes::retrieve(Rows x) {
   const std::span to(host_x_.data(), x.count * x.width * sizeof(float));
   device_.retrieve(x.data, std::as_writable_bytes(to));
-  fetched_ = device_.mark(Accelerator::Queue::kReturn);
+  retrieved_ = device_.mark(Accelerator::Queue::kReturn);
 }
 
 void GpuLanes::run(Rows x, std::span<Need* const> needs, std::span<const ExpertJob> jobs,
@@ -103,7 +103,7 @@ void GpuLanes::run_on_cpu(Rows x, std::span<Need* const> needs, std::span<const 
   }
   if (jobs_.empty()) return;
 
-  device_.wait(fetched_);
+  device_.wait(retrieved_);
   const Stopwatch computing;
   cpu_.expert_ffn(Rows::dense(reinterpret_cast<float*>(host_x_.data()), x.count, x.width), jobs_);
   splitter.observe_cpu(expected, computing.seconds());

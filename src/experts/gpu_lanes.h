@@ -41,7 +41,7 @@ class GpuLanes {
   // Moves some of a layer's needs to the CPU's lane. Returns whether it moved any.
   bool split(std::span<Need> needs);
   // Sends for the CPU's copy of the layer's input.
-  void fetch(Rows x);
+  void retrieve(Rows x);
   // Runs jobs[i] for needs[i]. `x` and the jobs' results are on the GPU, and `host_results` has a
   // row for each of their routes.
   void run(Rows x, std::span<Need* const> needs, std::span<const ExpertJob> jobs,
@@ -64,7 +64,7 @@ class GpuLanes {
   std::vector<Splitter> splitters_;
   Mapping host_x_;
   std::unique_ptr<Pin> host_x_pin_;
-  Accelerator::Mark fetched_;
+  Accelerator::Mark retrieved_;
 
   // Kept so that a step allocates nothing.
   std::vector<Need*> missing_;

@@ -62,7 +62,8 @@ void Supply::guess_next_layer(bool to_vram) {
   for (ExpertId expert = catalog_.id(layer_, 0); expert < next; ++expert)
     passed_over_[expert] = true;
   for (const Need& need : needs_) passed_over_[need.expert] = false;
-  if (needs_.size() == count_) guess_layer(layer_ + 1, to_vram);
+  const bool is_guessed = needs_.size() > count_;
+  if (!is_guessed) guess_layer(layer_ + 1, to_vram);
 }
 
 void Supply::guess_first_layers(bool to_vram) {

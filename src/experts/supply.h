@@ -28,7 +28,7 @@ struct Need {
 };
 
 // Brings a layer's experts from disk to RAM and on to VRAM, in the order of their use and as far
-// ahead as there are slots. After them come guesses: the next layer's, before its routing is known.
+// ahead as there are slots. After them come guesses: a later layer's, before its routing is known.
 class Supply {
  public:
   // `vram` may be null. It serves the layers from `first_gpu_layer` on.
@@ -40,7 +40,7 @@ class Supply {
   // For a long chunk. Adds the next layer's experts, to be brought as far as RAM or all the way,
   // except those that the last long chunk did without.
   void guess_next_layer(bool to_vram);
-  // The same for two layers, before a step's first begin(), to last through the embedding.
+  // The same before a step's first begin(). It takes two layers to outlast the embedding's lookups.
   void guess_first_layers(bool to_vram);
 
   // Starts whatever can be started.

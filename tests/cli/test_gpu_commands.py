@@ -67,7 +67,9 @@ def test_plan_of_an_imagined_card_is_that_of_a_real_one(spillway, on_standin, mo
 def test_plan_follows_the_rates_that_it_is_given(spillway, model):
     rates = {"vram_rate": "100G", "ram_rate": "10G", "pcie_rate": "5G", "disk_rate": "1G"}
     decode = spillway.json("plan", model, vram="1G", **rates)["decode"]
-    assert decode["tps"] == pytest.approx(100 * GIB / decode["vram_bytes_per_token"], rel=1e-3)
+    moving, waiting = decode["vram_bytes_per_token"] / (100 * GIB), decode["gpu_wait_s_per_token"]
+    assert waiting > 0
+    assert 1 / decode["tps"] - waiting == pytest.approx(moving, rel=1e-3)
     assert (decode["limited_by"], decode["pcie_bytes_per_s"]) == ("VRAM", 5 * GIB)
     decode = spillway.json("plan", model, **rates)["decode"]
     assert decode["tps"] == pytest.approx(10 * GIB / decode["ram_bytes_per_token"], rel=1e-3)

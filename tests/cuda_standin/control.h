@@ -31,6 +31,7 @@ struct Counters {
   uint64_t peak_allocated = 0;
   uint64_t pinned = 0;
   uint64_t launches = 0;  // of a kernel or of a whole graph
+  uint64_t early_starts = 0;
   uint64_t copies_to_device = 0;
   uint64_t bytes_to_device = 0;
 };

@@ -55,13 +55,25 @@ TEST_F(LauncherTest, KeepsAChangingKernelInItsPlaceBetweenTwoGraphs) {
 }
 
 TEST_F(LauncherTest, IsRightWithMoreRunsThanItKeeps) {
-  for (int i = 0; i < 7 * 1100; ++i) launches_in_step(static_cast<float>(i - i % 7));
+  for (int i = 0; i < 7 * 700; ++i) launches_in_step(static_cast<float>(i - i % 7));
   launches_in_step(0);
 }
 
 TEST_F(LauncherTest, DoesWithoutGraphsOnAFullCard) {
   standin::configure({.taken_by_others = standin::settings().memory});
   for (int i = 0; i < 12; ++i) EXPECT_EQ(launches_in_step(5), 7);
+}
+
+TEST_F(LauncherTest, StartsNoKernelEarlyJustAfterDataMayHaveArrived) {
+  const auto early_starts_in_step = [&] {
+    const uint64_t before = standin::counters().early_starts;
+    launches_in_step(5);
+    return standin::counters().early_starts - before;
+  };
+  EXPECT_EQ(early_starts_in_step(), 6) << "after an upload";
+  EXPECT_EQ(early_starts_in_step(), 7);
+  device.wait_in(Accelerator::Queue::kCompute, device.mark(Accelerator::Queue::kTransfer));
+  EXPECT_EQ(early_starts_in_step(), 6);
 }
 
 TEST_F(LauncherTest, RunsWhatItHoldsBeforeItsMemoryIsFreed) {

@@ -123,6 +123,7 @@ cudaError_t queue_node(Card& card, Node node, cudaStream_t stream) {
   const auto allowed =
       card.shared_bytes_allowed.try_emplace(node.kernel, kDefaultSharedBytes).first;
   if (!is_valid(node.launch, allowed->second)) return cudaErrorInvalidConfiguration;
+  if (node.launch.starts_early) ++card.counters.early_starts;
   if (card.settings.wrong_kernels) return cudaSuccess;
   auto run = [&card, grid = std::move(node.launch)] {
     run_grid(grid, card.allocations, card.grid_seeds());

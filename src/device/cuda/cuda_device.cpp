@@ -112,6 +112,7 @@ void CudaDevice::wait(Mark mark) { stream_of(mark.queue).wait(mark.serial); }
 
 void CudaDevice::wait_in(Queue queue, Mark mark) {
   stream_of(queue).wait_for(stream_of(mark.queue), mark.serial);
+  if (queue == Queue::kCompute) has_new_data_ = true;
 }
 
 std::optional<double> CudaDevice::seconds_between(Mark first, Mark second) {

@@ -111,7 +111,7 @@ class CudaDevice final : public Accelerator {
                   (sizeof(Parameters) + ... + 0) <= Launch::kMaxArgumentBytes);
     const std::array<std::span<const std::byte>, sizeof...(Parameters)> bytes{
         std::as_bytes(std::span(&arguments, 1))...};
-    const bool early = !std::exchange(just_uploaded_, false) && kernels_overlap_;
+    const bool early = !std::exchange(has_new_data_, false) && kernels_overlap_;
     compute_.launcher()->launch(handle_of(kernel), grid, early, bytes);
   }
 
@@ -133,11 +133,14 @@ class CudaDevice final : public Accelerator {
   Staging compute_staging_;
   Staging transfer_staging_;
   HostMemory routes_;
+  // After the host's memory, so that they go first and run what is held back.
   std::unique_ptr<Buffer> scratch_;
   std::unique_ptr<Buffer> staged_;
   size_t stagings_ = 0;
   bool kernels_overlap_ = can_overlap_kernels();
-  bool just_uploaded_ = false;  // by a kernel, which the next one must then not overlap
+  // Kernels read weights and staged lists before they wait, so none starts early just after those
+  // may have arrived.
+  bool has_new_data_ = false;
 };
 
 }  // namespace spillway::cuda

@@ -16,8 +16,8 @@ __device__ T* shared_memory() {
 }
 
 // From sm_90 on, a kernel starts before those ahead of it have ended. Every thread must call this
-// to wait for them, and until then may only read what the host gave. Nor may it ever read their
-// results with __ldg or through __restrict__, since such loads can be moved ahead of the wait.
+// to wait for them. Until then it may only read what the host has sent, and only that may ever be
+// read with __ldg or through __restrict__, since such loads can be moved ahead of the wait.
 __device__ inline void follow_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");

@@ -17,7 +17,17 @@ constexpr size_t kShortestRun = 3;
 constexpr size_t kLongestRun = 32;
 // Recording a run costs as much as launching it several times.
 constexpr uint32_t kSightingsToRecord = 4;
-constexpr size_t kMaxReplays = 1024;
+// Two steps of the deepest model. For each, the driver takes about 19 KiB of VRAM and 11 of RAM.
+constexpr size_t kMaxRecordedLaunches = 4096;
+
+bool has_room(cudaError_t status, const char* call) {
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return false;
+  }
+  check(status, call);
+  return true;
+}
 
 }  // namespace
 
@@ -44,6 +54,15 @@ void Launcher::flush() {
   send_held();
 }
 
+void Launcher::flush_quietly() noexcept {
+  const std::scoped_lock lock(mutex_);
+  try {
+    send_held();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
 // What comes often keeps its place against what comes once.
 uint32_t Launcher::count_sighting(uint64_t hash) {
   Sighting& sighting = sightings_[hash % kSightings];
@@ -56,26 +75,31 @@ uint32_t Launcher::count_sighting(uint64_t hash) {
 }
 
 void Launcher::send_held() {
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   if (held_ == 0) return;
   const std::span run(launches_.data(), std::exchange(held_, 0));
   const uint64_t hash = std::exchange(held_hash_, 0);
   use_card(card_);
-  if (Replay* replay = run.size() < kShortestRun ? nullptr : find_or_record(hash, run)) {
-    replay->last_use = ++uses_;
-    check(cudaGraphLaunch(replay->graph.get(), stream_), "cudaGraphLaunch");
-    return;
-  }
+  if (run.size() >= kShortestRun && replay(hash, run)) return;
   for (Launch& launch : run) launch.queue(stream_);
 }
 
-// Null if the run is still too rare, or the card has no room for it.
-Launcher::Replay* Launcher::find_or_record(uint64_t hash, std::span<Launch> run) {
-  if (const auto found = replays_.find(hash); found != replays_.end()) return &found->second;
-  if (count_sighting(hash) < kSightingsToRecord) return nullptr;
+// Returns false if the run is still too rare, or the card has no room for its graph.
+bool Launcher::replay(uint64_t hash, std::span<Launch> run) {
+  if (!replays_.contains(hash) && count_sighting(hash) == kSightingsToRecord) record(hash, run);
+  const auto found = replays_.find(hash);
+  if (found == replays_.end()) return false;
+  found->second.last_use = ++uses_;
+  return has_room(cudaGraphLaunch(found->second.graph.get(), stream_), "cudaGraphLaunch");
+}
+
+void Launcher::record(uint64_t hash, std::span<Launch> run) {
   sightings_[hash % kSightings] = {};
-  if (replays_.size() == kMaxReplays) {
-    replays_.erase(std::ranges::min_element(
-        replays_, {}, [](const auto& entry) { return entry.second.last_use; }));
+  while (recorded_launches_ + run.size() > kMaxRecordedLaunches) {
+    const auto stalest = std::ranges::min_element(
+        replays_, {}, [](const auto& entry) { return entry.second.last_use; });
+    recorded_launches_ -= stalest->second.launches;
+    replays_.erase(stalest);
   }
 
   cudaGraph_t draft = nullptr;
@@ -84,13 +108,9 @@ Launcher::Replay* Launcher::find_or_record(uint64_t hash, std::span<Launch> run)
   cudaGraphNode_t last = nullptr;
   for (Launch& launch : run) last = launch.add_to(draft, last);
   cudaGraphExec_t graph = nullptr;
-  const cudaError_t status = cudaGraphInstantiate(&graph, draft, 0);
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    return nullptr;
-  }
-  check(status, "cudaGraphInstantiate");
-  return &replays_.emplace(hash, Replay{Owned<cudaGraphExec_t>(graph)}).first->second;
+  if (!has_room(cudaGraphInstantiate(&graph, draft, 0), "cudaGraphInstantiate")) return;
+  replays_[hash] = {Owned<cudaGraphExec_t>(graph), run.size()};
+  recorded_launches_ += run.size();
 }
 
 }  // namespace spillway::cuda

@@ -3,6 +3,7 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -23,8 +24,9 @@ class Launcher {
 
   void launch(void* kernel, const Grid& grid, bool early, Launch::Arguments arguments);
   // Must come before anything else is done with the stream, or with memory that its kernels use.
-  // Any thread may call it.
   void flush();
+  // The same for a destructor, on any thread. If it fails, the next call of another throws.
+  void flush_quietly() noexcept;
 
  private:
   struct Sighting {
@@ -41,12 +43,14 @@ class Launcher {
 
   struct Replay {
     Owned<cudaGraphExec_t> graph;
+    size_t launches = 0;
     uint64_t last_use = 0;
   };
 
   uint32_t count_sighting(uint64_t hash);
   void send_held();
-  Replay* find_or_record(uint64_t hash, std::span<Launch> run);
+  bool replay(uint64_t hash, std::span<Launch> run);
+  void record(uint64_t hash, std::span<Launch> run);
 
   int card_;
   cudaStream_t stream_;
@@ -56,7 +60,9 @@ class Launcher {
   size_t held_ = 0;
   uint64_t held_hash_ = 0;
   std::unordered_map<uint64_t, Replay> replays_;
+  size_t recorded_launches_ = 0;
   uint64_t uses_ = 0;
+  std::exception_ptr failure_;
 };
 
 }  // namespace spillway::cuda

@@ -31,10 +31,7 @@ class CardBuffer final : public Buffer {
   CardBuffer(const CardBuffer&) = delete;
   CardBuffer& operator=(const CardBuffer&) = delete;
   ~CardBuffer() override {
-    try {
-      if (const auto user = user_.lock()) user->flush();
-    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): as in finish_work().
-    }
+    if (const auto user = user_.lock()) user->flush_quietly();
     finish_work(card_);
     cudaFree(data_);
   }

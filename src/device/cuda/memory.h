@@ -13,14 +13,15 @@ namespace spillway::cuda {
 // For destructors. If the card has failed, the next call that can throw says so.
 void finish_work(int card) noexcept;
 
-// Not zeroed. It is not freed while `user` holds back kernels.
+// Not zeroed. Before it is freed, the kernels that `user` holds back are run.
 std::unique_ptr<Buffer> allocate_on(int card, size_t bytes, std::weak_ptr<Launcher> user);
 
 // Null if the system refuses.
 std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory);
 bool is_pinned(int card, const void* address);
 
-// Memory of the host's that is pinned, unless the system refuses.
+// Memory of the host's that is pinned, unless the system refuses. Kernels that use it must have
+// been queued, and not just held back, before it goes.
 class HostMemory {
  public:
   HostMemory(int card, size_t bytes);

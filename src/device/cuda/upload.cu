@@ -36,7 +36,7 @@ void CudaDevice::upload(std::span<const std::byte> from, void* to) {
   const auto words = static_cast<unsigned>(ceil_div(from.size(), kWord));
   const Grid grid{static_cast<unsigned>(ceil_div(words, kThreads)), std::min(words, kThreads)};
   launch(fetch, grid, lent, static_cast<uint8_t*>(to), from.size());
-  just_uploaded_ = true;
+  has_new_data_ = true;
 }
 
 // A newer card may be running the code for an older one.

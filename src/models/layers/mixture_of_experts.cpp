@@ -82,20 +82,20 @@ void MixtureOfExperts::look_ahead(const Pass& pass, FunctionRef<Rows()> rough_x)
 }
 
 void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
-  // It fills the first wait that there is: a GPU's for the host, or else the CPU's for the disk.
-  bool has_begun = false;
-  const auto begin_sums = [&] {
-    if (std::exchange(has_begun, true)) return;
+  // The shared expert fills the first wait: a GPU's for the host, or else the CPU's for the disk.
+  bool has_run = false;
+  const auto run_shared = [&] {
+    if (std::exchange(has_run, true)) return;
     if (shared_expert_) {
       shared_expert_->forward(pass, x, y);
     } else {
       pass.device.zero(y.data, y.count * y.stride * sizeof(float));
     }
   };
-  const std::span<Route> routes = router_.route(pass, x, begin_sums);
+  const std::span<Route> routes = router_.route(pass, x, run_shared);
   if (pass.on_routes) pass.on_routes(pool_layer_, routes);
   pass.experts.submit(pool_layer_, x, routes);
-  begin_sums();
+  run_shared();
   pass.experts.finish(y);
 }
 
