@@ -6,8 +6,9 @@
 namespace spillway {
 namespace {
 
-// A layer that needs this share of its experts suggests that the next needs nearly all of its own.
-constexpr double kLongChunkShare = 0.75;
+// A layer that needs this share of its experts suggests that a guess at the next one's is likelier
+// right than wrong.
+constexpr double kLongChunkShare = 0.5;
 // With this many routes for each expert, those that go unused will do so again.
 constexpr size_t kLongChunkRoutes = 16;
 

@@ -81,6 +81,8 @@ class Ring {
     io_uring_prep_read(entry, descriptor_for(*range.file, true), piece.destination(),
                        piece.extent->aligned_size(), range.offset);
     io_uring_sqe_set_data(entry, held);
+    // The kernel's threads then fault in new memory, several at a time.
+    io_uring_sqe_set_flags(entry, IOSQE_ASYNC);
     // The disk starts on this one while the next is being set up.
     io_uring_submit(&ring_);
   }

@@ -110,15 +110,17 @@ class Lookahead {
   HWY_INLINE void fetch() {
     HWY_UNROLL(32)
     for (size_t at = 0; at < kBytes; at += 64) {
-      __builtin_prefetch(next_ + at + kLead);
+      __builtin_prefetch(next_ + at + kLead, 0, kIntoL2);
       __builtin_prefetch(next_ + at);
     }
     next_ += kBytes;
   }
 
  private:
-  // Asking twice for each line, this far apart, measures faster; some requests seem to be dropped.
+  // A line goes first to the L2 cache, which can wait for more of them at once. Asking RAM from the
+  // L1 cache halves a Zen 4 core's rate.
   static constexpr size_t kLead = 8192;
+  static constexpr int kIntoL2 = 2;
 
   const uint8_t* next_;
 };
