@@ -102,6 +102,7 @@ HWY_INLINE void accumulate(const G* groups, const uint8_t* inputs, size_t stride
 
 // A panel's rows are read side by side, which the hardware's prefetcher cannot follow. The rows
 // after them are one contiguous range, which this pulls into the cache a little at a time.
+template <typename Unpacker>
 class Lookahead {
  public:
   Lookahead(const Matrix& matrix, size_t row) : next_(matrix.row_codes(row)) {}
@@ -111,7 +112,7 @@ class Lookahead {
     HWY_UNROLL(32)
     for (size_t at = 0; at < kBytes; at += 64) {
       __builtin_prefetch(next_ + at + kLead, 0, kIntoL2);
-      __builtin_prefetch(next_ + at);
+      __builtin_prefetch(next_ + at, 0, kNear);
     }
     next_ += kBytes;
   }
@@ -120,7 +121,9 @@ class Lookahead {
   // A line goes first to the L2 cache, which can wait for more of them at once. Asking RAM from the
   // L1 cache halves a Zen 4 core's rate.
   static constexpr size_t kLead = 8192;
-  static constexpr int kIntoL2 = 2;
+  // A panel of floats would only push the present one out of the L1 cache.
+  static constexpr int kNear =
+      std::is_same_v<typename Unpacker::Unpacked::Dot, FloatDot> ? kIntoL2 : kIntoL1;
 
   const uint8_t* next_;
 };
@@ -193,14 +196,14 @@ HWY_FLATTEN void multiply_one_token(const MatmulTask& task) {
   const Matrix& matrix = *task.weights;
   for (size_t row = task.first_row; row < task.end_row; row += kLanes) {
     Reader reader(matrix, row);
-    Lookahead lookahead(matrix, row + kLanes);
+    Lookahead<Unpacker> lookahead(matrix, row + kLanes);
     std::array<Floats, 1> sums = {hn::Zero(kF32)};
     for (size_t step = 0; step < matrix.format.cols; step += Reader::kStep) {
       size_t column = 0;  // within the step, so that the compiler knows it
       const uint8_t* inputs = task.inputs + step / kInputBlock * sizeof(typename G::Dot::Block);
       if constexpr (Reader::kStep < kInputBlock) column = step % kInputBlock;
       reader.unpack(step, [&](const G& group) HWY_ATTR {
-        lookahead.fetch<kLanes * Reader::kStepBytes * G::kWidth / Reader::kStep>();
+        lookahead.template fetch<kLanes * Reader::kStepBytes * G::kWidth / Reader::kStep>();
         accumulate<1, 1>(&group, inputs, 0, column, &sums);
         column += G::kWidth;
       });
@@ -254,8 +257,8 @@ class Tile {
     auto* next = groups_.data();
     for (size_t column = first; column < first + width; column += Reader::kStep) {
       reader.unpack(column, [&](const G& group) HWY_ATTR {
-        lookahead_.fetch<kFetchBytes>();
-        if (few_passes) lookahead_.fetch<kFetchBytes>();
+        lookahead_.template fetch<kFetchBytes>();
+        if (few_passes) lookahead_.template fetch<kFetchBytes>();
         (*next++)[panel] = group;
       });
     }
@@ -282,8 +285,8 @@ class Tile {
       Registers<float, kTokens, kPanels> sums;
       copy_sums<kTokens>(&sums_[token], sums.data());
       for (size_t i = 0; i < width / G::kWidth; ++i) {
-        if (fetching) lookahead_.fetch<kPanels * kFetchBytes>();
-        if (only_pass) lookahead_.fetch<kPanels * kFetchBytes>();
+        if (fetching) lookahead_.template fetch<kPanels * kFetchBytes>();
+        if (only_pass) lookahead_.template fetch<kPanels * kFetchBytes>();
         accumulate<kTokens, kPanels>(groups_[i].data(), inputs, stride, first + i * G::kWidth,
                                      sums.data());
       }
@@ -294,7 +297,7 @@ class Tile {
 
   const MatmulTask& task_;
   size_t row_;
-  Lookahead lookahead_;
+  Lookahead<Unpacker> lookahead_;
   std::array<std::array<G, kPanels>, kColumns / G::kWidth> groups_;
   std::array<std::array<Floats, kPanels>, kMaxTaskTokens> sums_;
 };

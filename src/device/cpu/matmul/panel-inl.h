@@ -17,6 +17,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
 
+// For __builtin_prefetch.
+inline constexpr int kIntoL1 = 3;
+inline constexpr int kIntoL2 = 2;
+
 // Four bytes of each row.
 using Words = Vector<uint32_t>;
 
@@ -177,7 +181,10 @@ struct Slice {
 
   // Four bytes of each row's scales. It also fetches as many of the next panel's.
   HWY_INLINE Words load_scales(size_t offset) const {
-    __builtin_prefetch(scales.back() + (scales[1] - scales[0]) + kLanes * offset);
+    constexpr size_t kLead = 2048;
+    const uint8_t* next = scales.back() + (scales[1] - scales[0]) + kLanes * offset;
+    __builtin_prefetch(next + kLead, 0, kIntoL2);
+    __builtin_prefetch(next, 0, kIntoL1);
     return load_words(scales, offset)[0];
   }
   HWY_INLINE Floats f32_scales() const { return hn::BitCast(kF32, load_scales(4 * cell())); }
