@@ -13,7 +13,7 @@ constexpr double kImaginedFlops = 50e12;
 
 // The share of the kernels' own rate that a prompt gets, as measured on Qwen3.6's shapes. The rest
 // goes to attention, and to experts that have few tokens or must be read.
-constexpr double kMatrixShare = 0.6;
+constexpr double kMatrixShare = 0.75;
 constexpr size_t kTypicalPrompt = 2048;
 
 Hardware hardware_for(const EngineOptions& options) {
