@@ -15,4 +15,13 @@ void check(cudaError_t status, const char* call) {
               cudaGetErrorString(status));
 }
 
+bool has_room(cudaError_t status, const char* call) {
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    return false;
+  }
+  check(status, call);
+  return true;
+}
+
 }  // namespace spillway::cuda

@@ -20,15 +20,6 @@ constexpr uint32_t kSightingsToRecord = 4;
 // Two steps of the deepest model. For each, the driver takes about 19 KiB of VRAM and 11 of RAM.
 constexpr size_t kMaxRecordedLaunches = 4096;
 
-bool has_room(cudaError_t status, const char* call) {
-  if (status == cudaErrorMemoryAllocation) {
-    cudaGetLastError();
-    return false;
-  }
-  check(status, call);
-  return true;
-}
-
 }  // namespace
 
 Launcher::Launcher(int card, cudaStream_t stream)

@@ -4,14 +4,13 @@
 
 #include <cstdint>
 #include <exception>
-#include <memory>
 #include <mutex>
 #include <span>
-#include <type_traits>
 #include <unordered_map>
 #include <vector>
 
 #include "device/cuda/launch.h"
+#include "device/cuda/owned.h"
 
 namespace spillway::cuda {
 
@@ -33,13 +32,6 @@ class Launcher {
     uint64_t hash = 0;
     uint32_t count = 0;
   };
-
-  struct Destroy {
-    void operator()(cudaGraph_t graph) const { cudaGraphDestroy(graph); }
-    void operator()(cudaGraphExec_t graph) const { cudaGraphExecDestroy(graph); }
-  };
-  template <typename Handle>
-  using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
 
   struct Replay {
     Owned<cudaGraphExec_t> graph;

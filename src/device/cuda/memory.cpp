@@ -20,13 +20,10 @@ class CardBuffer final : public Buffer {
   CardBuffer(int card, size_t bytes, std::weak_ptr<Launcher> user)
       : card_(card), user_(std::move(user)) {
     use_card(card);
-    const cudaError_t status = cudaMalloc(&data_, bytes);
-    if (status == cudaErrorMemoryAllocation) {
-      cudaGetLastError();
+    if (!has_room(cudaMalloc(&data_, bytes), "cudaMalloc")) {
       throw OutOfMemory("the GPU has no room for {} more; close what else uses it, or lower --vram",
                         format_bytes(bytes));
     }
-    check(status, "cudaMalloc");
   }
   CardBuffer(const CardBuffer&) = delete;
   CardBuffer& operator=(const CardBuffer&) = delete;

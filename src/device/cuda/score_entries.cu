@@ -1,10 +1,10 @@
-#include "device/cuda/instructions.cuh"
 #include "device/cuda/score_entries.cuh"
 
 #include <algorithm>
 #include <array>
 
 #include "device/cuda/entry_pages.cuh"
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
 
 // On tensor cores, a block keeps the queries of a few tokens in shared memory, and each warp passes

@@ -5,10 +5,10 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <type_traits>
 #include <vector>
 
 #include "device/cuda/launcher.h"
+#include "device/cuda/owned.h"
 
 namespace spillway::cuda {
 
@@ -38,13 +38,6 @@ class Stream {
   std::optional<double> seconds_between(uint64_t first, uint64_t second) const;
 
  private:
-  struct Destroy {
-    void operator()(cudaStream_t stream) const { cudaStreamDestroy(stream); }
-    void operator()(cudaEvent_t event) const { cudaEventDestroy(event); }
-  };
-  template <typename Handle>
-  using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroy>;
-
   // Also queues the kernels that are held back, and makes its card the calling thread's.
   cudaStream_t handle() const;
   uint64_t oldest() const {

@@ -1,6 +1,6 @@
-#include "device/cuda/instructions.cuh"
 #include "device/cuda/matmul/operands.cuh"
 
+#include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
 
 namespace spillway::cuda {
