@@ -1,5 +1,5 @@
 # The sources whose branches guide a fuzzer. Counting those of a kernel would only slow its tests.
-set(parsers base/json base/saved_json batch/ chat/ checkpoint/ engine/reuse/state_file engine/usage_file models/config
+set(parsers api/ base/json base/saved_json batch/ chat/ checkpoint/ engine/prefix_cache/state_file experts/usage_file models/config
             models/families/ models/weights server/ text/)
 list(JOIN parsers "|" parsers)
 

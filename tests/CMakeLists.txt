@@ -10,10 +10,32 @@ add_executable(spillway_standin ../src/main.cpp)
 target_link_libraries(spillway_standin PRIVATE spillway::cli spillway::cuda_standin)
 set_target_properties(spillway_standin PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
+# Tests that are linked twice: with the stand-in, and with CUDA itself for a real GPU.
+set(device_on_any_gpu accelerator agreement batches cuda matrices rounding rows sequences
+    sparse_attention streams)
+set(engine_on_any_gpu on_gpu)
+add_library(needs_gpu OBJECT support/gpu/needs_gpu.cpp)  # skips them where there is none
+target_link_libraries(needs_gpu PUBLIC test_support)
+function(gpu_test layer)
+  add_library(${layer}_on_any_gpu OBJECT ${ARGN})
+  target_link_libraries(${layer}_on_any_gpu PUBLIC spillway::${layer} test_support)
+  target_link_libraries(${layer}_test PRIVATE ${layer}_on_any_gpu)
+  if(NOT SPILLWAY_SANITIZE)
+    add_executable(${layer}_gpu_test)
+    target_link_libraries(${layer}_gpu_test PRIVATE ${layer}_on_any_gpu spillway::cuda needs_gpu
+                          GTest::gmock_main)
+    add_test(NAME ${layer}_gpu COMMAND ${layer}_gpu_test)
+    set_tests_properties(${layer}_gpu PROPERTIES SKIP_RETURN_CODE 77)
+  endif()
+endfunction()
+
 # Each layer's tests link only that layer, so a call to a layer above it fails to link.
-foreach(layer base formats text checkpoint device state experts models engine chat pack server
+foreach(layer base formats text checkpoint device state experts models engine chat pack api server
               bench cli)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*_test.cpp)
+  list(TRANSFORM ${layer}_on_any_gpu REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/${layer}/\\0_test.cpp"
+       OUTPUT_VARIABLE on_any_gpu)
+  list(REMOVE_ITEM sources ${on_any_gpu})
   if(sources)
     add_executable(${layer}_test ${sources})
     target_link_libraries(${layer}_test PRIVATE spillway::${layer} test_support GTest::gmock_main)
@@ -21,6 +43,9 @@ foreach(layer base formats text checkpoint device state experts models engine ch
       target_link_libraries(${layer}_test PRIVATE spillway::cuda_standin)
     endif()
     add_test(NAME ${layer} COMMAND ${layer}_test)
+  endif()
+  if(on_any_gpu)
+    gpu_test(${layer} ${on_any_gpu})
   endif()
 
   # A probe is a small program through which pytest compares a layer with a Python reference.
@@ -39,25 +64,6 @@ add_executable(absent_test absent_test.cpp ${cuda_absent} ${hub_absent} ${transp
                ../src/checkpoint/hub/model_id.cpp)
 target_link_libraries(absent_test PRIVATE test_support GTest::gmock_main)
 add_test(NAME absent COMMAND absent_test)
-
-# Tests that are built once more, for a real card, and skip where there is none.
-add_library(needs_card OBJECT support/gpu/needs_card.cpp)
-target_link_libraries(needs_card PUBLIC test_support)
-function(gpu_test layer)
-  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  if(sources AND NOT SPILLWAY_SANITIZE)
-    add_executable(${layer}_gpu_test ${sources})
-    target_link_libraries(${layer}_gpu_test PRIVATE spillway::${layer} spillway::cuda needs_card
-                          GTest::gmock_main)
-    set_target_properties(${layer}_gpu_test PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-    add_test(NAME ${layer}_gpu COMMAND ${layer}_gpu_test)
-    set_tests_properties(${layer}_gpu PROPERTIES SKIP_RETURN_CODE 77)
-  endif()
-endfunction()
-set(on_any_card accelerator agreement cuda entries matrices rounding rows sequences streams)
-list(TRANSFORM on_any_card REPLACE ".+" "device/\\0_test.cpp")
-gpu_test(device ${on_any_card})
-gpu_test(engine engine/*gpu*_test.cpp)
 
 # All that ctest runs.
 get_directory_property(unit_tests TESTS)

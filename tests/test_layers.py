@@ -10,8 +10,8 @@ SOURCES = TESTS.parent / "src"
 ROWS = [
     ["cli"],
     ["bench"],
-    ["batch"],
-    ["server"],
+    ["batch", "server"],
+    ["api"],
     ["chat", "pack"],
     ["engine"],
     ["models"],

@@ -35,4 +35,16 @@ Json read_json(const std::filesystem::path& path) {
   return parse_json(read_file(path), path.string());
 }
 
+JsonSize json_size(const Json& value) {
+  JsonSize size{.values = 1};
+  if (value.is_string()) size.text_bytes = value.get_ref<const std::string&>().size();
+  if (!value.is_structured()) return size;
+  for (auto member = value.begin(); member != value.end(); ++member) {
+    const JsonSize inner = json_size(*member);
+    size.values += inner.values;
+    size.text_bytes += inner.text_bytes + (value.is_object() ? member.key().size() : 0);
+  }
+  return size;
+}
+
 }  // namespace spillway

@@ -20,4 +20,15 @@ Document parse_json(std::string_view text, std::string_view origin);
 
 Json read_json(const std::filesystem::path& path);
 
+struct JsonSize {
+  static constexpr size_t kBytesPerValue = 112;  // a member of an object, and its string's block
+
+  size_t values = 0;
+  size_t text_bytes = 0;  // of keys and strings
+
+  size_t held_bytes() const { return values * kBytesPerValue + text_bytes; }
+};
+
+JsonSize json_size(const Json& value);
+
 }  // namespace spillway

@@ -4,10 +4,10 @@
 #include <memory>
 #include <utility>
 
+#include "api/api.h"
+#include "api/json_text.h"
+#include "api/request_limits.h"
 #include "chat/generation.h"
-#include "server/api/api.h"
-#include "server/api/json_text.h"
-#include "server/footprint.h"
 
 namespace spillway::batch {
 namespace {
@@ -31,8 +31,8 @@ Json describe_reply(const Reply& reply, bool is_json) {
 
 // What writes a response as the server would, unstreamed.
 struct Responder {
-  server::Stream stream;
-  std::unique_ptr<server::Writer> writer;
+  api::EventStream stream;
+  std::unique_ptr<api::Writer> writer;
   size_t number = 0;
 
   std::string call_id(size_t call) const { return fmt::format("call_{}_{}", number, call); }
@@ -55,12 +55,12 @@ struct Responder {
   }
 };
 
-server::Api api_at(const server::Field& url) {
+api::Api api_at(const api::Field& url) {
   return url.required()
-      .one_of<server::Api>({{"/v1/chat/completions", server::kChatApi},
-                            {"/v1/completions", server::kCompletionsApi},
-                            {"/v1/responses", server::kResponsesApi}})
-      .value_or(server::kChatApi);
+      .one_of<api::Api>({{"/v1/chat/completions", api::kChatApi},
+                         {"/v1/completions", api::kCompletionsApi},
+                         {"/v1/responses", api::kResponsesApi}})
+      .value_or(api::kChatApi);
 }
 
 void fill_gaps(SamplingChoices& choices, const SamplingChoices& others) {
@@ -80,16 +80,16 @@ void fill_gaps(SamplingChoices& choices, const SamplingChoices& others) {
 }  // namespace
 
 struct Answerer::Recipe {
-  Task task;
+  PreparedRequest prepared;
   // Gives the members of the result, once the generation has ended.
   std::function<Json(Generation&)> describe;
 };
 
-Assignment Answerer::prepare(Item item, size_t context, Deliver deliver) const {
+OfflineRequest Answerer::prepare(Item item, size_t context, Deliver deliver) const {
   Recipe recipe = recipe_for(item, context);
   auto generation = std::make_shared<Generation>(
-      preparer_.model(), [context] { return context; }, std::move(recipe.task.prompt),
-      std::move(recipe.task.options));
+      preprocessor_.model(), [context] { return context; }, std::move(recipe.prepared.prompt),
+      std::move(recipe.prepared.options), Generation::Reader::kAtEnd);
   auto result = [generation, head = std::move(item.head), describe = std::move(recipe.describe)] {
     try {
       return Result::of(head, describe(*generation));
@@ -104,9 +104,9 @@ Assignment Answerer::prepare(Item item, size_t context, Deliver deliver) const {
 }
 
 size_t Answerer::measure(Item item, size_t context) const {
-  const Task task = recipe_for(item, context).task;
-  const size_t length = task.prompt.tokens.size();
-  return length + std::min(task.options.max_tokens.value_or(context), context - length);
+  const PreparedRequest prepared = recipe_for(item, context).prepared;
+  const size_t length = prepared.prompt.tokens.size();
+  return length + std::min(prepared.options.max_tokens.value_or(context), context - length);
 }
 
 Answerer::Recipe Answerer::recipe_for(Item& item, size_t context) const {
@@ -121,11 +121,11 @@ Answerer::Recipe Answerer::recipe_for(Item& item, size_t context) const {
 }
 
 Answerer::Recipe Answerer::recipe_for_request(Item& item, size_t context) const {
-  const server::Field line(item.request);
-  const server::Api api = api_at(line["url"]);
-  const server::Field body = line["body"].required();
+  const api::Field line(item.request);
+  const api::Api api = api_at(line["url"]);
+  const api::Field body = line["body"].required();
   const auto responder = std::make_shared<Responder>();
-  server::Translation translation =
+  api::Translation translation =
       api.translate(body, {.id = fmt::format("{}{}x", api.id_prefix, item.number),
                            .model = std::string(body["model"].text_or("")),
                            .stream = &responder->stream});
@@ -134,15 +134,15 @@ Answerer::Recipe Answerer::recipe_for_request(Item& item, size_t context) const 
   responder->number = item.number;
 
   // These two apply the server's limits.
-  server::preparing_bytes(translation.request, context);
-  Task task = task_for(std::move(translation.request), item.number, context);
-  server::fit_in_memory(task, context, /*is_streamed=*/false);
-  responder->writer->begin(task.prompt.tokens, preparer_.model().tokenizer());
-  return {std::move(task), [responder](Generation& done) { return responder->respond(done); }};
+  api::check_size(translation.request);
+  PreparedRequest prepared = task_for(std::move(translation.request), item.number, context);
+  api::fit_in_memory(prepared, context, /*is_streamed=*/false);
+  responder->writer->begin(prepared.prompt.tokens, preprocessor_.model().tokenizer());
+  return {std::move(prepared), [responder](Generation& done) { return responder->respond(done); }};
 }
 
 // The instructions hold for what a request leaves open.
-Task Answerer::task_for(Request request, size_t number, size_t context) const {
+PreparedRequest Answerer::task_for(ChatRequest request, size_t number, size_t context) const {
   SamplingChoices given = instructions_.sampling;
   given.seed = given.seed.value_or(0) + number;
   fill_gaps(request.sampling, given);
@@ -152,7 +152,7 @@ Task Answerer::task_for(Request request, size_t number, size_t context) const {
       dialogue && !dialogue->thinking.enabled) {
     dialogue->thinking.enabled = instructions_.conversation.think;
   }
-  return preparer_.prepare(std::move(request), context);
+  return preprocessor_.prepare(std::move(request), context);
 }
 
 }  // namespace spillway::batch

@@ -5,8 +5,8 @@
 #include "batch/instructions.h"
 #include "batch/items.h"
 #include "batch/result.h"
-#include "chat/preparer.h"
-#include "engine/bulk/cohort.h"
+#include "chat/preprocessor.h"
+#include "engine/offline/offline_generator.h"
 
 namespace spillway::batch {
 
@@ -14,11 +14,11 @@ namespace spillway::batch {
 class Answerer {
  public:
   // Both must outlive it.
-  Answerer(const Preparer& preparer, const Instructions& instructions)
-      : preparer_(preparer), instructions_(instructions) {}
+  Answerer(const Preprocessor& preprocessor, const Instructions& instructions)
+      : preprocessor_(preprocessor), instructions_(instructions) {}
 
   // As Labeller's.
-  Assignment prepare(Item item, size_t context, Deliver deliver) const;
+  OfflineRequest prepare(Item item, size_t context, Deliver deliver) const;
   size_t measure(Item item, size_t context) const;
 
  private:
@@ -26,9 +26,9 @@ class Answerer {
 
   Recipe recipe_for(Item& item, size_t context) const;
   Recipe recipe_for_request(Item& item, size_t context) const;
-  Task task_for(Request request, size_t number, size_t context) const;
+  PreparedRequest task_for(ChatRequest request, size_t number, size_t context) const;
 
-  const Preparer& preparer_;
+  const Preprocessor& preprocessor_;
   const Instructions& instructions_;
 };
 

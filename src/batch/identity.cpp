@@ -2,10 +2,10 @@
 
 #include <xxhash.h>
 
+#include "api/json_text.h"
 #include "base/or_null.h"
 #include "chat/conventions/conventions.h"
-#include "engine/model_key.h"
-#include "server/api/json_text.h"
+#include "checkpoint/model_key.h"
 
 namespace spillway::batch {
 namespace {
@@ -14,7 +14,7 @@ constexpr const char* kModel = "the model";
 constexpr const char* kSampling = "a sampling setting";
 
 std::string hash(const Json& value) {
-  const std::string text = server::dump(value);
+  const std::string text = api::dump(value);
   return fmt::format("{:016x}", XXH3_64bits(text.data(), text.size()));
 }
 
@@ -64,10 +64,10 @@ std::optional<std::string> first_difference(const Json& ours, const Json& theirs
 
 }  // namespace
 
-Identity::Identity(const Order& order, uint64_t items, const Checkpoint& checkpoint,
+Identity::Identity(const JobSpec& spec, uint64_t items, const Checkpoint& checkpoint,
                    const ChatModel& model, const EngineOptions& options)
     : checkpoint_(checkpoint), model_(model) {
-  const auto& [input, told, output] = order;
+  const auto& [input, told, output] = spec;
   settings_ = hash_each({{kModel, describe_model(contents_key(checkpoint), model)},
                          {"--dense", options.dense},
                          {"--reference", options.reference},

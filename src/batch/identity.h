@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/json.h"
-#include "batch/order.h"
+#include "batch/job_spec.h"
 #include "chat/chat_model.h"
 #include "checkpoint/checkpoint.h"
 #include "engine/options.h"
@@ -16,9 +16,9 @@ namespace spillway::batch {
 // All that decides a job's results, apart from the device's rounding.
 class Identity {
  public:
-  // `checkpoint` and `model` must outlive it. `items` is the survey's digest.
-  Identity(const Order& order, uint64_t items, const Checkpoint& checkpoint, const ChatModel& model,
-           const EngineOptions& options);
+  // `checkpoint` and `model` must outlive it. `items` is the scan's digest.
+  Identity(const JobSpec& spec, uint64_t items, const Checkpoint& checkpoint,
+           const ChatModel& model, const EngineOptions& options);
 
   // A hash of each setting that is set, under its name for the user.
   const Json& settings() const { return settings_; }

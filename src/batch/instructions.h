@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "chat/chat_request.h"
 #include "chat/conversation.h"
-#include "chat/request.h"
 
 namespace spillway::batch {
 

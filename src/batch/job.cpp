@@ -9,20 +9,20 @@
 #include <utility>
 
 #include "batch/identity.h"
-#include "engine/bulk/choice_scorer.h"
+#include "chat/request_memory.h"
+#include "engine/offline/choice_scorer.h"
 
 namespace spillway::batch {
 namespace {
 
 namespace fs = std::filesystem;
 
-// Of the largest item's text, while it is read and while it is rendered.
+// Of the largest item's text, while it is read.
 constexpr size_t kCopiesOfAnItem = 6;
-constexpr size_t kRenderingCopies = 24;
 
-std::optional<Labeller> make_labeller(const Preparer& preparer, const Order& order) {
-  if (order.instructions.labels.empty()) return std::nullopt;
-  return Labeller(preparer, order);
+std::optional<Labeller> make_labeller(const Preprocessor& preprocessor, const JobSpec& spec) {
+  if (spec.instructions.labels.empty()) return std::nullopt;
+  return Labeller(preprocessor, spec);
 }
 
 int64_t utc_offset_at(std::time_t time) {
@@ -40,37 +40,37 @@ void check_outside(const fs::path& output, const fs::path& input) {
 
 }  // namespace
 
-Survey survey(const Order& order) {
-  check_outside(order.output, order.input.path);
-  Survey survey(order.input);
-  const Instructions& told = order.instructions;
-  if (survey.are_requests && (!told.labels.empty() || told.schema || told.conversation.system ||
-                              !told.stop.empty() || order.input.id_field)) {
+InputScan scan(const JobSpec& spec) {
+  check_outside(spec.output, spec.input.path);
+  InputScan scan(spec.input);
+  const Instructions& told = spec.instructions;
+  if (scan.are_requests && (!told.labels.empty() || told.schema || told.conversation.system ||
+                            !told.stop.empty() || spec.input.id_field)) {
     throw Error("{}: holds whole requests; drop --labels, --schema, --system, --stop and --id",
-                order.input.path.string());
+                spec.input.path.string());
   }
-  return survey;
+  return scan;
 }
 
-void check_instructions(const Order& order, const Survey& survey, const ChatModel& model) {
-  if (survey.are_requests) return;
+void check_instructions(const JobSpec& spec, const InputScan& scan, const ChatModel& model) {
+  if (scan.are_requests) return;
   const CallMemory no_calls;
-  const Preparer preparer(model, no_calls, /*keep_thinking=*/false);
-  Answerer(preparer, order.instructions)
+  const Preprocessor preprocessor(model, no_calls, /*keep_thinking=*/false);
+  Answerer(preprocessor, spec.instructions)
       .measure({.message = "?"}, std::numeric_limits<int32_t>::max());
 }
 
-ShardJob::ShardJob(const Order& order, const Survey& survey, const Checkpoint& checkpoint,
+ShardJob::ShardJob(const JobSpec& spec, const InputScan& scan, const Checkpoint& checkpoint,
                    ChatModel& model, EngineOptions options)
-    : survey_(survey),
+    : scan_(scan),
       checkpoint_(checkpoint),
       options_(std::move(options)),
-      preparer_(model, no_calls_, /*keep_thinking=*/false),
-      answerer_(preparer_, order.instructions),
-      labeller_(make_labeller(preparer_, order)),
-      file_(order.output, Identity(order, survey.digest, checkpoint, model, options_)),
-      ledger_(survey, file_) {
-  ledger_.recover();
+      preprocessor_(model, no_calls_, /*keep_thinking=*/false),
+      answerer_(preprocessor_, spec.instructions),
+      labeller_(make_labeller(preprocessor_, spec)),
+      file_(spec.output, Identity(spec, scan.digest, checkpoint, model, options_)),
+      ordered_(scan, file_) {
+  ordered_.recover();
   terms_ = file_.earlier_terms().value_or(Terms{});
   if (written().lines == 0) {
     terms_.started = std::time(nullptr);
@@ -87,11 +87,13 @@ Setup ShardJob::set_up(size_t limit) {
     terms_.longest = measure_longest(limit);
   }
   EngineOptions options = options_;
-  options.bulk = {.generates = !labeller_, .longest = terms_.longest};
+  options.offline = {.generates = !labeller_, .longest = terms_.longest};
   if (resumes || options.context) options.context = terms_.longest;
-  options.set_aside =
-      Ledger::kMemory + kCopiesOfAnItem * survey_.longest +
-      kRenderingCopies * std::min(survey_.longest, Preparer::most_text_bytes(limit));
+  const RequestSize largest{.text_bytes =
+                                std::min(scan_.longest, Preprocessor::most_text_bytes(limit))};
+  // The template has been parsed and run by now, so the process's measured size includes it.
+  options.set_aside = OrderedResults::kMemory + kCopiesOfAnItem * scan_.longest +
+                      preprocessing_bytes(largest, limit) - template_bytes();
   const auto earlier = file_.earlier_terms() ? std::optional(terms_.process) : std::nullopt;
   Setup setup(checkpoint_, options, Hardware(options), /*disk_sample=*/nullptr, earlier);
   if (!resumes) terms_.process = {setup.ram.footprint.process, setup.ram.footprint.process_peak};
@@ -108,7 +110,7 @@ Setup ShardJob::set_up(size_t limit) {
 
 size_t ShardJob::measure_longest(size_t context) const {
   size_t longest = 1;
-  SurveyedItems items(survey_);
+  ScannedItems items(scan_);
   while (std::optional<Item> item = items.next()) {
     if (!item->problem.empty()) continue;
     try {
@@ -123,7 +125,7 @@ size_t ShardJob::measure_longest(size_t context) const {
 
 template <typename Work>
 std::optional<Work> ShardJob::next_work(const auto& maker) {
-  while (std::optional<Ledger::Entry> entry = ledger_.next()) {
+  while (std::optional<OrderedResults::Entry> entry = ordered_.next()) {
     auto& [item, deliver] = *entry;
     const Json head = item.head;
     const std::string place = item.place;
@@ -141,13 +143,14 @@ std::optional<Work> ShardJob::next_work(const auto& maker) {
   return std::nullopt;
 }
 
-BulkWorker::Totals ShardJob::run(Engine& engine, const BulkWorker::OnProgress& on_progress) {
-  std::unique_ptr<BulkWorker> worker;
+OfflineWorker::Totals ShardJob::run(Engine& engine, const OfflineWorker::OnProgress& on_progress) {
+  std::unique_ptr<OfflineWorker> worker;
   if (labeller_) {
     worker = std::make_unique<ChoiceScorer>(
         engine, [&, &labeller = *labeller_] { return next_work<Question>(labeller); });
   } else {
-    worker = std::make_unique<Cohort>(engine, [&] { return next_work<Assignment>(answerer_); });
+    worker = std::make_unique<OfflineGenerator>(
+        engine, [&] { return next_work<OfflineRequest>(answerer_); });
   }
   const size_t before = written().lines;
   const auto report = [&](double done) {
@@ -155,9 +158,9 @@ BulkWorker::Totals ShardJob::run(Engine& engine, const BulkWorker::OnProgress& o
   };
   while (worker->step(report)) file_.sync();
   file_.sync();
-  ledger_.check_input();
+  ordered_.check_input();
   // An item may have changed after its turn, and an open file shows no replacement or growth.
-  for (SurveyedItems items(survey_); items.next();) continue;
+  for (ScannedItems items(scan_); items.next();) continue;
   file_.verify();
   return worker->totals();
 }

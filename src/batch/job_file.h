@@ -11,7 +11,7 @@
 
 #include "base/json.h"
 #include "batch/output_file.h"
-#include "engine/memory_plan.h"
+#include "engine/planning/memory_plan.h"
 
 // OUT.job: one JSON object, with the terms of a job and then a checksum of each of its lines.
 namespace spillway::batch {

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/bulk/question.h"
+#include "engine/offline/question.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace spillway::batch {

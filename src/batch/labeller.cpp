@@ -15,7 +15,7 @@ double rounded(double value) { return std::strtod(fmt::format("{:.6g}", value).c
 
 // It comes before the item, where all items share its rows. Only the prompt's own words count, so
 // that every item is asked the same question.
-std::string preamble_for(const Order& order) {
+std::string preamble_for(const JobSpec& order) {
   const Instructions& told = order.instructions;
   const std::string words =
       told.conversation.system.value_or("") + '\n' + order.input.prompt_template().own_text();
@@ -26,19 +26,20 @@ std::string preamble_for(const Order& order) {
 
 }  // namespace
 
-Labeller::Labeller(const Preparer& preparer, const Order& order)
-    : preparer_(preparer),
+Labeller::Labeller(const Preprocessor& preprocessor, const JobSpec& order)
+    : preprocessor_(preprocessor),
       instructions_(order.instructions),
-      spellings_(instructions_.labels, preparer.model().tokenizer()),
+      spellings_(instructions_.labels, preprocessor.model().tokenizer()),
       preamble_(preamble_for(order)) {}
 
 Question Labeller::prepare(Item item, size_t context, Deliver deliver) const {
   Dialogue dialogue = instructions_.dialogue(std::move(item.message.insert(0, preamble_)));
   dialogue.thinking.enabled = false;
-  Prompt prompt = preparer_.prepare({.input = std::move(dialogue)}, context).prompt;
+  Prompt prompt = preprocessor_.prepare({.input = std::move(dialogue)}, context).prompt;
   // Some templates open the reasoning whatever they are told.
   const auto& reasoning = prompt.dialect.reasoning;
-  if (reasoning && prompt.dialect.ends_in_reasoning(prompt.tokens, preparer_.model().tokenizer())) {
+  if (reasoning &&
+      prompt.dialect.ends_in_reasoning(prompt.tokens, preprocessor_.model().tokenizer())) {
     prompt.tokens.push_back(reasoning->close);
   }
   const size_t length = length_of(prompt.tokens);

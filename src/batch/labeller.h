@@ -4,11 +4,11 @@
 #include <span>
 #include <string>
 
+#include "batch/job_spec.h"
 #include "batch/label_spellings.h"
-#include "batch/order.h"
 #include "batch/result.h"
-#include "chat/preparer.h"
-#include "engine/bulk/question.h"
+#include "chat/preprocessor.h"
+#include "engine/offline/question.h"
 
 namespace spillway::batch {
 
@@ -16,7 +16,7 @@ namespace spillway::batch {
 class Labeller {
  public:
   // Both must outlive it. Throws Error if two labels come to the same tokens.
-  Labeller(const Preparer& preparer, const Order& order);
+  Labeller(const Preprocessor& preprocessor, const JobSpec& order);
 
   // These throw BadRequest. The second gives the most tokens that the item's sequence will have.
   Question prepare(Item item, size_t context, Deliver deliver) const;
@@ -26,7 +26,7 @@ class Labeller {
   size_t length_of(std::span<const Token> prompt) const;
   Json describe(std::span<const double> log_likelihoods) const;
 
-  const Preparer& preparer_;
+  const Preprocessor& preprocessor_;
   const Instructions& instructions_;
   LabelSpellings spellings_;
   std::string preamble_;  // tells the model the labels, if the prompt does not

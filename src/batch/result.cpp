@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "server/api/json_text.h"
+#include "api/json_text.h"
 
 namespace spillway::batch {
 
@@ -22,7 +22,7 @@ Tally& Tally::operator+=(const Tally& other) {
 
 Result Result::of(Json head, const Json& members) {
   head.update(members);
-  return {server::dump(head) + '\n', Tally::of(head)};
+  return {api::dump(head) + '\n', Tally::of(head)};
 }
 
 Result Result::error(Json head, std::string_view code, std::string_view message) {

@@ -4,7 +4,7 @@
 
 #include "base/ram_sweep.h"
 #include "bench/quantile.h"
-#include "engine/probes.h"
+#include "engine/planning/probes.h"
 #include "formats/random_matrix.h"
 
 namespace spillway {

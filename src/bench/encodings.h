@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/setup.h"
+#include "engine/planning/setup.h"
 
 namespace spillway {
 

@@ -10,9 +10,9 @@
 
 #include "base/json.h"
 #include "base/token.h"
+#include "chat/chat_request.h"
 #include "chat/prompt.h"
 #include "chat/reply.h"
-#include "chat/request.h"
 
 namespace spillway {
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "chat/landmarks.h"
+#include "chat/breakpoints.h"
 
 namespace spillway {
 namespace {

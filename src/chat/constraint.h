@@ -4,8 +4,8 @@
 #include <span>
 
 #include "base/token.h"
+#include "chat/chat_request.h"
 #include "chat/prompt.h"
-#include "chat/request.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace spillway {

@@ -12,8 +12,8 @@ Prompt Conversation::prompt_for(std::string_view message, size_t limit) const {
   messages.push_back({Role::kUser, {std::string(message)}});
   Prompt prompt = write_prompt(model_, std::move(dialogue), {}, CallMemory(), limit);
   // Nothing edits this history but the template.
-  prompt.landmarks.boundaries.clear();
-  prompt.landmarks.recent.clear();
+  prompt.breakpoints.boundaries.clear();
+  prompt.breakpoints.recent.clear();
   return prompt;
 }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "chat/request.h"
+#include "chat/chat_request.h"
 
 namespace spillway {
 

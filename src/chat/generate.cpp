@@ -16,7 +16,7 @@ std::string new_call_id() {
   return fmt::format("call_{:08x}{:08x}{:08x}", random(), random(), random());
 }
 
-// Passes a generation's news on to its observer, and gathers the reply as the observer saw it.
+// Passes a generation's updates on to its observer, and gathers the reply as the observer saw it.
 class Reader {
  public:
   Reader(Generation& generation, const Observer& observer)
@@ -38,19 +38,19 @@ class Reader {
  private:
   bool read_to_end() {
     while (!observer_.cancelled()) {
-      for (Generation::News& news : generation_.collect(kPatience)) {
-        if (const auto* ended = std::get_if<Generation::Ended>(&news)) {
+      for (Generation::Update& update : generation_.collect(kPatience)) {
+        if (const auto* ended = std::get_if<Generation::Ended>(&update)) {
           if (ended->failure) std::rethrow_exception(ended->failure);
           return true;
         }
-        std::visit([this](auto& item) { this->take(item); }, news);
+        std::visit([this](auto& item) { this->take(item); }, update);
         if (observer_.cancelled()) return false;
       }
     }
     return false;
   }
 
-  void take(const Reuse& reuse) { observer_.on_start(reuse); }
+  void take(const CacheHit& cache_hit) { observer_.on_start(cache_hit); }
   void take(const Generation::Prefilled& part) { observer_.on_prefill(part.done, part.total); }
   void take(const ScoredToken& token) { observer_.on_score(token); }
   static void take(const Generation::Ended& /*ended*/) {}
@@ -97,12 +97,13 @@ void check_fits(const Prompt& prompt, size_t context) {
   }
 }
 
-Reply generate(const ChatModel& model, Runner& runner, const Prompt& prompt,
+Reply generate(const ChatModel& model, SchedulerInterface& scheduler, const Prompt& prompt,
                const GenerationOptions& options, const Observer& observer) {
-  check_fits(prompt, runner.context());
-  const auto generation =
-      std::make_shared<Generation>(model, [&runner] { return runner.context(); }, prompt, options);
-  runner.submit(generation);
+  check_fits(prompt, scheduler.context());
+  const auto generation = std::make_shared<Generation>(
+      model, [&scheduler] { return scheduler.context(); }, prompt, options,
+      Generation::Reader::kLive);
+  scheduler.submit(generation);
   return follow(*generation, observer);
 }
 

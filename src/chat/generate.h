@@ -12,8 +12,8 @@
 #include "chat/event.h"
 #include "chat/prompt.h"
 #include "chat/reply.h"
-#include "engine/runner.h"
-#include "engine/sampler.h"
+#include "chat/sampler.h"
+#include "engine/scheduler_interface.h"
 
 namespace spillway {
 
@@ -30,7 +30,7 @@ struct GenerationOptions {
 // Follows a generation, on the thread that called generate(), so it may block. If it throws, the
 // generation is cancelled.
 struct Observer {
-  std::function<void(const Reuse&)> on_start = [](const Reuse&) {};
+  std::function<void(const CacheHit&)> on_start = [](const CacheHit&) {};
   std::function<void(double done, size_t total)> on_prefill = [](double, size_t) {};
   // For each token but the stop token, before any event that it completes. Only with `scoring`.
   std::function<void(const ScoredToken&)> on_score = [](const ScoredToken&) {};
@@ -42,8 +42,9 @@ struct Observer {
 // Throws Error if `prompt` is empty or leaves no room for a reply. A prompt is never truncated.
 void check_fits(const Prompt& prompt, size_t context);
 
-// Returns when the reply has ended, or as soon as it is cancelled. `model` must outlive `runner`.
-Reply generate(const ChatModel& model, Runner& runner, const Prompt& prompt,
+// Returns when the reply has ended, or as soon as it is cancelled. `model` must outlive
+// `scheduler`.
+Reply generate(const ChatModel& model, SchedulerInterface& scheduler, const Prompt& prompt,
                const GenerationOptions& options, const Observer& observer);
 
 }  // namespace spillway

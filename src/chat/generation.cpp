@@ -4,18 +4,19 @@
 #include <ranges>
 #include <utility>
 
-#include "base/byte_size.h"
 #include "chat/calls/call_syntax.h"
+#include "chat/request_memory.h"
 #include "engine/log_softmax.h"
 
 namespace spillway {
 
 Generation::Generation(const ChatModel& model, std::function<size_t()> context, Prompt prompt,
-                       GenerationOptions options)
+                       GenerationOptions options, Reader reader)
     : model_(model),
       context_(std::move(context)),
       prompt_(std::move(prompt)),
       options_(std::move(options)),
+      reader_(reader),
       sampler_(options_.sampling, prompt_.tokens),
       parser_(model.tokenizer(), prompt_, options_.rules, options_.stop,
               [this](const Event& event) {
@@ -24,16 +25,16 @@ Generation::Generation(const ChatModel& model, std::function<size_t()> context, 
               }),
       tally_{.prompt_tokens = prompt_.tokens.size()} {}
 
-std::vector<Generation::News> Generation::collect(std::chrono::milliseconds patience) {
+std::vector<Generation::Update> Generation::collect(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
-  posted_.wait_for(lock, patience, [this] { return !news_.empty(); });
-  return std::exchange(news_, {});
+  posted_.wait_for(lock, patience, [this] { return !updates_.empty(); });
+  return std::exchange(updates_, {});
 }
 
-void Generation::post(News news) {
+void Generation::post(Update update) {
   {
     const std::scoped_lock lock(mutex_);
-    news_.push_back(std::move(news));
+    updates_.push_back(std::move(update));
   }
   posted_.notify_one();
 }
@@ -43,26 +44,24 @@ Reply Generation::tally() const {
   return tally_;
 }
 
-// The sampler has two floats for each id, and a constraint one more and its cached masks.
+// A live reader has set aside what the request holds while it waits.
 size_t Generation::host_bytes() const {
-  constexpr size_t kPerToken = 128;
-  constexpr size_t kPerScore = 64;
-  constexpr size_t kGrammar = 512 * kKiB;
-  const size_t ids = model_.tokenizer().size();
-  const size_t tokens =
-      prompt_.tokens.size() + std::min(options_.max_tokens.value_or(context_()), context_());
-  const size_t scores = options_.scoring ? 1 + options_.scoring->alternatives : 0;
-  return tokens * (kPerToken + scores * kPerScore) + 8 * ids +
-         (options_.constraint ? 12 * ids + kGrammar : 0);
+  const bool is_live = reader_ == Reader::kLive;
+  return generating_bytes(options_, context_(), model_.tokenizer().size(), is_live) +
+         (is_live ? 0 : held_bytes(prompt_, options_, context_(), /*is_streamed=*/false));
 }
 
-void Generation::on_start(const Reuse& reuse) {
+void Generation::on_prefill(double done, size_t total) {
+  if (reader_ == Reader::kLive) post(Prefilled{done, total});
+}
+
+void Generation::on_start(const CacheHit& cache_hit) {
   {
     const std::scoped_lock lock(mutex_);
-    tally_.reuse = reuse;
+    tally_.cache_hit = cache_hit;
     tally_.queue_seconds = clock_.seconds();
   }
-  post(reuse);
+  post(cache_hit);
   if (scores_prompt()) post(ScoredToken{std::string(model_.tokenizer().bytes(prompt().front()))});
 }
 
@@ -70,7 +69,7 @@ void Generation::on_prompt_logits(size_t token, std::span<const float> logits) {
   post(score(prompt()[token + 1], logits));
 }
 
-std::optional<Job::Choice> Generation::choose(std::span<const float> logits) {
+std::optional<Request::Choice> Generation::choose(std::span<const float> logits) {
   if (options_.max_tokens == 0) return finish(FinishReason::kLength, false);
   const Token token = sample(logits);
   const bool is_stop = std::ranges::count(model_.config().stop_tokens, token) > 0;
@@ -88,7 +87,7 @@ std::optional<Job::Choice> Generation::choose(std::span<const float> logits) {
   return Choice{token, opens_calls};
 }
 
-void Generation::on_pause() {
+void Generation::on_preempt() {
   sampler_.free_buffers();
   if (options_.constraint) options_.constraint->free_buffers();
 }

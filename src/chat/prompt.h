@@ -5,13 +5,13 @@
 
 #include "base/token.h"
 #include "chat/dialect.h"
-#include "engine/job.h"
+#include "engine/request.h"
 
 namespace spillway {
 
 struct Prompt {
   std::vector<Token> tokens;
-  Landmarks landmarks;
+  Breakpoints breakpoints;
   std::vector<size_t> message_starts;  // in tokens, for each of the messages that the template got
   Dialect dialect;                     // of the reply
 };

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 
+#include "chat/breakpoints.h"
 #include "chat/call_memory.h"
 #include "chat/chat_model.h"
-#include "chat/landmarks.h"
 
 namespace spillway {
 

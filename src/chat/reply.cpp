@@ -20,7 +20,8 @@ std::string_view to_string(FinishReason reason) {
 
 std::optional<double> Reply::prefill_rate() const {
   if (generated_tokens == 0) return std::nullopt;
-  return static_cast<double>(prompt_tokens - reuse.tokens) / (first_token_seconds - queue_seconds);
+  return static_cast<double>(prompt_tokens - cache_hit.tokens) /
+         (first_token_seconds - queue_seconds);
 }
 
 std::optional<double> Reply::decode_rate() const {

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/token.h"
-#include "chat/request.h"
-#include "engine/job.h"
+#include "chat/chat_request.h"
+#include "engine/request.h"
 
 namespace spillway {
 
@@ -39,7 +39,7 @@ struct Reply {
   std::vector<Token> tokens;               // without the stop token
 
   size_t prompt_tokens = 0;
-  Reuse reuse;                  // of the prompt's
+  CacheHit cache_hit;           // of the prompt's
   size_t generated_tokens = 0;  // with the stop token
   size_t reasoning_tokens = 0;  // of those
   double queue_seconds = 0;

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "chat/chat_request.h"
 #include "chat/event.h"
-#include "chat/request.h"
 
 namespace spillway {
 

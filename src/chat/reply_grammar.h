@@ -3,7 +3,7 @@
 #include <span>
 
 #include "chat/calls/call_syntax.h"
-#include "chat/request.h"
+#include "chat/chat_request.h"
 #include "text/grammar/grammar.h"
 
 namespace spillway {

@@ -9,9 +9,9 @@
 
 #include "chat/calls/call_syntax.h"
 #include "chat/calls/trailing_calls.h"
+#include "chat/chat_request.h"
 #include "chat/event.h"
 #include "chat/prompt.h"
-#include "chat/request.h"
 #include "chat/stop_strings.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/tokenizer/utf8_stream.h"

@@ -8,8 +8,8 @@
 
 #include "base/function_ref.h"
 #include "base/json.h"
+#include "chat/chat_request.h"
 #include "chat/effort_words.h"
-#include "chat/request.h"
 
 namespace spillway {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/token.h"
+#include "chat/sampler.h"
 #include "checkpoint/checkpoint.h"
-#include "engine/sampler.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace spillway {

@@ -5,8 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "chat/breakpoints.h"
 #include "chat/calls/call_syntax.h"
-#include "chat/landmarks.h"
 #include "chat/replay.h"
 #include "text/tokenizer/unicode.h"
 

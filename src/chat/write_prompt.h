@@ -4,8 +4,8 @@
 
 #include "chat/call_memory.h"
 #include "chat/chat_model.h"
+#include "chat/chat_request.h"
 #include "chat/prompt.h"
-#include "chat/request.h"
 
 namespace spillway {
 

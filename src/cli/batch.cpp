@@ -64,7 +64,7 @@ batch::Shard parse_shard(std::string_view text) {
   return shard;
 }
 
-batch::Order make_order(const BatchFlags& flags) {
+batch::JobSpec make_spec(const BatchFlags& flags) {
   const AnswerFlags& answer = flags.answer;
   if (!flags.labels.empty() && (flags.schema || answer.conversation.think == true ||
                                 answer.max_tokens || !answer.stop.empty())) {
@@ -94,37 +94,36 @@ std::string summarize(const batch::Tally& written, bool has_labels) {
 }
 
 int run(const BatchFlags& flags) {
-  const batch::Order order = make_order(flags);
-  const batch::Survey survey = batch::survey(order);
+  const batch::JobSpec spec = make_spec(flags);
+  const batch::InputScan scan = batch::scan(spec);
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   ChatModel model(checkpoint);
-  batch::check_instructions(order, survey, model);
-  batch::ShardJob job(order, survey, checkpoint, model, flags.model.options());
+  batch::check_instructions(spec, scan, model);
+  batch::ShardJob job(spec, scan, checkpoint, model, flags.model.options());
   const size_t done_before = job.written().lines;
 
-  BulkWorker::Totals totals;
+  OfflineWorker::Totals totals;
   ExpertStats experts;
   double seconds = 0;
-  if (done_before < survey.items) {
+  if (done_before < scan.items) {
     Setup setup = job.set_up(flags.model.context_limit(checkpoint).tokens);
-    if (survey.unreadable > 0) {
+    if (scan.unreadable > 0) {
       spdlog::warn("{}: {} of {} items cannot be read, and get error lines; the first: {}",
-                   order.input.path.string(), survey.unreadable, survey.items,
-                   survey.first_problem);
+                   spec.input.path.string(), scan.unreadable, scan.items, scan.first_problem);
     }
-    if (done_before > 0) spdlog::info("going on after {} of {} items", done_before, survey.items);
+    if (done_before > 0) spdlog::info("going on after {} of {} items", done_before, scan.items);
     const std::unique_ptr<Engine> engine = load(std::move(setup));
     ProgressBar bar("Working", ProgressBar::Unit::kItems);
     const Stopwatch working;
     totals =
-        job.run(*engine, [&](double done) { bar.update(done, static_cast<double>(survey.items)); });
+        job.run(*engine, [&](double done) { bar.update(done, static_cast<double>(scan.items)); });
     seconds = working.seconds();
     experts = engine->expert_stats();
   }
 
   const batch::Tally& written = job.written();
   if (flags.json) {
-    print_json({{"items", survey.items},
+    print_json({{"items", scan.items},
                 {"errors", written.errors},
                 {"low_coverage", written.low_coverage},
                 {"done_before", done_before},

@@ -10,7 +10,7 @@
 #include "cli/model_flags.h"
 #include "cli/setters.h"
 #include "cli/terminal.h"
-#include "engine/calibration.h"
+#include "engine/planning/calibration.h"
 
 namespace spillway::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 #include <utility>
 
+#include "bench/quality/evaluate.h"
 #include "bench/quality/report.h"
-#include "bench/quality/sit.h"
 #include "cli/command.h"
 #include "cli/model_flags.h"
 #include "cli/progress_bar.h"
@@ -19,7 +19,7 @@ struct Benchmark {
   const char* flag;
   const char* value;
   const char* help;
-  quality::Exam (*read)(const std::filesystem::path&, const quality::ExamOptions&);
+  quality::Eval (*read)(const std::filesystem::path&, const quality::EvalOptions&);
 };
 
 constexpr auto kBenchmarks = std::to_array<Benchmark>({
@@ -35,21 +35,21 @@ constexpr size_t kBytesPerProblem = 2048;
 struct QualityFlags {
   ModelFlags model;
   std::array<std::optional<std::string>, kBenchmarks.size()> paths;
-  quality::ExamOptions exam;
+  quality::EvalOptions eval;
   std::optional<std::string> against;
   bool json = false;
 };
 
-std::vector<quality::Exam> read_exams(const QualityFlags& flags) {
-  std::vector<quality::Exam> exams;
+std::vector<quality::Eval> read_evals(const QualityFlags& flags) {
+  std::vector<quality::Eval> evals;
   for (size_t i = 0; i < kBenchmarks.size(); ++i) {
     const std::optional<std::string>& path = flags.paths[i];
     if (!path) continue;
-    exams.push_back(kBenchmarks[i].read(*path, flags.exam));
-    if (exams.back().problems.empty()) throw Error("{}: has no problems to ask; check it", *path);
+    evals.push_back(kBenchmarks[i].read(*path, flags.eval));
+    if (evals.back().problems.empty()) throw Error("{}: has no problems to ask; check it", *path);
   }
-  if (exams.empty()) throw UsageError("name a benchmark: --mmlu, --hellaswag, --arc or --gsm8k");
-  return exams;
+  if (evals.empty()) throw UsageError("name a benchmark: --mmlu, --hellaswag, --arc or --gsm8k");
+  return evals;
 }
 
 void print_rows(std::string_view name, const Json& marked) {
@@ -69,36 +69,36 @@ void print_rows(std::string_view name, const Json& marked) {
 }
 
 int run(const QualityFlags& flags) {
-  const std::vector<quality::Exam> exams = read_exams(flags);
+  const std::vector<quality::Eval> evals = read_evals(flags);
   std::optional<quality::Baseline> baseline;
-  if (flags.against) baseline.emplace(*flags.against, exams);
+  if (flags.against) baseline.emplace(*flags.against, evals);
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
   EngineOptions options = flags.model.options();
-  const BulkWork work =
-      quality::measure_work(exams, model.tokenizer(), flags.model.context_limit(checkpoint).tokens);
-  options.bulk = work;
+  const OfflineWork work =
+      quality::measure_work(evals, model.tokenizer(), flags.model.context_limit(checkpoint).tokens);
+  options.offline = work;
   options.context = work.longest;  // so that a budget that is too small is refused now
-  for (const auto& exam : exams) options.set_aside += exam.problems.size() * kBytesPerProblem;
+  for (const auto& eval : evals) options.set_aside += eval.problems.size() * kBytesPerProblem;
   const std::unique_ptr<Engine> engine = load(Setup(checkpoint, options, Hardware(options)));
 
   Json benchmarks;
   if (!flags.json) {
     print(fmt::format("{:<28}{:>9}{:>9}   {}\n", "", "problems", "right", "95% interval"));
   }
-  for (const quality::Exam& exam : exams) {
-    ProgressBar bar(std::string(exam.name), ProgressBar::Unit::kItems);
-    const auto attempts = quality::sit(exam, model, *engine, [&](double done) {
-      bar.update(done, static_cast<double>(exam.problems.size()));
+  for (const quality::Eval& eval : evals) {
+    ProgressBar bar(std::string(eval.name), ProgressBar::Unit::kItems);
+    const auto attempts = quality::evaluate(eval, model, *engine, [&](double done) {
+      bar.update(done, static_cast<double>(eval.problems.size()));
     });
     bar.clear();
-    Json& marked = benchmarks[exam.name] = quality::mark(exam, attempts);
-    if (baseline) baseline->compare(exam, marked);
-    if (!flags.json) print_rows(exam.name, marked);
+    Json& marked = benchmarks[eval.name] = quality::mark(eval, attempts);
+    if (baseline) baseline->compare(eval, marked);
+    if (!flags.json) print_rows(eval.name, marked);
   }
   if (flags.json) {
     print_json({{"device", engine->setup().describe_devices()},
-                {"shots", flags.exam.shots},
+                {"shots", flags.eval.shots},
                 {"benchmarks", std::move(benchmarks)}});
   }
   return kSuccess;
@@ -119,11 +119,11 @@ Command bench_quality_command() {
   }
   command.add({
       {"--gsm8k-examples", "FILE", "GSM8K's train.jsonl (default: the first of the test problems)",
-       set_text(flags->exam.gsm8k_examples)},
+       set_text(flags->eval.gsm8k_examples)},
       {"--shots", "N", "Solved examples in MMLU's and GSM8K's prompts (default: 5)",
-       set_count(flags->exam.shots, 0)},
+       set_count(flags->eval.shots, 0)},
       {"--limit", "N", "Ask only the first N problems of each file",
-       set_count(flags->exam.limit, 1)},
+       set_count(flags->eval.limit, 1)},
       {"--against", "FILE", "Show the change since a run whose --json was saved there",
        set_text(flags->against)},
       json_flag(flags->json),

@@ -20,7 +20,6 @@
 #include "cli/standard_input.h"
 #include "cli/state_flags.h"
 #include "cli/terminal.h"
-#include "engine/scheduler.h"
 
 namespace spillway::cli {
 namespace {
@@ -55,13 +54,11 @@ bool is_command(std::string_view line) {
 
 class Chat {
  public:
-  Chat(const ChatModel& model, Engine& engine, const AnswerFlags& flags,
-       const SchedulerOptions& scheduling, std::optional<ChatHistory> history)
+  Chat(const ChatModel& model, LocalModel& local, const AnswerFlags& flags,
+       std::optional<ChatHistory> history)
       : model_(model),
-        engine_(engine),
-        limit_(context_limit(engine)),
-        scheduling_(scheduling),
-        scheduler_(std::make_unique<Scheduler>(engine, scheduling)),
+        local_(local),
+        limit_(context_limit(local.engine())),
         conversation_(model, flags.conversation),
         options_(flags.over(model.config().sampling)),
         history_(std::move(history)) {}
@@ -113,9 +110,9 @@ class Chat {
 
   void clear() {
     conversation_.clear();
-    scheduler_.reset();
-    if (history_) history_->erase(model_);
-    scheduler_ = std::make_unique<Scheduler>(engine_, scheduling_);
+    local_.restart([this] {
+      if (history_) history_->erase(model_);
+    });
     print_aside("[conversation cleared]\n");
   }
 
@@ -125,8 +122,8 @@ class Chat {
       length_guard().check(line, "the message");
       std::string message = plain_text(line, "the message");
       Prompt prompt = conversation_.prompt_for(message, limit_.of_model);
-      engine_.check_length(prompt.tokens.size());  // it knows which limit is in the way
-      check_fits(prompt, scheduler_->context());
+      local_.engine().check_length(prompt.tokens.size());  // it knows which limit is in the way
+      check_fits(prompt, local_.scheduler().context());
       return Turn{std::move(message), std::move(prompt)};
     } catch (const Error& error) {
       refuse(error);
@@ -136,23 +133,21 @@ class Chat {
 
   void answer(Turn turn, const Interrupts* interrupts) {
     if (history_) history_->begin_turn(conversation_, turn.prompt);
-    const RunnerStatus before = scheduler_->status();
+    const SchedulerStatus before = local_.scheduler().status();
     ReplyPrinter printer;
     Observer observer = printer.observer();
     if (interrupts) observer.cancelled = [interrupts] { return interrupts->pending(); };
-    const Reply reply = generate(model_, *scheduler_, turn.prompt, options_, observer);
+    const Reply reply = generate(model_, local_.scheduler(), turn.prompt, options_, observer);
     printer.finish();
-    const RunnerStatus after = scheduler_->status();
+    const SchedulerStatus after = local_.scheduler().status();
     print_aside(summarize(reply, after.experts - before.experts, after.drafts - before.drafts));
     if (reply.generated_tokens > 0) conversation_.add_turn(std::move(turn.message), reply);
     if (history_) history_->end_turn(conversation_, reply);
   }
 
   const ChatModel& model_;
-  Engine& engine_;
+  LocalModel& local_;
   ContextLimit limit_;
-  SchedulerOptions scheduling_;
-  std::unique_ptr<Scheduler> scheduler_;
   Conversation conversation_;
   GenerationOptions options_;
   std::optional<ChatHistory> history_;
@@ -191,17 +186,16 @@ int run(const ChatFlags& flags) {
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
   model.check_template();
-  Setup setup = flags.decode.set_up(flags.model, checkpoint, flags.state.keep_private);
-  const std::unique_ptr<RoutingRecorder> recorder = flags.decode.open_recorder(setup);
-  const std::unique_ptr<Engine> engine = load(std::move(setup));
-  const std::unique_ptr<StateFolder> folder = flags.state.open(flags.model.model, *engine);
+  LocalModel::Options options = flags.decode.local_model_options();
+  options.open_state = [&](Engine& engine) { return flags.state.open(flags.model.model, engine); };
+  LocalModel local(model, flags.decode.set_up(flags.model, checkpoint, flags.state.keep_private),
+                   options);
 
   std::FILE* screen = is_terminal(stdout) ? stdout : stderr;
   const bool interactive = is_terminal(stdin) && is_terminal(screen);
   std::optional<ChatHistory> history;
-  if (folder) history.emplace(checkpoint, /*replace=*/interactive);
-  Chat chat(model, *engine, flags.answer, {.folder = folder.get(), .recorder = recorder.get()},
-            std::move(history));
+  if (local.state_folder()) history.emplace(checkpoint, /*replace=*/interactive);
+  Chat chat(model, local, flags.answer, std::move(history));
   if (flags.resume) chat.resume();
   return interactive ? chat_at_terminal(chat, screen) : chat_from_pipe(chat);
 }

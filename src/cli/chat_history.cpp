@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "base/folder.h"
-#include "engine/common_prefix.h"
-#include "engine/model_key.h"
-#include "engine/reuse/prefix_tree.h"
-#include "engine/reuse/saved_data.h"
-#include "engine/reuse/state_store.h"
+#include "checkpoint/model_key.h"
+#include "engine/prefix_cache/common_prefix.h"
+#include "engine/prefix_cache/prefix_tree.h"
+#include "engine/prefix_cache/saved_data.h"
+#include "engine/prefix_cache/state_store.h"
 
 namespace spillway::cli {
 namespace {
@@ -48,7 +48,7 @@ void ChatHistory::restore(Conversation& conversation) {
   // comes before it may have changed since: many templates write today's date there.
   if (turns_.size() == known_turns && !conversation.empty()) {
     const Prompt first = conversation.first_prompt();
-    const std::span opening = std::span(first.tokens).first(first.landmarks.stable);
+    const std::span opening = std::span(first.tokens).first(first.breakpoints.stable);
     add(opening, true);
     const size_t before = common_prefix(opening, conversation.first_prompt(kOtherMessage).tokens);
     std::ranges::copy(opening.subspan(before), std::back_inserter(first_message_));

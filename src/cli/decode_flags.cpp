@@ -1,10 +1,10 @@
 #include "cli/decode_flags.h"
 
+#include "checkpoint/model_key.h"
 #include "cli/model_names.h"
 #include "cli/setters.h"
-#include "engine/model_key.h"
-#include "engine/reuse/saved_data.h"
-#include "engine/usage_file.h"
+#include "engine/prefix_cache/saved_data.h"
+#include "experts/usage_file.h"
 
 namespace spillway::cli {
 
@@ -14,7 +14,7 @@ std::vector<Flag> DecodeFlags::flags() {
     if (text != "auto") set_count(draft, 0, kMaxDraft)(text);
   };
   return {
-      {"--draft", "auto|N", "Tokens to guess before each step (default: as many as pay)",
+      {"--draft", "auto|N", "Draft tokens for speculative decoding (default: as many as pay)",
        set_draft},
       {"--record-routing", "FILE", "Write the experts that answers use, for `bench cache`",
        set_text(routing_file)},
@@ -40,8 +40,8 @@ Setup DecodeFlags::set_up(const ModelFlags& model, const Checkpoint& checkpoint,
   return setup;
 }
 
-std::unique_ptr<RoutingRecorder> DecodeFlags::open_recorder(const Setup& setup) const {
-  return routing_file ? std::make_unique<RoutingRecorder>(*routing_file, *setup.model) : nullptr;
+LocalModel::Options DecodeFlags::local_model_options() const {
+  return {.load = [](Setup setup) { return load(std::move(setup)); }, .routing_file = routing_file};
 }
 
 }  // namespace spillway::cli

@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "chat/local_model.h"
 #include "cli/command.h"
 #include "cli/model_flags.h"
-#include "engine/routing_recorder.h"
 
 namespace spillway::cli {
 
@@ -22,8 +22,7 @@ struct DecodeFlags {
   // Throws UsageError if they would write down what is to be kept private.
   void check(bool keep_private) const;
   Setup set_up(const ModelFlags& model, const Checkpoint& checkpoint, bool keep_private) const;
-  // Null if nothing is to be recorded.
-  std::unique_ptr<RoutingRecorder> open_recorder(const Setup& setup) const;
+  LocalModel::Options local_model_options() const;
 };
 
 }  // namespace spillway::cli

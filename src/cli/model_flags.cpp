@@ -56,12 +56,10 @@ std::vector<Flag> ModelFlags::flags() {
           "--experts", "Copy experts that miss VRAM, compute them on the CPU, or both",
           engine.misses,
           {{"auto", MissMode::kAuto}, {"copy", MissMode::kCopy}, {"cpu", MissMode::kCpu}}),
-      choice_flag<LookAheadMode>("--look-ahead",
-                                 "Guess each layer's experts, and start reading them early",
-                                 engine.look_ahead,
-                                 {{"auto", LookAheadMode::kAuto},
-                                  {"on", LookAheadMode::kOn},
-                                  {"off", LookAheadMode::kOff}}),
+      choice_flag<PrefetchMode>(
+          "--look-ahead", "Prefetch the experts that each layer is predicted to use",
+          engine.prefetch,
+          {{"auto", PrefetchMode::kAuto}, {"on", PrefetchMode::kOn}, {"off", PrefetchMode::kOff}}),
   };
 }
 
@@ -69,7 +67,7 @@ std::filesystem::path ModelFlags::locate(Needs needs) const {
   const HubSettings settings = HubSettings::from_environment();
   if (std::optional<std::filesystem::path> found = find_model(model, settings))
     return std::move(*found);
-  // A card that was insisted on and is missing is reported before a download of hours.
+  // A GPU that was insisted on and is missing is reported before a download of hours.
   if (engine.device == DeviceChoice::kGpu) open_gpu(options());
   const auto would_run = [&](const Preview& remote) {
     std::optional<ChatModel> text;  // it counts against the budget too

@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "checkpoint/hub/inventory.h"
-#include "engine/reuse/saved_data.h"
+#include "engine/prefix_cache/saved_data.h"
 
 namespace spillway::cli {
 

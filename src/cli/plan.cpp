@@ -1,4 +1,4 @@
-#include "engine/plan.h"
+#include "bench/forecast/forecast.h"
 
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -31,7 +31,8 @@ Flag rate_flag(std::string name, std::string_view of, std::optional<uint64_t>& r
   return {std::move(name), "SIZE", fmt::format("What if {} moved this much a second", of), set};
 }
 
-void show(const PlanFlags& flags, const Plan& plan, const std::optional<DownloadSize>& download) {
+void show(const PlanFlags& flags, const Forecast& plan,
+          const std::optional<DownloadSize>& download) {
   if (flags.json) {
     print_json(describe_plan(plan, download));
   } else {
@@ -42,12 +43,12 @@ void show(const PlanFlags& flags, const Plan& plan, const std::optional<Download
 int run(const PlanFlags& flags) {
   const EngineOptions options = flags.model.options();
   if (const auto path = find_model(flags.model.model, HubSettings::from_environment())) {
-    show(flags, make_plan(Checkpoint(*path), options, flags.what_if), std::nullopt);
+    show(flags, make_forecast(Checkpoint(*path), options, flags.what_if), std::nullopt);
   } else {
     preview(flags.model.model, [&](const Preview& remote) {
       WhatIf what_if = flags.what_if;
       what_if.disk_sample = &remote.disk_sample;
-      show(flags, make_plan(remote.skeleton, options, what_if), remote.size);
+      show(flags, make_forecast(remote.skeleton, options, what_if), remote.size);
     });
   }
   return kSuccess;

@@ -1,14 +1,14 @@
 #include "cli/plan_report.h"
 
 #include "base/or_null.h"
-#include "engine/upgrades.h"
+#include "bench/forecast/upgrades.h"
 
 namespace spillway::cli {
 namespace {
 
 uint64_t whole(double bytes) { return static_cast<uint64_t>(bytes); }
 
-Json describe_spending(const Spending& memory) {
+Json describe_split(const BudgetSplit& memory) {
   return {{"budget", memory.budget},
           {"process", memory.process},
           {"weights", memory.weights},
@@ -16,9 +16,9 @@ Json describe_spending(const Spending& memory) {
           {"shared", memory.shared}};
 }
 
-Json describe_vram(const Plan& plan) {
+Json describe_vram(const Forecast& plan) {
   if (!plan.memory.vram) return nullptr;
-  Json vram = describe_spending(*plan.memory.vram);
+  Json vram = describe_split(*plan.memory.vram);
   vram.erase("process");
   vram.update({{"expert_cache_bytes", plan.memory.vram->first_expert_cache},
                {"cached_share", plan.vram_share},
@@ -39,7 +39,7 @@ Json describe_limit(const std::optional<Limit>& limit) {
   return {{"tps", limit->tps}, {"limited_by", limit->limited_by}};
 }
 
-Json describe_upgrades(const Plan& plan) {
+Json describe_upgrades(const Forecast& plan) {
   Json upgrades = Json::array();
   for (const auto& [flag, description, tps] : find_upgrades(plan)) {
     upgrades.push_back({{"flag", flag}, {"description", description}, {"tps", or_null(tps)}});
@@ -49,7 +49,7 @@ Json describe_upgrades(const Plan& plan) {
 
 }  // namespace
 
-Json describe_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
+Json describe_plan(const Forecast& plan, const std::optional<DownloadSize>& download) {
   const Traffic& traffic = plan.traffic;
   return {{"family", plan.family},
           {"download", describe_download(download)},
@@ -61,7 +61,7 @@ Json describe_plan(const Plan& plan, const std::optional<DownloadSize>& download
           {"model_context", plan.model_context},
           {"prefill_chunk", plan.memory.prefill_chunk},
           {"state_bytes_per_token", plan.state_bytes_per_token},
-          {"memory", describe_spending(plan.memory.ram)},
+          {"memory", describe_split(plan.memory.ram)},
           {"vram", describe_vram(plan)},
           {"experts",
            {{"count", plan.experts},

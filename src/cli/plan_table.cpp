@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "base/byte_size.h"
+#include "bench/forecast/upgrades.h"
 #include "cli/plan_report.h"
 #include "cli/terminal.h"
-#include "engine/upgrades.h"
 
 namespace spillway::cli {
 namespace {
@@ -19,7 +19,7 @@ void row(std::string_view label, fmt::format_string<Args...> format, Args&&... a
   print(fmt::format("{:<21}{}\n", label, fmt::format(format, std::forward<Args>(args)...)));
 }
 
-void print_spending(std::string_view label, const Spending& memory, double expert_share) {
+void print_split(std::string_view label, const BudgetSplit& memory, double expert_share) {
   row(label, "{}", format_bytes(memory.budget));
   if (memory.process > 0) row("  program", "{}", format_bytes(memory.process));
   row("  resident weights", "{}", format_bytes(memory.weights));
@@ -46,7 +46,7 @@ void print_download(const DownloadSize& size, uint64_t saved_by_packing) {
   row("  packed", "`spillway pack` needs at most {}", format_bytes(size.total - saved_by_packing));
 }
 
-void print_upgrades(const Plan& plan) {
+void print_upgrades(const Forecast& plan) {
   const std::vector<Upgrade> upgrades = find_upgrades(plan);
   if (!upgrades.empty()) print("Faster with\n");
   for (const auto& [flag, description, tps] : upgrades) {
@@ -57,7 +57,7 @@ void print_upgrades(const Plan& plan) {
 
 }  // namespace
 
-void print_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
+void print_plan(const Forecast& plan, const std::optional<DownloadSize>& download) {
   const MemoryPlan& memory = plan.memory;
   row("Family", "{}", plan.family);
   if (download) print_download(*download, plan.saved_by_packing);
@@ -70,8 +70,8 @@ void print_plan(const Plan& plan, const std::optional<DownloadSize>& download) {
   if (plan.experts > 0) {
     row("Experts", "{}, {} on disk", plan.experts, format_bytes(plan.expert_bytes));
   }
-  if (memory.vram) print_spending("VRAM budget", *memory.vram, plan.vram_share);
-  print_spending("RAM budget", memory.ram, plan.ram_share);
+  if (memory.vram) print_split("VRAM budget", *memory.vram, plan.vram_share);
+  print_split("RAM budget", memory.ram, plan.ram_share);
 
   row("Decode estimate", "{} tok/s, limited by {}", format_tps(plan.decode.tps),
       plan.decode.limited_by);

@@ -58,7 +58,7 @@ std::string summarize(const Reply& reply, const ExpertStats& experts, const Draf
     parts.push_back(fmt::format("{} tokens, {:.1f} tok/s", reply.generated_tokens, *rate));
   }
   parts.push_back(fmt::format("first token {:.2f} s", reply.first_token_seconds));
-  parts.push_back(fmt::format("prompt {}, {} reused", reply.prompt_tokens, reply.reuse.tokens));
+  parts.push_back(fmt::format("prompt {}, {} reused", reply.prompt_tokens, reply.cache_hit.tokens));
   if (experts.hits + experts.misses > 0) {
     parts.push_back(fmt::format("expert hits {:.0f}%", 100 * experts.hit_rate()));
   }

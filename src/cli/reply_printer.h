@@ -5,7 +5,7 @@
 
 #include "chat/generate.h"
 #include "cli/progress_bar.h"
-#include "engine/draft/draft_stats.h"
+#include "engine/speculation/draft_stats.h"
 #include "experts/expert_stats.h"
 
 namespace spillway::cli {

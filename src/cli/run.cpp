@@ -18,7 +18,6 @@
 #include "cli/setters.h"
 #include "cli/standard_input.h"
 #include "cli/terminal.h"
-#include "engine/scheduler.h"
 
 namespace spillway::cli {
 namespace {
@@ -59,12 +58,12 @@ std::string gather_text(const RunFlags& flags) {
   return text;
 }
 
-Json describe_reply(const Reply& reply, const RunnerStatus& status) {
+Json describe_reply(const Reply& reply, const SchedulerStatus& status) {
   return {{"text", reply.text},
           {"reasoning", reply.reasoning},
           {"finish_reason", to_string(reply.finish_reason)},
           {"prompt_tokens", reply.prompt_tokens},
-          {"cached_tokens", reply.reuse.tokens},
+          {"cached_tokens", reply.cache_hit.tokens},
           {"generated_tokens", reply.generated_tokens},
           {"timings",
            {{"ttft_s", reply.first_token_seconds},
@@ -97,11 +96,12 @@ int run(const RunFlags& flags) {
                             : Conversation(model, conversation).prompt_for(text, limit.of_model);
   check_fits(prompt, limit.tokens);
 
-  Setup setup = flags.decode.set_up(flags.model, checkpoint, flags.keep_private);
-  const std::unique_ptr<RoutingRecorder> recorder = flags.decode.open_recorder(setup);
-  const std::unique_ptr<Engine> engine = load(std::move(setup));
-  engine->check_length(prompt.tokens.size());
-  Scheduler scheduler(*engine, {.reuse = false, .recorder = recorder.get()});
+  LocalModel::Options options = flags.decode.local_model_options();
+  options.prefix_caching = false;
+  const LocalModel local(model, flags.decode.set_up(flags.model, checkpoint, flags.keep_private),
+                         options);
+  local.engine().check_length(prompt.tokens.size());
+  SchedulerInterface& scheduler = local.scheduler();
   ReplyPrinter printer;
   const Observer observer =
       flags.json ? Observer{.on_prefill = printer.observer().on_prefill} : printer.observer();

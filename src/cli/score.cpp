@@ -1,4 +1,4 @@
-#include "engine/score.h"
+#include "engine/offline/perplexity.h"
 
 #include <cmath>
 #include <filesystem>

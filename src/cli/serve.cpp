@@ -8,8 +8,7 @@
 #include <utility>
 
 #include "base/environment.h"
-#include "base/saved_json.h"
-#include "chat/assistant.h"
+#include "chat/local_model.h"
 #include "cli/command.h"
 #include "cli/decode_flags.h"
 #include "cli/interrupts.h"
@@ -18,19 +17,17 @@
 #include "cli/setters.h"
 #include "cli/state_flags.h"
 #include "cli/terminal.h"
-#include "engine/scheduler.h"
 #include "server/access.h"
 #include "server/server.h"
 
 namespace spillway::cli {
 namespace {
 
-constexpr size_t kDefaultStreams = 8;
+constexpr size_t kDefaultParallel = 8;
 constexpr size_t kMaxQueue = 96;  // leaves connections for /health and /status
-constexpr int kCallsVersion = 1;
 
 struct ServeFlags {
-  ModelFlags model{.engine = {.streams = kDefaultStreams,
+  ModelFlags model{.engine = {.parallel = kDefaultParallel,
                               .resizable = true,
                               .set_aside = server::kRequestMemory}};
   DecodeFlags decode;
@@ -60,11 +57,11 @@ server::Options server_options(const ServeFlags& flags) {
   return options;
 }
 
-// Takes the server, which must stop before the assistant goes.
-void serve_until_stopped(std::unique_ptr<server::Server> server, const Assistant& assistant) {
+// Takes the server, which must stop before the model goes.
+void serve_until_stopped(std::unique_ptr<server::Server> server, const ChatService& chat) {
   const Interrupts interrupts({SIGINT, SIGTERM, SIGHUP});
-  server->serve(assistant);
-  spdlog::info("ready, with a context of {} tokens", assistant.runner().context());
+  server->serve(chat);
+  spdlog::info("ready, with a context of {} tokens", chat.scheduler().context());
   while (!interrupts.pending()) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   server.reset();
 }
@@ -79,27 +76,23 @@ int run(const ServeFlags& flags) {
 
   const Checkpoint checkpoint(flags.model.locate(ModelFlags::Needs::kWeightsAndText));
   const ChatModel model(checkpoint);
-  Setup setup = flags.decode.set_up(flags.model, checkpoint, flags.state.keep_private);
-  const std::unique_ptr<RoutingRecorder> recorder = flags.decode.open_recorder(setup);
-  // Not sooner, so that a model that cannot run costs one line.
-  spdlog::info("the console is at {}/", server->url());
-  const std::unique_ptr<Engine> engine = load(std::move(setup), [&](uint64_t done, uint64_t total) {
-    server->report_loading(done, total);
-  });
-  const std::unique_ptr<StateFolder> folder = flags.state.open(flags.model.model, *engine);
-  Scheduler scheduler(*engine, {.folder = folder.get(), .recorder = recorder.get()});
-
-  CallMemory calls;
-  std::optional<SavedJson> saved_calls;
-  if (folder) {
-    saved_calls.emplace(folder->path() / "calls.json", kCallsVersion);
-    saved_calls->read([&](const Json& saved) { calls.add_saved(saved); });
-  }
-  serve_until_stopped(std::move(server), Assistant(model, scheduler, calls, flags.keep_thinking));
-  if (saved_calls && folder->writable()) {
+  LocalModel::Options options = flags.decode.local_model_options();
+  options.keep_thinking = flags.keep_thinking;
+  options.open_state = [&](Engine& engine) { return flags.state.open(flags.model.model, engine); };
+  options.load = [&](Setup setup) {
+    // Not sooner, so that a model that cannot run costs one line.
+    spdlog::info("the console is at {}/", server->url());
+    return load(std::move(setup),
+                [&](uint64_t done, uint64_t total) { server->report_loading(done, total); });
+  };
+  LocalModel local(model, flags.decode.set_up(flags.model, checkpoint, flags.state.keep_private),
+                   options);
+  local.load_tool_calls();
+  serve_until_stopped(std::move(server), local.chat());
+  if (local.state_folder() && local.state_folder()->writable()) {
     spdlog::info("saving state; another signal stops at once");
-    saved_calls->write(calls.to_json());
   }
+  local.save_tool_calls();
   return kSuccess;
 }
 
@@ -128,8 +121,8 @@ Command serve_command() {
        Flag::Use::kRepeated},
       {"--name", "TEXT", "The model's name in the APIs",
        [&server](const std::string& name) { server.model_name = printable(name); }},
-      {"--parallel", "N", fmt::format("Requests that run at once (default: {})", kDefaultStreams),
-       set_count(flags->model.engine.streams, 1, kMaxStreams)},
+      {"--parallel", "N", fmt::format("Requests that run at once (default: {})", kDefaultParallel),
+       set_count(flags->model.engine.parallel, 1, kMaxParallel)},
       {"--queue", "N", fmt::format("Requests that may run or wait (default: {})", server.queue),
        set_count(server.queue, 1, kMaxQueue)},
       {"--keep-thinking", "", "Keep earlier turns' reasoning in prompts, where the template can",

@@ -14,7 +14,7 @@ namespace spillway::cli {
 namespace {
 
 constexpr auto kReadTime = std::chrono::seconds(30);
-// A change of budgets waits for the step that is under way.
+// A change of budgets waits for the batch that is under way.
 constexpr auto kChangeTime = std::chrono::minutes(30);
 
 http::Authority parse_url(std::string_view url) {

@@ -15,7 +15,7 @@ namespace spillway::cli {
 namespace {
 
 using Runs = std::span<const SpeedRun>;
-using PhaseOf = std::optional<Phase> SpeedRun::*;
+using PhaseOf = std::optional<PhaseSpeed> SpeedRun::*;
 using Figure = std::function<std::optional<double>(const SpeedRun&)>;
 
 constexpr auto kTimes = std::to_array<std::pair<const char*, double TokenTime::*>>({
@@ -40,7 +40,7 @@ Json spread(Runs runs, const Figure& figure) {
 
 Figure of_phase(PhaseOf which, auto read) {
   return [=](const SpeedRun& run) -> std::optional<double> {
-    const std::optional<Phase>& phase = run.*which;
+    const std::optional<PhaseSpeed>& phase = run.*which;
     if (!phase) return std::nullopt;
     return std::invoke(read, *phase);
   };
@@ -59,11 +59,11 @@ Figure ratio(Figure above, Figure below) {
 }
 
 Json describe_limit(Runs runs, PhaseOf which) {
-  const std::optional<Phase>& last = runs.back().*which;
+  const std::optional<PhaseSpeed>& last = runs.back().*which;
   if (!last) return nullptr;
-  const Figure limit = of_phase(which, [](const Phase& phase) { return phase.limit.tps; });
+  const Figure limit = of_phase(which, [](const PhaseSpeed& phase) { return phase.limit.tps; });
   return {{"tps", spread(runs, limit)["median"]},
-          {"share", spread(runs, ratio(of_phase(which, &Phase::tps), limit))["median"]},
+          {"share", spread(runs, ratio(of_phase(which, &PhaseSpeed::tps), limit))["median"]},
           {"limited_by", last->limit.limited_by}};
 }
 
@@ -72,7 +72,7 @@ Json describe_time(Runs runs, PhaseOf which) {
   Json json;
   for (const auto& [name, part] : kTimes) {
     double sum = 0;
-    for (const SpeedRun& run : runs) sum += (run.*which).value_or(Phase{}).time.*part;
+    for (const SpeedRun& run : runs) sum += (run.*which).value_or(PhaseSpeed{}).time.*part;
     json[name] = sum / static_cast<double>(runs.size());
   }
   return json;
@@ -80,7 +80,7 @@ Json describe_time(Runs runs, PhaseOf which) {
 
 Json sum_experts(Runs runs, PhaseOf which) {
   ExpertStats sum;
-  for (const SpeedRun& run : runs) sum += (run.*which).value_or(Phase{}).experts;
+  for (const SpeedRun& run : runs) sum += (run.*which).value_or(PhaseSpeed{}).experts;
   return describe_experts(sum);
 }
 
@@ -123,8 +123,9 @@ Json describe_peer(const SpeedResult& result) {
       {"prefill_tps", spread(runs, prefill)},
       {"decode_tps", spread(runs, decode)},
       {"launch_s", spread(runs, launch)},
-      {"prefill_ratio", spread(runs, ratio(of_phase(&SpeedRun::prefill, &Phase::tps), prefill))},
-      {"decode_ratio", spread(runs, ratio(of_phase(&SpeedRun::decode, &Phase::tps), decode))},
+      {"prefill_ratio",
+       spread(runs, ratio(of_phase(&SpeedRun::prefill, &PhaseSpeed::tps), prefill))},
+      {"decode_ratio", spread(runs, ratio(of_phase(&SpeedRun::decode, &PhaseSpeed::tps), decode))},
       {"launch_ratio", spread(runs, ratio(launch, &SpeedRun::launch_seconds))}};
 }
 
@@ -138,7 +139,7 @@ std::string describe_routing(const RoutingTrace* trace) {
 
 Json describe_speed(const SpeedTest& test, const SpeedResult& result) {
   const Runs runs = result.runs;
-  const auto seconds = [&](const Phase& phase) {
+  const auto seconds = [&](const PhaseSpeed& phase) {
     return static_cast<double>(test.prompt) / phase.tps;
   };
   return {{"prompt", test.prompt},
@@ -148,8 +149,8 @@ Json describe_speed(const SpeedTest& test, const SpeedResult& result) {
           {"device", result.conditions.devices},
           {"routing", describe_routing(test.routing)},
           {"conditions", describe_conditions(test, result)},
-          {"prefill_tps", spread(runs, of_phase(&SpeedRun::prefill, &Phase::tps))},
-          {"decode_tps", spread(runs, of_phase(&SpeedRun::decode, &Phase::tps))},
+          {"prefill_tps", spread(runs, of_phase(&SpeedRun::prefill, &PhaseSpeed::tps))},
+          {"decode_tps", spread(runs, of_phase(&SpeedRun::decode, &PhaseSpeed::tps))},
           {"ttft_s", spread(runs, of_phase(&SpeedRun::prefill, seconds))},
           {"launch_s", spread(runs, &SpeedRun::launch_seconds)},
           {"prefill_limit", describe_limit(runs, &SpeedRun::prefill)},

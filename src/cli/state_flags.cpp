@@ -3,11 +3,11 @@
 #include <spdlog/spdlog.h>
 
 #include "base/byte_size.h"
+#include "checkpoint/model_key.h"
 #include "cli/model_names.h"
 #include "cli/setters.h"
-#include "engine/model_key.h"
-#include "engine/reuse/saved_data.h"
-#include "engine/reuse/state_migration.h"
+#include "engine/prefix_cache/saved_data.h"
+#include "engine/prefix_cache/state_migration.h"
 
 namespace spillway::cli {
 

@@ -8,7 +8,7 @@
 
 #include "cli/command.h"
 #include "engine/engine.h"
-#include "engine/reuse/state_folder.h"
+#include "engine/prefix_cache/state_folder.h"
 
 namespace spillway::cli {
 

@@ -17,25 +17,25 @@ class Pin {
   virtual ~Pin() = default;
 };
 
-// A device with memory of its own at the far end of a link. It works behind the host's back on
-// queues, each in order: one for Device's operations, and one each way for copies that overlap
+// A device with memory of its own at the far end of PCIe. It works behind the host's back on
+// streams, each in order: one for Device's operations, and one each way for copies that overlap
 // them.
 //
-// Destroying a Buffer or a Pin waits for every queue. That, and free_memory(), may be done on any
+// Destroying a Buffer or a Pin waits for every stream. That, and free_memory(), may be done on any
 // thread, also while the device is in use.
 class Accelerator : public Device {
  public:
-  enum class Queue : uint8_t { kCompute, kTransfer, kReturn };
+  enum class StreamId : uint8_t { kCompute, kTransfer, kReturn };
 
-  // A point in a queue's work. The default one has always passed.
-  struct Mark {
-    Queue queue = Queue::kCompute;
-    uint64_t serial = 0;  // rises along the queue
+  // A point in a stream's work. The default one is always complete.
+  struct Event {
+    StreamId stream = StreamId::kCompute;
+    uint64_t serial = 0;  // rises along the stream
   };
 
   struct Facts {
     std::string name;      // for people
-    std::string identity;  // changes with the card or its driver
+    std::string identity;  // changes with the GPU or its driver
     uint64_t total_memory = 0;
   };
 
@@ -49,19 +49,20 @@ class Accelerator : public Device {
   // Null if the system refuses. `memory` is whole pages, and overlaps no other Pin.
   virtual std::unique_ptr<Pin> pin(std::span<std::byte> memory) = 0;
   // Queues a copy. `from` lies within one Pin or outside all, and must not change until a later
-  // mark has passed. Outside a Pin it goes through bounded staging, which holds up the host.
+  // event has completed. Outside a Pin it goes through bounded staging, which holds up the host.
   virtual void transfer(std::span<const std::byte> from, void* to) = 0;
-  // The other way, in the return queue. Outside a Pin it may hold up the host.
+  // The other way, in the return stream. Outside a Pin it may hold up the host.
   virtual void retrieve(const void* from, std::span<std::byte> to) = 0;
 
   // The end of what has been queued so far.
-  virtual Mark mark(Queue queue) = 0;
-  virtual bool passed(Mark mark) = 0;
-  // Holds up the host, or whatever is put in a queue from now on, until the mark has passed.
-  virtual void wait(Mark mark) = 0;
-  virtual void wait_in(Queue queue, Mark mark) = 0;
-  // Between two passed marks of the transfer queue. Nothing if they are too old to be remembered.
-  virtual std::optional<double> seconds_between(Mark first, Mark second) = 0;
+  virtual Event record(StreamId stream) = 0;
+  virtual bool is_complete(Event event) = 0;
+  // Holds up the host, or whatever is put in a stream from now on, until the event has completed.
+  virtual void wait(Event event) = 0;
+  virtual void wait_in(StreamId stream, Event event) = 0;
+  // Between two completed events of the transfer stream. Nothing if they are too old to be
+  // remembered.
+  virtual std::optional<double> seconds_between(Event first, Event second) = 0;
 };
 
 }  // namespace spillway

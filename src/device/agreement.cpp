@@ -18,7 +18,7 @@ constexpr double kOutlier = 10;
 // Simple operations come first, since a device may build the others from them.
 std::vector<Check> all_checks() {
   std::vector<Check> all;
-  for (const auto some : {row_checks, sequence_checks, entry_checks, matrix_checks}) {
+  for (const auto some : {row_checks, sequence_checks, sparse_attention_checks, matrix_checks}) {
     std::ranges::move(some(), std::back_inserter(all));
   }
   return all;

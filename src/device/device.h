@@ -7,10 +7,11 @@
 
 #include "base/error.h"
 #include "base/function_ref.h"
-#include "device/entries.h"
 #include "device/operands.h"
 #include "device/rounding.h"
 #include "device/rows.h"
+#include "device/sequence_rows.h"
+#include "device/sparse_attention.h"
 #include "device/streams.h"
 
 namespace spillway {
@@ -49,7 +50,7 @@ class Device {
 
   // The memory that the device uses for its own work.
   virtual size_t overhead_bytes() const = 0;
-  // How many rows of a step it is best given at a time.
+  // How many rows of a batch it is best given at a time.
   virtual size_t tile_rows() const = 0;
   // An allocation takes up to the next multiple of this.
   virtual size_t allocation_unit() const = 0;
@@ -77,8 +78,8 @@ class Device {
   virtual void add(Rows x, Rows y, float factor) = 0;
   // x *= activation(gates). Gates of width 1 scale whole rows.
   virtual void gate(Rows x, Rows gates, Activation activation) = 0;
-  // Turns every head of rows, the first of which stands at `position`.
-  virtual void rope(Rows x, const Rope& rope, size_t position) = 0;
+  // Applies RoPE to every head of the sequences' rows.
+  virtual void rope(Rows x, const Rope& rope, SequenceBatch sequences) = 0;
   // Sylvester's Hadamard transform over sqrt(width). The width is a power of two, up to 1,024.
   virtual void hadamard(Rows x) = 0;
   // Rounds as in training, so a reference device leaves x alone. Rows are whole groups.
@@ -86,22 +87,23 @@ class Device {
 
   // What attention keeps in each page, in a layout of the device's choice.
   virtual size_t attention_page_bytes(const AttentionShape& shape) const = 0;
-  // Stores keys and values from `position` on, then attends to everything up to each row's own.
-  // With no rows of queries it only stores.
+  // Stores keys and values in each sequence's pages, then attends to everything up to each row's
+  // own position. With no rows of queries it only stores.
   virtual void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
-                         PagedState cache, size_t position, Rows out) = 0;
+                         SequenceBatch sequences, Rows out) = 0;
 
   // Of each value of an entry.
-  virtual size_t entry_value_bytes() const = 0;
+  virtual size_t latent_value_bytes() const = 0;
   // Stores rows as the entries from `first` on.
-  virtual void store_entries(Rows entries, const EntryTable& table, size_t first) = 0;
+  virtual void store_latent_kv(Rows entries, const LatentKvTable& table, size_t first) = 0;
   // For each row that sees more keys than `chosen` is wide, lists in rising order those with the
   // highest sum over heads of head_weight * relu(query . key). Ties go to the earlier key.
-  virtual void select_entries(Rows queries, Rows head_weights, const EntryTable& keys,
-                              size_t position, Rows chosen) = 0;
-  // Attention of all heads to the same stored entries. Rows stand at consecutive positions.
-  virtual void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
-                              Rows out) = 0;
+  virtual void index_top_k(Rows queries, Rows head_weights, const LatentKvTable& keys,
+                           size_t position, Rows chosen) = 0;
+  // Attention of all heads to the same stored entries: the table in each sequence's pages, and the
+  // ring in its recurrent state.
+  virtual void sparse_attention(Rows queries, const SparseAttention& attention,
+                                SequenceBatch sequences, Rows out) = 0;
   // Writes a row of `out` for each block that these tokens complete. `state` starts as zeros.
   virtual void compress(Rows values, Rows scores, const Compression& compression, float* state,
                         size_t position, Rows out) = 0;
@@ -113,13 +115,13 @@ class Device {
   // stream k = post[k] * y + sum over j of mix[j][k] * stream j
   virtual void spread_streams(Rows y, Rows weights, Rows streams) = 0;
 
-  // x = silu(causal depthwise convolution of x). `tail` holds the last taps - 1 rows of input.
-  virtual void convolve(Rows x, const Convolution& convolution, float* tail) = 0;
+  // x = silu(causal depthwise convolution of x). The state is the last taps - 1 rows of input.
+  virtual void convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) = 0;
 
   virtual size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const = 0;
-  // The gated delta rule on L2-normalised queries and keys. `state` starts as zeros.
-  virtual void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
-                          Rows out) = 0;
+  // The gated delta rule on L2-normalised queries and keys. The state starts as zeros.
+  virtual void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
+                          SequenceBatch sequences, Rows out) = 0;
 
   // Writes top_k routes for each row of logits. Ties go to the lower expert.
   virtual void route(Rows logits, const RouterRule& rule, std::span<Route> routes) = 0;

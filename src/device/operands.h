@@ -20,23 +20,23 @@ struct Projection {
 enum class Activation : uint8_t { kSigmoid, kSilu };
 
 struct Rope {
-  // Whether dimension i turns with i + pairs, or 2i with 2i + 1.
+  // Whether dimension i is rotated with i + pairs, or 2i with 2i + 1.
   enum class Pairing : uint8_t { kHalves, kAdjacent };
 
   const float* frequencies = nullptr;  // [pairs]
-  size_t pairs = 0;                    // 2 * pairs dimensions of each head turn
+  size_t pairs = 0;                    // 2 * pairs dimensions of each head rotate
   size_t head_size = 0;
   Pairing pairing = Pairing::kHalves;
   float magnitude = 1;
   size_t first = 0;        // the dimensions before this one stay as they are
   size_t step = 1;         // positions from one row to the next
-  bool backwards = false;  // undoes the turn
+  bool backwards = false;  // undoes the rotation
 };
 
 inline constexpr size_t kPageTokens = 128;
 
-// One layer's part of a sequence's paged state: the same offset in each page.
-struct PagedState {
+// One layer's part of a sequence's KV cache: the same offset in each page.
+struct KvPages {
   std::span<uint8_t* const> pages;
   size_t offset = 0;
 };
@@ -79,6 +79,11 @@ struct DeltaRuleInputs {
   Rows strength;            // [tokens, value_heads]: beta = sigmoid(this)
   const float* decay_rate;  // [value_heads], negative
   const float* time_bias;   // [value_heads]
+
+  constexpr DeltaRuleInputs slice(size_t first, size_t rows) const {
+    return {qkv.slice(first, rows), time_step.slice(first, rows), strength.slice(first, rows),
+            decay_rate, time_bias};
+  }
 };
 
 // Each token takes the experts with the highest score + bias, and weighs them by their scores.

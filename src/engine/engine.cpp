@@ -7,8 +7,8 @@
 #include "base/byte_size.h"
 #include "base/error.h"
 #include "base/machine.h"
-#include "engine/calibration.h"
-#include "engine/usage_file.h"
+#include "engine/planning/calibration.h"
+#include "experts/usage_file.h"
 
 namespace spillway {
 namespace {
@@ -19,14 +19,14 @@ void check_within(uint64_t total, uint64_t budget, std::string_view memory) {
               format_bytes(budget), memory, total / kMiB);
 }
 
-// A card has up to a tenth less than the size on its box, which is what users give.
-void check_within(const Card& card, uint64_t budget) {
-  if (budget - budget / 10 > card.total) check_within(card.total, budget, "VRAM");
+// A GPU has up to a tenth less than the size on its box, which is what users give.
+void check_within(const GpuInfo& gpu_info, uint64_t budget) {
+  if (budget - budget / 10 > gpu_info.total) check_within(gpu_info.total, budget, "VRAM");
 }
 
 // Only addresses are reserved, and a server's budget may be raised.
 uint64_t most_expert_ram(const Setup& setup) {
-  const Spending& ram = setup.plan.ram;
+  const BudgetSplit& ram = setup.plan.ram;
   return std::min(std::max(ram.shared, setup.options.resizable ? total_memory() : 0),
                   ram.max_expert_cache);
 }
@@ -36,95 +36,47 @@ std::unique_ptr<ExpertPool> make_pool(const Setup& setup) {
   const size_t first_layer = setup.model->main_stage().first_routed_layer;
   std::optional<GpuTier> gpu;
   if (setup.hardware.gpu && first_layer < catalog.layers()) {
-    gpu.emplace(*setup.hardware.gpu, first_layer, setup.options.misses, recall_lane_times(setup));
+    gpu.emplace(*setup.hardware.gpu, first_layer, setup.options.misses, load_miss_costs(setup));
   }
   return std::make_unique<ExpertPool>(
       *setup.hardware.cpu, catalog, read_usage(setup.options.usage_file, catalog),
-      setup.read_method, most_expert_ram(setup), gpu ? &*gpu : nullptr, setup.options.look_ahead);
+      setup.read_method, most_expert_ram(setup), gpu ? &*gpu : nullptr, setup.options.prefetch);
 }
-
-SharedMemory::Terms terms(std::string_view flag, const Spending& plan, uint64_t reserve) {
-  return {flag, plan.shared, reserve, plan.min_expert_cache, plan.max_expert_cache};
-}
-
-MemoryUse use_of(const Spending& plan, const SharedMemory& memory) {
-  return {plan.budget, plan.weights, memory.cache_bytes(), memory.state_bytes()};
-}
-
-uint64_t state_of(std::span<const size_t> lengths, const Footprint& footprint) {
-  uint64_t bytes = 0;
-  for (const size_t length : lengths) bytes += footprint.state(length);
-  return bytes;
-}
-
-// Sets a flag for as long as it lives.
-class Raised {
- public:
-  explicit Raised(bool& flag) : flag_(flag), before_(std::exchange(flag, true)) {}
-  Raised(const Raised&) = delete;
-  Raised& operator=(const Raised&) = delete;
-  ~Raised() { flag_ = before_; }
-
- private:
-  bool& flag_;
-  bool before_;
-};
 
 }  // namespace
 
 Engine::Engine(Setup setup, const Progress& progress)
-    : setup_(std::move(setup)), experts_(make_pool(setup_)) {
+    : setup_(std::move(setup)), experts_(make_pool(setup_)), memory_(setup_, *experts_) {
   check_within(total_memory(), setup_.options.ram.value_or(0), "RAM");
-  if (const std::optional<Card>& card = setup_.hardware.card) {
-    check_within(*card, setup_.options.vram.value_or(0));
+  if (const std::optional<GpuInfo>& gpu_info = setup_.hardware.gpu_info) {
+    check_within(*gpu_info, setup_.options.vram.value_or(0));
   }
-  share_memories();
+  const auto busy = memory_.mark_busy();
   for (const Stage& stage : setup_.model->stages()) {
     workspaces_.emplace_back(stage.device, stage.shape, setup_.plan.prefill_chunk);
-    if (setup_.options.streams > 1)
-      side_workspaces_.emplace_back(stage.device, stage.shape, kSideRows);
+    if (setup_.options.parallel > 1) {
+      decode_workspaces_.emplace_back(stage.device, stage.shape, kDecodeRows);
+    }
     const bool in_ram = &stage.device == setup_.hardware.cpu.get();
-    state_.emplace_back(stage.device, stage.state, in_ram ? memories_.front() : memories_.back());
+    state_.emplace_back(stage.device, stage.state, in_ram ? memory_.ram() : memory_.fastest());
   }
   setup_.model->load(setup_.read_method, setup_.hardware.threads, progress);
-  watch_ = std::make_unique<MemoryWatch>(memories_, experts_lock_);
-
-  const std::scoped_lock lock(experts_lock_);
-  rebalance();
+  memory_.rebalance();
   experts_->fill_ram();
 }
 
-void Engine::share_memories() {
-  ExpertPool& experts = *experts_;
-  memories_.emplace_back(
-      terms("--ram", setup_.plan.ram, setup_.ram_reserve),
-      SharedMemory::Parties{[] { return available_memory(); }, [&] { return experts.ram_bytes(); },
-                            [&](uint64_t bytes) { experts.resize_ram(bytes); }},
-      experts_lock_);
-  const Hardware& hardware = setup_.hardware;
-  if (!setup_.plan.vram || !hardware.card) return;
-  SharedMemory::Terms vram = terms("--vram", *setup_.plan.vram, hardware.card->reserve);
-  // The plan left out what other programs had then, which they may give up.
-  vram.budget += setup_.options.vram.value_or(hardware.card->total) - setup_.plan.vram->budget;
-  memories_.emplace_back(vram,
-                         SharedMemory::Parties{[&] { return hardware.gpu->free_memory(); },
-                                               [&] { return experts.vram_bytes(); },
-                                               [&](uint64_t bytes) { experts.resize_vram(bytes); }},
-                         experts_lock_);
-}
-
 ExpertMap Engine::expert_map() const {
-  const std::scoped_lock lock(experts_lock_);
+  const auto busy = memory_.mark_busy();
   return experts_->map();
 }
 
 void Engine::warm_up() {
-  const std::scoped_lock lock(experts_lock_);
+  const auto busy = memory_.mark_busy();
   experts_->warm_up();
 }
 
 void Engine::fill_vram(FunctionRef<bool()> keep_going) {
-  const std::scoped_lock lock(experts_lock_);
+  const auto busy = memory_.mark_busy();
   experts_->fill_vram(keep_going);
 }
 
@@ -134,24 +86,19 @@ void Engine::save_usage() const {
   write_usage(options.usage_file, experts_->usage());
 }
 
-void Engine::rebalance() {
-  watch_->look_around();
-  for (SharedMemory& memory : memories_) memory.fit_cache();
-}
-
 void Engine::set_budgets(const Budgets& budgets, size_t longest) {
   EngineOptions options = setup_.options;
-  Demand ram = setup_.ram;
-  std::optional<Demand> vram = setup_.vram;
+  MemorySpec ram = setup_.ram;
+  std::optional<MemorySpec> vram = setup_.vram;
   if (budgets.ram) {
     check_within(total_memory(), *budgets.ram, "RAM");
     options.ram = ram.budget = *budgets.ram;
   }
   if (budgets.vram) {
-    const std::optional<Card>& card = setup_.hardware.card;
-    if (!vram || !card) throw Error("no GPU is in use, so there is no VRAM budget to change");
-    check_within(*card, *budgets.vram);
-    vram->budget = std::min(*budgets.vram, card->usable);
+    const std::optional<GpuInfo>& gpu_info = setup_.hardware.gpu_info;
+    if (!vram || !gpu_info) throw Error("no GPU is in use, so there is no VRAM budget to change");
+    check_within(*gpu_info, *budgets.vram);
+    vram->budget = std::min(*budgets.vram, gpu_info->usable);
   }
   const MemoryPlan plan = replan_memory(setup_.plan, options, ram, vram);
   if (plan.context < longest) {
@@ -160,67 +107,17 @@ void Engine::set_budgets(const Budgets& budgets, size_t longest) {
         plan.context, longest);
   }
 
-  const std::scoped_lock lock(experts_lock_);
+  const auto busy = memory_.mark_busy();
   setup_.plan = plan;
   setup_.ram = std::move(ram);
   setup_.vram = std::move(vram);
-  if (budgets.ram) memories_.front().set_budget(plan.ram.shared);
-  if (budgets.vram && plan.vram) memories_.back().set_budget(plan.vram->shared);
-  rebalance();
+  memory_.apply(budgets);
   experts_->fill_ram();
 }
 
-MemoryUse Engine::ram_use() const {
-  const std::scoped_lock lock(experts_lock_);
-  return use_of(setup_.plan.ram, memories_.front());
-}
-
-std::optional<MemoryUse> Engine::vram_use() const {
-  const std::scoped_lock lock(experts_lock_);
-  if (!setup_.plan.vram) return std::nullopt;
-  return use_of(*setup_.plan.vram, memories_.back());
-}
-
-const Footprint& Engine::footprint_in(const SharedMemory& memory) const {
-  return &memory != &memories_.front() && setup_.vram ? setup_.vram->footprint
-                                                      : setup_.ram.footprint;
-}
-
-bool Engine::has_room_for(std::span<const size_t> lengths) const {
-  return std::ranges::all_of(memories_, [&](const SharedMemory& memory) {
-    return state_of(lengths, footprint_in(memory)) <= memory.state_limit();
-  });
-}
-
-bool Engine::is_over_budget() const {
-  return std::ranges::any_of(memories_, [](const SharedMemory& memory) {
-    return memory.state_bytes() > memory.state_limit();
-  });
-}
-
-bool Engine::can_spare(std::span<const size_t> lengths, ptrdiff_t snapshots) const {
-  return std::ranges::all_of(memories_, [&](const SharedMemory& memory) {
-    const Footprint& footprint = footprint_in(memory);
-    const uint64_t allowed = state_of(lengths, footprint) + memory.spare_for_state();
-    const auto more = snapshots * static_cast<int64_t>(footprint.fixed_state);
-    return std::cmp_less_equal(static_cast<int64_t>(memory.state_bytes()) + more,
-                               std::min(allowed, memory.state_limit()));
-  });
-}
-
-bool Engine::has_headroom() const {
-  return std::ranges::all_of(memories_, [&](const SharedMemory& memory) {
-    const Footprint& footprint = footprint_in(memory);
-    return memory.state_bytes() + footprint.fixed_state + footprint.state(1) <=
-           memory.state_limit();
-  });
-}
-
-double Engine::crowding() const {
-  const std::scoped_lock lock(experts_lock_);
-  double most = 0;
-  for (const SharedMemory& memory : memories_) most = std::max(most, memory.crowding());
-  return most;
+Sequence Engine::new_sequence() {
+  const auto busy = memory_.mark_busy();
+  return Sequence(state_);
 }
 
 uint64_t Engine::state_bytes_in_use() const {
@@ -230,7 +127,7 @@ uint64_t Engine::state_bytes_in_use() const {
 }
 
 size_t Engine::count_leaked_slots() {
-  const std::scoped_lock lock(experts_lock_);
+  const auto busy = memory_.mark_busy();
   return experts_->count_leaked_slots();
 }
 
@@ -263,64 +160,64 @@ void Engine::check_tokens(std::span<const Token> tokens) const {
   }
 }
 
-bool Engine::run(const Step& step) {
-  const std::scoped_lock lock(experts_lock_);
+ForwardPass Engine::begin(const ForwardBatch& batch) {
   size_t rows = 0;
-  for (const StepItem& item : step.items) {
+  for (const BatchItem& item : batch.items) {
     rows += item.tokens.size();
     const size_t end = item.position() + item.tokens.size();
     check_length(end);
     check_tokens(item.tokens);
     item.sequence->reserve(minus(end, item.sequence->length()));
   }
-  watch_->attend();
-  // The caches take back what sequences and other programs have freed.
-  for (SharedMemory& memory : memories_) memory.fit_cache();
-
-  const std::span workspaces = workspaces_for(rows);
-  const Raised in_use(workspaces_in_use_);
-  return setup_.model->run(step, workspaces, *experts_, [this] { watch_->attend(); });
+  memory_.poll();
+  memory_.fit_caches();
+  return {*setup_.model, batch, workspaces_for(rows), *experts_};
 }
 
 std::span<Workspace> Engine::workspaces_for(size_t rows) {
-  const bool aside = workspaces_in_use_ || rows > setup_.plan.prefill_chunk;
-  require(!aside || !side_workspaces_.empty(), "there is a workspace for the step");
-  return aside ? side_workspaces_ : workspaces_;
+  if (rows <= setup_.plan.prefill_chunk && !workspaces_.front().is_leased()) return workspaces_;
+  require(!decode_workspaces_.empty(), "there is a workspace for the batch");
+  return decode_workspaces_;
 }
 
-void Engine::draft(Sequence& sequence, std::span<const float> seed, Token next, OnDraft on_draft) {
-  const std::scoped_lock lock(experts_lock_);
-  spillway::draft(setup_.model->main_stage().network, sequence, seed, next, on_draft,
-                  workspaces_for(1).back(), *experts_);
+void Engine::run(const ForwardBatch& batch, const OnPart& on_part) {
+  const auto busy = memory_.mark_busy();
+  for (ForwardPass pass = begin(batch); !pass.done(); memory_.poll()) {
+    const ModelPart part = pass.advance();
+    if (on_part) on_part(part, pass.progress());
+  }
 }
 
-bool Engine::run_in_chunks(const Step& step) {
-  require(step.items.size() == 1, "not a step to run in chunks");
-  const StepItem& whole = step.items.front();
-  const size_t total = whole.tokens.size();
-  check_length(whole.sequence->length() + total);
-  check_tokens(whole.tokens);
-
-  std::vector<SnapshotRequest> snapshots;
+void Engine::run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& on_logits,
+                           const OnPart& on_part, const ForwardBatch::OnRoutes& on_routes) {
+  const size_t total = item.tokens.size();
+  check_length(item.sequence->length() + total);
+  check_tokens(item.tokens);
   for (size_t first = 0; first < total; first += setup_.plan.prefill_chunk) {
-    const size_t end = std::min(first + setup_.plan.prefill_chunk, total);
-    snapshots.clear();
-    for (const auto& [tokens, into] : whole.snapshots) {
+    const size_t rows = std::min(setup_.plan.prefill_chunk, total - first);
+    const size_t end = first + rows;
+    std::vector<SnapshotRequest> snapshots;
+    for (const auto& [tokens, into] : item.snapshots) {
       if (tokens > first && tokens <= end) snapshots.push_back({tokens - first, into});
     }
-    const size_t outputs = end - std::clamp(total - whole.outputs, first, end);
-    const StepItem item{whole.sequence, whole.tokens.subspan(first, end - first), outputs,
-                        snapshots};
-    const auto on_logits = [&](size_t /*item*/, size_t token, std::span<const float> logits) {
-      step.on_logits(0, first + token, logits);
+    const size_t outputs = end - std::clamp(total - item.outputs, first, end);
+    const BatchItem chunk{item.sequence, item.tokens.subspan(first, rows), outputs, snapshots};
+    const auto deliver = [&](size_t /*item*/, size_t token, std::span<const float> logits) {
+      on_logits(0, first + token, logits);
     };
-    const auto keep_going = [&](double share) {
-      const double done = static_cast<double>(first) + share * static_cast<double>(end - first);
-      return !step.keep_going || step.keep_going(done / static_cast<double>(total));
+    const auto report = [&](ModelPart part, double progress) {
+      const double done = static_cast<double>(first) + progress * static_cast<double>(rows);
+      if (on_part) on_part(part, done / static_cast<double>(total));
     };
-    if (!run({{&item, 1}, on_logits, keep_going, step.on_routes, {}, step.on_part})) return false;
+    run({{&chunk, 1}, deliver, phase_with_prompt(rows), on_routes}, report);
   }
-  return true;
+}
+
+void Engine::draft(Sequence& sequence, std::span<const float> hidden_state, Token next,
+                   OnDraft on_draft) {
+  const auto busy = memory_.mark_busy();
+  spillway::draft(setup_.model->main_stage().network, sequence, hidden_state, next, on_draft,
+                  workspaces_for(1).back(), *experts_);
 }
 
 }  // namespace spillway

@@ -15,15 +15,15 @@ namespace spillway {
 
 enum class DeviceChoice : uint8_t { kAuto, kCpu, kGpu };
 
-inline constexpr size_t kMaxStreams = 64;
-// One more token would make a step that the experts take for a prompt.
+inline constexpr size_t kMaxParallel = 64;
+// The most that --draft may force, and the deepest that a draft head goes.
 inline constexpr size_t kMaxDraft = 14;
-// With several streams there is a second workspace, of this many rows, for the steps that run in a
-// long one's pauses.
-inline constexpr size_t kSideRows = 256;
+// With `parallel` above 1 there is a second workspace, of this many rows, for the decode batches
+// that run between the blocks of a prefill.
+inline constexpr size_t kDecodeRows = 256;
 
 // Many prompts, for none of which anybody waits, so memory goes to sharing passes over the experts.
-struct BulkWork {
+struct OfflineWork {
   bool generates = false;  // or only scores, which needs no state for each prompt
   size_t longest = 0;      // in tokens: the sequence for which to leave room
 };
@@ -37,14 +37,14 @@ struct EngineOptions {
   std::optional<size_t> prefill_chunk;
   ReadMode reads = ReadMode::kAuto;
   MissMode misses = MissMode::kAuto;
-  LookAheadMode look_ahead = LookAheadMode::kAuto;
-  std::optional<size_t> draft = 0;           // tokens to guess before each step of an answer
+  PrefetchMode prefetch = PrefetchMode::kAuto;
+  std::optional<size_t> draft = 0;           // draft tokens for each answer; unset is auto
   Quantization dense = Quantization::kNone;  // of the resident matrices
   bool reference = false;                    // F32 activations and caches
-  size_t streams = 1;      // sequences that may grow at the same time; at most kMaxStreams
+  size_t parallel = 1;     // sequences that may grow at the same time; at most kMaxParallel
   bool resizable = false;  // whether the RAM budget may later be raised
   uint64_t set_aside = 0;  // of the RAM budget, for what the caller will allocate
-  std::optional<BulkWork> bulk;
+  std::optional<OfflineWork> offline;
 
   // Where the experts' usage is kept from run to run, if anywhere.
   std::filesystem::path usage_file;

@@ -39,7 +39,7 @@ class ExpertCatalog {
   // Returns the layer's index among the routed ones. All have the same number of experts.
   size_t add_layer(std::span<const StoredExpert> experts);
 
-  // The layers that are added from now on belong to a draft head, and do not run in every step.
+  // The layers that are added from now on belong to a draft head, and do not run in every batch.
   void end_main_layers() { main_layers_ = layers(); }
 
   size_t size() const { return experts_.size(); }

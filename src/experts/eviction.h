@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "experts/catalog.h"
-#include "experts/precedents.h"
+#include "experts/routing_history.h"
 #include "experts/usage.h"
 
 namespace spillway {
@@ -22,9 +22,9 @@ class EvictionPolicy {
   virtual float expected_wait(ExpertId expert) const = 0;
 };
 
-// Expects an expert after 1 / (its recent and its forecast rate of use) steps, and later the longer
-// it is until its layer runs again. LRU would evict exactly what is needed next, and so miss every
-// time, once a token's experts outnumber the slots.
+// Expects an expert after 1 / (its recent and its forecast rate of use) batches, and later the
+// longer it is until its layer runs again. LRU would evict exactly what is needed next, and so miss
+// every time, once a token's experts outnumber the slots.
 class DecayedUsePolicy final : public EvictionPolicy {
  public:
   // It starts from these rates.
@@ -41,7 +41,7 @@ class DecayedUsePolicy final : public EvictionPolicy {
   size_t current_layer_ = 0;
   std::vector<std::array<float, kHorizons>> rates_;
   std::vector<float> blended_;
-  Precedents precedents_;
+  RoutingHistory history_;
 };
 
 }  // namespace spillway

@@ -8,8 +8,8 @@
 namespace spillway {
 namespace {
 
-// A layer that needs this share of its experts suggests that a guess at the next one's is likelier
-// right than wrong.
+// A layer that needs this share of its experts suggests that a prefetch of the next one's is
+// likelier right than wrong.
 constexpr double kLongChunkShare = 0.5;
 // With this many routes for each expert, those that go unused will do so again.
 constexpr size_t kLongChunkRoutes = 16;
@@ -27,16 +27,16 @@ uint64_t ExpertPool::results_bytes(const ExpertCatalog& catalog, const DeviceTra
 }
 
 ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog, Usage usage, ReadMethod method,
-                       uint64_t ram_bytes, const GpuTier* gpu, LookAheadMode look_ahead)
+                       uint64_t ram_bytes, const GpuTier* gpu, PrefetchMode prefetch_predicted)
     : cpu_(cpu),
       catalog_(catalog),
       first_gpu_layer_(gpu ? gpu->first_layer : catalog.layers()),
       usage_(std::move(usage)),
       policy_(usage_),
       ram_(catalog, policy_, method, ram_bytes),
-      gpu_(gpu ? std::make_unique<GpuLanes>(*gpu, cpu, catalog, policy_, ram_) : nullptr),
-      supply_(catalog, ram_, gpu ? &gpu_->cache() : nullptr, first_gpu_layer_),
-      early_reads_(catalog, ram_, gpu ? &gpu_->cache().table() : nullptr, look_ahead),
+      gpu_(gpu ? std::make_unique<HybridExecutor>(*gpu, cpu, catalog, policy_, ram_) : nullptr),
+      pipeline_(catalog, ram_, gpu ? &gpu_->cache() : nullptr, first_gpu_layer_),
+      prefetcher_(catalog, ram_, gpu ? &gpu_->cache().table() : nullptr, prefetch_predicted),
       cpu_results_(cpu.allocate(results_bytes(catalog, cpu.traits()))),
       sorter_(catalog.experts_per_layer()),
       shares_(catalog.experts_per_layer()) {
@@ -51,21 +51,25 @@ bool ExpertPool::is_in_vram(ExpertId expert) const {
 }
 
 bool ExpertPool::cpu_may_help(size_t rows, size_t routes) const {
-  return rows <= GpuLanes::kMaxSharedRows && routes <= wave_routes(cpu_.traits());
+  return rows <= HybridExecutor::kMaxSharedRows && routes <= wave_routes(cpu_.traits());
 }
 
-void ExpertPool::begin_step(size_t rows, size_t top_k) {
-  if (rows < kStreamingRows || !is_long_chunk(rows * top_k, catalog_)) return;
-  supply_.guess_first_layers(!cpu_may_help(rows, rows * top_k));
-  supply_.advance();
+bool ExpertPool::streams(Phase phase, size_t routes) const {
+  return phase == Phase::kPrefill || is_long_chunk(routes, catalog_);
 }
 
-void ExpertPool::expect(size_t layer, size_t expert) {
-  early_reads_.expect(catalog_.id(layer, expert));
+void ExpertPool::begin_batch(size_t rows, size_t top_k) {
+  if (!is_long_chunk(rows * top_k, catalog_)) return;
+  pipeline_.prefetch_first_layers(!cpu_may_help(rows, rows * top_k));
+  pipeline_.advance();
 }
 
-void ExpertPool::look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Route>()> guess) {
-  if (rows < kStreamingRows) early_reads_.look_ahead(layer, guess);
+void ExpertPool::prefetch(size_t layer, size_t expert) {
+  prefetcher_.prefetch(catalog_.id(layer, expert));
+}
+
+void ExpertPool::prefetch_predicted(size_t layer, FunctionRef<std::span<Route>()> predict) {
+  prefetcher_.prefetch_predicted(layer, predict);
 }
 
 void ExpertPool::fill_ram() { fill_empty_slots(ram_, usage_); }
@@ -82,16 +86,16 @@ void ExpertPool::warm_up() {
     if (catalog_.layer_of(expert) >= first_gpu_layer_) ram_.pin(*slot, gpu_->device());
   }
   fill_vram([] { return true; });
-  supply_.clear();
+  pipeline_.clear();
 }
 
 void ExpertPool::resize_ram(uint64_t bytes) {
-  supply_.clear();
+  pipeline_.clear();
   ram_.resize(bytes);
 }
 
 void ExpertPool::resize_vram(uint64_t bytes) {
-  supply_.clear();
+  pipeline_.clear();
   if (gpu_) gpu_->cache().resize(bytes);
 }
 
@@ -116,46 +120,46 @@ ExpertMap ExpertPool::map() const {
 }
 
 size_t ExpertPool::count_leaked_slots() {
-  supply_.clear();
+  pipeline_.clear();
   const auto leased = [](const SlotTable& table) -> size_t {
     return std::ranges::count_if(table.slots(), [](const auto& slot) { return slot.leases > 0; });
   };
   return leased(ram_.table()) + (gpu_ ? leased(gpu_->cache().table()) : 0);
 }
 
-void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes) {
+void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes, Phase phase) {
   layer_ = layer;
   x_ = x;
   routes_ = routes;
   since_submit_ = {};
   last_wait_ended_ = 0;
-  const bool streaming = x.count >= kStreamingRows;
+  const bool streaming = streams(phase, routes.size());
   sorter_.sort(routes);
-  needs_ = supply_.begin(layer, routes, streaming);
+  requests_ = pipeline_.begin(layer, routes, streaming);
   record_use();
-  reads_began_early_ = early_reads_.settle(needs_, stats_) || streaming;
+  reads_began_early_ = prefetcher_.settle(requests_, stats_) || streaming;
 
   const bool shared = cpu_may_help(x.count, routes.size());
-  if (is_on_gpu() && shared && gpu_->split(needs_)) gpu_->retrieve(x);
-  const double share = static_cast<double>(needs_.size()) / static_cast<double>(shares_.size());
+  if (is_on_gpu() && shared && gpu_->split(requests_)) gpu_->retrieve(x);
+  const double share = static_cast<double>(requests_.size()) / static_cast<double>(shares_.size());
   if (streaming && (share >= kLongChunkShare || is_long_chunk(routes.size(), catalog_))) {
-    supply_.guess_next_layer(!shared);
+    pipeline_.prefetch_next_layer(!shared);
   }
-  supply_.advance();
-  early_reads_.observe_start(since_submit_.seconds());
+  pipeline_.advance();
+  prefetcher_.observe_start(since_submit_.seconds());
 }
 
 void ExpertPool::record_use() {
   std::ranges::fill(shares_, 0.0F);
   if (layer_ == 0) {
-    // A draft head's experts must cool in the steps that do without it.
+    // A draft head's experts must cool in the batches that do without it.
     for (size_t layer = last_recorded_ + 1; layer < catalog_.layers(); ++layer) {
       if (layer >= catalog_.main_layers()) record_shares(layer);
     }
   }
-  for (const Need& need : needs_) {
-    shares_[routes_[need.first].expert] =
-        static_cast<float>(need.rows()) / static_cast<float>(x_.count);
+  for (const ExpertRequest& request : requests_) {
+    shares_[routes_[request.first].expert] =
+        static_cast<float>(request.rows()) / static_cast<float>(x_.count);
   }
   record_shares(layer_);
 }
@@ -174,49 +178,52 @@ void ExpertPool::finish(Rows sums) {
       run_wave(first, std::min(first + wave, routes_.size()), sums);
     }
   } catch (...) {
-    supply_.clear();
+    pipeline_.clear();
     throw;
   }
-  early_reads_.observe_finish(layer_, stats_ - before);
+  prefetcher_.observe_finish(layer_, stats_ - before);
   // Reads that start before their layer does say nothing of the disk's speed.
   if (is_on_gpu() && last_wait_ended_ > 0 && !reads_began_early_) {
-    gpu_->observe_disk(needs_, last_wait_ended_);
+    gpu_->observe_disk(requests_, last_wait_ended_);
   }
 }
 
 void ExpertPool::run_wave(size_t first, size_t end, Rows sums) {
-  const std::span wave(std::ranges::upper_bound(needs_, first, {}, &Need::end),
-                       std::ranges::lower_bound(needs_, end, {}, &Need::first));
+  const std::span wave(std::ranges::upper_bound(requests_, first, {}, &ExpertRequest::end),
+                       std::ranges::lower_bound(requests_, end, {}, &ExpertRequest::first));
   const Buffer& memory = is_on_gpu() ? *gpu_results_ : *cpu_results_;
   const Rows results = Rows::dense(memory.floats(), end - first, x_.width);
-  const auto computed = [&](const Need& need) { return need.done >= std::min(need.end, end); };
+  const auto computed = [&](const ExpertRequest& request) {
+    return request.done >= std::min(request.end, end);
+  };
   while (!std::ranges::all_of(wave, computed)) {
     // Counted first, so that a read that ends from here on cuts the wait short.
     const uint64_t reads_ended = ram_.reads().ended();
-    supply_.advance();
+    pipeline_.advance();
     if (run_ready(wave, first, results)) continue;
     const double idle_from = since_submit_.seconds();
-    supply_.wait(reads_ended);
+    pipeline_.wait(reads_ended);
     last_wait_ended_ = since_submit_.seconds();
     stats_.wait_seconds += last_wait_ended_ - idle_from;
   }
-  supply_.advance();
+  pipeline_.advance();
   device().combine(results, routes_.subspan(first, results.count), sums);
 }
 
 // Computes the wave's experts that are where they should be, and returns whether there were any.
-bool ExpertPool::run_ready(std::span<Need> wave, size_t first, Rows results) {
+bool ExpertPool::run_ready(std::span<ExpertRequest> wave, size_t first, Rows results) {
   const size_t end = first + results.count;
-  const size_t limit = supply_.batch_size();
+  const size_t limit = pipeline_.batch_size();
   ready_.clear();
   jobs_.clear();
-  for (Need& need : wave) {
-    if (need.done >= end || ready_.size() == limit || !supply_.is_ready(need)) continue;
-    const size_t count = std::min(need.end, end) - need.done;
-    ready_.push_back(&need);
-    jobs_.push_back({need.vram ? gpu_->cache().weights(*need.vram) : ram_.weights(*need.ram),
-                     routes_.subspan(need.done, count), results.slice(need.done - first, count)});
-    need.done += count;
+  for (ExpertRequest& request : wave) {
+    if (request.done >= end || ready_.size() == limit || !pipeline_.is_ready(request)) continue;
+    const size_t count = std::min(request.end, end) - request.done;
+    ready_.push_back(&request);
+    jobs_.push_back(
+        {request.vram ? gpu_->cache().weights(*request.vram) : ram_.weights(*request.ram),
+         routes_.subspan(request.done, count), results.slice(request.done - first, count)});
+    request.done += count;
   }
   if (jobs_.empty()) return false;
 
@@ -227,19 +234,19 @@ bool ExpertPool::run_ready(std::span<Need> wave, size_t first, Rows results) {
     cpu_.expert_ffn(x_, jobs_);
   }
   stats_.compute_seconds += computing.seconds();
-  for (Need* need : ready_) {
-    if (need->done < need->end) continue;
-    count(*need);
-    supply_.release(*need);
+  for (ExpertRequest* request : ready_) {
+    if (request->done < request->end) continue;
+    count(*request);
+    pipeline_.release(*request);
   }
   return true;
 }
 
-void ExpertPool::count(const Need& need) {
-  ++(need.was_read ? stats_.misses : stats_.hits);
+void ExpertPool::count(const ExpertRequest& request) {
+  ++(request.was_read ? stats_.misses : stats_.hits);
   if (!is_on_gpu()) return;
-  if (need.on_gpu) {
-    ++(need.was_copied ? stats_.copied : stats_.vram_hits);
+  if (request.on_gpu) {
+    ++(request.was_copied ? stats_.copied : stats_.vram_hits);
   } else {
     ++stats_.computed_on_cpu;
   }

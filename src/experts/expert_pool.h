@@ -10,14 +10,15 @@
 #include "base/stopwatch.h"
 #include "device/device.h"
 #include "experts/catalog.h"
-#include "experts/early_reads.h"
 #include "experts/eviction.h"
 #include "experts/expert_map.h"
 #include "experts/expert_stats.h"
-#include "experts/gpu_lanes.h"
+#include "experts/fetch_pipeline.h"
+#include "experts/hybrid_executor.h"
+#include "experts/phase.h"
+#include "experts/prefetcher.h"
 #include "experts/ram_cache.h"
 #include "experts/route_sorter.h"
-#include "experts/supply.h"
 #include "experts/usage.h"
 
 namespace spillway {
@@ -29,27 +30,27 @@ namespace spillway {
 // To bound what must be kept until then, the routes are sorted by expert and taken in waves.
 class ExpertPool {
  public:
-  // A step with this many rows is taken for a prompt.
-  static constexpr size_t kStreamingRows = 16;
-
   // What it takes on each device, besides the caches.
   static uint64_t results_bytes(const ExpertCatalog& catalog, const DeviceTraits& device);
 
   // `gpu` may be null. Its cache starts as small as it can be.
   ExpertPool(Device& cpu, const ExpertCatalog& catalog, Usage usage, ReadMethod method,
              uint64_t ram_bytes, const GpuTier* gpu = nullptr,
-             LookAheadMode look_ahead = LookAheadMode::kAuto);
+             PrefetchMode prefetch_predicted = PrefetchMode::kAuto);
 
-  // Sends for the first layers' experts, if a step of this size will need nearly all of them.
-  void begin_step(size_t rows, size_t top_k);
-  // Starts reading an expert that this step will use, unless it is in VRAM.
-  void expect(size_t layer, size_t expert);
-  // For the layer that is to be submitted next, with this many rows. If it seems worth the time,
-  // calls `guess` and starts reading those routes' experts.
-  void look_ahead(size_t layer, size_t rows, FunctionRef<std::span<Route>()> guess);
+  // Whether a batch with this many routes in each layer streams its experts past the cache.
+  bool streams(Phase phase, size_t routes) const;
+
+  // Prefetches the first layers' experts, if a batch of this size will need nearly all of them.
+  void begin_batch(size_t rows, size_t top_k);
+  // Starts reading an expert that this batch is known to use, unless it is in VRAM.
+  void prefetch(size_t layer, size_t expert);
+  // For the layer that is submitted next, in a batch that does not stream. If prefetch is measured
+  // to pay, calls `predict` and starts reading those routes' experts.
+  void prefetch_predicted(size_t layer, FunctionRef<std::span<Route>()> predict);
   // Starts the reads and copies for a layer. `x`, which is dense and on the layer's device, and
   // `routes`, which it reorders, are used until finish(). No write to `x` may still be queued.
-  void submit(size_t layer, Rows x, std::span<Route> routes);
+  void submit(size_t layer, Rows x, std::span<Route> routes, Phase phase);
   // Adds the weighted results to `sums`. If a read fails it throws, and the pool stays usable.
   void finish(Rows sums);
 
@@ -82,8 +83,8 @@ class ExpertPool {
   void record_use();
   void record_shares(size_t layer);
   void run_wave(size_t first, size_t end, Rows sums);
-  bool run_ready(std::span<Need> wave, size_t first, Rows results);
-  void count(const Need& need);
+  bool run_ready(std::span<ExpertRequest> wave, size_t first, Rows results);
+  void count(const ExpertRequest& request);
 
   Device& cpu_;
   const ExpertCatalog& catalog_;
@@ -92,9 +93,9 @@ class ExpertPool {
   DecayedUsePolicy policy_;
   size_t last_recorded_ = 0;  // layer
   RamCache ram_;
-  std::unique_ptr<GpuLanes> gpu_;
-  Supply supply_;
-  EarlyReads early_reads_;
+  std::unique_ptr<HybridExecutor> gpu_;
+  FetchPipeline pipeline_;
+  Prefetcher prefetcher_;
   // One wave's.
   std::unique_ptr<Buffer> cpu_results_;
   std::unique_ptr<Buffer> gpu_results_;
@@ -104,13 +105,13 @@ class ExpertPool {
   size_t layer_ = 0;
   Rows x_;
   std::span<Route> routes_;
-  std::span<Need> needs_;
+  std::span<ExpertRequest> requests_;
   Stopwatch since_submit_;
   double last_wait_ended_ = 0;
   bool reads_began_early_ = false;
   RouteSorter sorter_;
   std::vector<float> shares_;
-  std::vector<Need*> ready_;
+  std::vector<ExpertRequest*> ready_;
   std::vector<ExpertJob> jobs_;  // for each of those
 };
 

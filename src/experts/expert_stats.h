@@ -5,7 +5,7 @@
 
 namespace spillway {
 
-// Running totals. An expert counts once per step, however many tokens chose it.
+// Running totals. An expert counts once per batch, however many tokens chose it.
 struct ExpertStats {
   uint64_t hits = 0;  // found in RAM or VRAM
   uint64_t misses = 0;
@@ -13,9 +13,9 @@ struct ExpertStats {
   double wait_seconds = 0;     // spent with nothing to compute
   double compute_seconds = 0;  // on the CPU, or in queueing work for a GPU
 
-  // Reads that look-ahead began, and those of them that their layer used, which are misses too.
-  uint64_t guesses = 0;
-  uint64_t right_guesses = 0;
+  // Reads that prefetch began, and those of them that their layer used, which are misses too.
+  uint64_t prefetches = 0;
+  uint64_t prefetch_hits = 0;
 
   // What became of those in a GPU's layers.
   uint64_t vram_hits = 0;
@@ -48,7 +48,7 @@ struct ExpertStats {
   static constexpr std::array kCounts = {
       &ExpertStats::hits,      &ExpertStats::misses,          &ExpertStats::bytes_read,
       &ExpertStats::copied,    &ExpertStats::computed_on_cpu, &ExpertStats::bytes_copied,
-      &ExpertStats::vram_hits, &ExpertStats::guesses,         &ExpertStats::right_guesses};
+      &ExpertStats::vram_hits, &ExpertStats::prefetches,      &ExpertStats::prefetch_hits};
 };
 
 }  // namespace spillway

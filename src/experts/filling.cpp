@@ -12,7 +12,7 @@ bool is_full(const SlotTable& table, const ExpertCatalog& catalog) {
   });
 }
 
-// Those never used are taken from all layers alike, or a prompt would leave the link idle through
+// Those never used are taken from all layers alike, or a prompt would leave PCIe idle through
 // the first layers and wait for it in the rest.
 std::vector<ExpertId> order_for_vram(const Usage& usage) {
   std::vector<ExpertId> order = usage.hottest_first();

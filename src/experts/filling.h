@@ -7,7 +7,7 @@
 #include "experts/usage.h"
 #include "experts/vram_cache.h"
 
-// Brings experts that no step has asked for into the caches' empty slots, the most used first.
+// Brings experts that no batch has asked for into the caches' empty slots, the most used first.
 namespace spillway {
 
 // Returns at once, and the disk reads them when it has nothing better to do. Experts that were

@@ -11,8 +11,8 @@ enum class ReadMode : uint8_t { kAuto, kDirect, kBuffered };
 // measured speeds, copied to it, or computed on the CPU.
 enum class MissMode : uint8_t { kAuto, kCopy, kCpu };
 
-// Whether a layer's experts are guessed and read while its attention runs. kAuto does so for as
+// Whether a layer's experts are predicted and read while its attention runs. kAuto does so for as
 // long as it is measured to save time.
-enum class LookAheadMode : uint8_t { kAuto, kOn, kOff };
+enum class PrefetchMode : uint8_t { kAuto, kOn, kOff };
 
 }  // namespace spillway

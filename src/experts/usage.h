@@ -8,7 +8,7 @@
 
 namespace spillway {
 
-// The share of the tokens that use each expert, over the last thousand steps or so. Unlike an
+// The share of the tokens that use each expert, over the last thousand batches or so. Unlike an
 // eviction policy's, this memory is long enough to be of use to the next run.
 class Usage {
  public:
@@ -25,7 +25,7 @@ class Usage {
   // All the experts. Equals stay in their order.
   std::vector<ExpertId> hottest_first() const;
 
-  // `shares` holds a rate for each of the layer's experts, as seen over `steps`.
+  // `shares` holds a rate for each of the layer's experts, as seen over `batches`.
   void record(size_t layer, std::span<const float> shares, size_t steps = 1);
 
  private:

@@ -5,7 +5,7 @@
 namespace spillway {
 namespace {
 
-using Queue = Accelerator::Queue;
+using StreamId = Accelerator::StreamId;
 
 constexpr size_t kSlabBytes = 32 * kMiB;
 // Kernels are fastest on codes that start at a multiple of this.
@@ -92,7 +92,7 @@ VramCache::Lease VramCache::load(ExpertId expert, bool streaming, RamCache& from
   uint8_t* to = memory_of(*lease) + (round_up(codes_at, kCodeAlignment) - codes_at);
 
   Content& content = contents_[lease->id];
-  if (!device_.passed(content.used)) device_.wait_in(Queue::kTransfer, content.used);
+  if (!device_.is_complete(content.used)) device_.wait_in(StreamId::kTransfer, content.used);
   content.weights = stored.in(read.layout, to);
   content.filled = link_.send(std::as_bytes(std::span(read.destination, read.layout.bytes())), to,
                               std::move(source));
@@ -100,14 +100,14 @@ VramCache::Lease VramCache::load(ExpertId expert, bool streaming, RamCache& from
 }
 
 void VramCache::run(Rows x, std::span<const ExpertJob> jobs, std::span<const Slot* const> slots) {
-  Accelerator::Mark last;
+  Accelerator::Event last;
   for (const Slot* slot : slots) {
-    const Accelerator::Mark filled = contents_[slot->id].filled;
+    const Accelerator::Event filled = contents_[slot->id].filled;
     if (filled.serial > last.serial) last = filled;
   }
-  if (!link_.has_ended(last)) device_.wait_in(Queue::kCompute, last);
+  if (!link_.has_ended(last)) device_.wait_in(StreamId::kCompute, last);
   device_.expert_ffn(x, jobs);
-  const Accelerator::Mark used = device_.mark(Queue::kCompute);
+  const Accelerator::Event used = device_.record(StreamId::kCompute);
   for (const Slot* slot : slots) contents_[slot->id].used = used;
 }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "device/accelerator.h"
-#include "experts/link.h"
+#include "experts/pcie_link.h"
 #include "experts/ram_cache.h"
 #include "experts/slot_table.h"
 
@@ -32,8 +32,8 @@ class VramCache {
   void resize(uint64_t bytes);
   uint64_t bytes() const;
   const SlotTable& table() const { return table_; }
-  Link& link() { return link_; }
-  const Link& link() const { return link_; }
+  PcieLink& link() { return link_; }
+  const PcieLink& link() const { return link_; }
 
   Lease find(ExpertId expert) { return table_.lease(expert); }
   // Starts copying an expert that find() does not know and whose read is done. Null if every slot
@@ -49,8 +49,8 @@ class VramCache {
  private:
   struct Content {
     ExpertWeights weights;
-    Accelerator::Mark filled;
-    Accelerator::Mark used;
+    Accelerator::Event filled;
+    Accelerator::Event used;
   };
 
   // Throws OutOfMemory with the cache as large as it could be made.
@@ -63,7 +63,7 @@ class VramCache {
   SlotTable table_;
   std::vector<std::vector<std::unique_ptr<Buffer>>> slabs_;  // of each size class
   std::vector<Content> contents_;
-  Link link_;
+  PcieLink link_;
 };
 
 }  // namespace spillway

@@ -5,16 +5,18 @@
 
 namespace spillway {
 
-void follow_step(const Network& network, const Step& step, const Pass& pass, Workspace& workspace) {
+void update_draft_head(const Network& network, const ForwardBatch& batch, const Pass& pass,
+                       Workspace& workspace) {
   if (!network.draft_head) return;
   const Network::DraftHead& head = *network.draft_head;
   std::vector<Token> following;
-  for (size_t index = 0; index < step.items.size(); ++index) {
-    const std::span<const Token> tokens = step.items[index].tokens;
-    const auto [kept, next, seed] = step.sequel ? step.sequel(index) : Sequel{tokens.size(), 0};
-    if (!seed.empty()) {
+  for (size_t index = 0; index < batch.items.size(); ++index) {
+    const std::span<const Token> tokens = batch.items[index].tokens;
+    const auto [kept, next, hidden_state] =
+        batch.accepted ? batch.accepted(index) : AcceptedTokens{tokens.size(), 0};
+    if (!hidden_state.empty()) {
       pass.device.download(head.entry->source(pass).row(following.size() + kept - 1),
-                           std::as_writable_bytes(seed));
+                           std::as_writable_bytes(hidden_state));
     }
     for (size_t i = 1; i <= tokens.size(); ++i) following.push_back(i < kept ? tokens[i] : next);
   }
@@ -23,20 +25,20 @@ void follow_step(const Network& network, const Step& step, const Pass& pass, Wor
   head.mixer->remember(pass);
 }
 
-void draft(const Network& network, Sequence& sequence, std::span<const float> seed, Token next,
-           OnDraft on_draft, Workspace& workspace, ExpertPool& experts) {
+void draft(const Network& network, Sequence& sequence, std::span<const float> hidden_state,
+           Token next, OnDraft on_draft, Workspace& workspace, ExpertPool& experts) {
   if (!network.head || !network.draft_head) throw std::logic_error("there is no draft head");
   const Network::DraftHead& head = *network.draft_head;
-  const StepItem item{&sequence, {&next, 1}};
-  const Step step{{&item, 1}};
+  const BatchItem item{&sequence, {&next, 1}};
+  const ForwardBatch batch{.items = {&item, 1}, .phase = Phase::kDecode};
   const Rows logits = workspace.logits().slice(0, 1);
   const std::span<float> host_logits = workspace.host_row(logits.width);
 
   // Each pass has the same rows, so it goes on from what the last one left in them.
   for (size_t position = sequence.length() - 1;; ++position) {
-    const Pass pass = workspace.begin(step, experts, position);
+    const Pass pass = workspace.begin(batch, experts, position);
     if (position < sequence.length()) {
-      pass.device.upload(std::as_bytes(seed), head.entry->source(pass).data);
+      pass.device.upload(std::as_bytes(hidden_state), head.entry->source(pass).data);
     }
     network.embedding.look_up(pass.tokens, workspace, pass.output);
     head.entry->forward(pass);

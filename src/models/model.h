@@ -4,11 +4,9 @@
 #include <span>
 #include <string>
 
-#include "base/function_ref.h"
 #include "base/progress.h"
 #include "checkpoint/checkpoint.h"
 #include "models/stage.h"
-#include "models/step.h"
 
 namespace spillway {
 
@@ -27,20 +25,14 @@ class Model {
   size_t context() const { return main_stage().network.context; }
   size_t vocabulary() const { return main_stage().shape.vocabulary; }
   size_t routes_per_token() const;  // in each routed layer
-  // The values in a Sequel's seed, or 0 without a draft head.
-  size_t seed_size() const;
+  // The width of the hidden state that the draft head starts from, or 0 without a draft head.
+  size_t draft_state_size() const;
   const ExpertCatalog& experts() const { return experts_; }
   const std::deque<Stage>& stages() const { return stages_; }
   const Stage& main_stage() const { return stages_.back(); }
 
   // Reads the resident weights: all but the routed experts and the embedding table.
   void load(ReadMethod method, size_t threads, const Progress& progress);
-
-  // There is a workspace for each stage, and each sequence must have reserved room for its tokens.
-  // `between_blocks` is called where the pool is at rest. Returns false if cancelled. Throws
-  // ModelChanged before it gives out anything that may come from an overwritten file.
-  bool run(const Step& step, std::span<Workspace> workspaces, ExpertPool& experts,
-           FunctionRef<void()> between_blocks) const;
 
  private:
   const Checkpoint& checkpoint_;

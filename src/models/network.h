@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "models/layers/block.h"
-#include "models/layers/draft_entry.h"
+#include "models/layers/draft_input.h"
 #include "models/layers/embedding.h"
 #include "models/layers/final_norm.h"
 #include "models/layers/linear.h"
@@ -21,10 +21,10 @@ struct Network {
     Linear linear;
   };
 
-  // One more layer, which guesses the token after next through the same embedding and head. Its
+  // One more layer, which predicts the token after next through the same embedding and head. Its
   // mixer must allow the state of the few positions around a sequence's end to be written again.
   struct DraftHead {
-    std::unique_ptr<DraftEntry> entry;
+    std::unique_ptr<DraftInput> entry;
     std::unique_ptr<Block> mixer;
     std::unique_ptr<Block> feed_forward;
     FinalNorm norm;
@@ -42,6 +42,6 @@ struct Network {
 };
 
 // Builds the family that the config names.
-Network build_network(Blueprint& plan);
+Network build_network(BuildContext& build);
 
 }  // namespace spillway

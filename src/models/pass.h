@@ -1,16 +1,20 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "base/token.h"
 #include "device/device.h"
 #include "experts/expert_pool.h"
-#include "models/step.h"
+#include "models/forward_batch.h"
 #include "state/sequence.h"
 
-// A Step as layers see it. All its tokens go through one layer before the next, so the experts
-// pass once. Within a layer they go in tiles, so that only a few buffers need a row for each.
+// A ForwardBatch as layers see it. All its tokens go through one layer before the next, so the
+// experts pass once. Within a layer they go in tiles, so that only a few buffers need a row for
+// each.
 namespace spillway {
 
 // Rows of a tile that are consecutive tokens of one sequence.
@@ -19,42 +23,45 @@ struct Segment {
   size_t position;
   size_t first_row;
   size_t rows;
-  Sequence* snapshot;    // if set, wants the fixed state as these rows leave it
+  Sequence* snapshot;    // if set, wants the recurrent state as these rows leave it
   const Branch* branch;  // if set, these rows start there, and are the first of their tile
 
   Rows of(Rows tile_rows) const { return tile_rows.slice(first_row, rows); }
 };
 
 struct Tile {
+  // An operation on recurrent state, which takes up to `most_rows` of a sequence at a time.
+  struct Recurrence {
+    StateRegion state;
+    std::optional<StateRegion> kv_cache;  // if it also has one
+    size_t most_rows = SIZE_MAX;
+  };
+
   Device& device;
   size_t first_row;
   size_t rows;
-  std::span<const Segment> segments;
+  std::span<const Segment> segments;  // those of one sequence are neighbours
   float* scratch;
 
-  Rows of(Rows step_rows) const { return step_rows.slice(first_row, rows); }
+  Rows of(Rows batch_rows) const { return batch_rows.slice(first_row, rows); }
 
-  // The fixed state to advance over a segment. A layer asks once for each.
-  float* resume(const Segment& segment, StateRegion region) const {
-    float* state = segment.sequence->fixed(region);
-    if (segment.branch && segment.branch->snapshot) {
-      device.copy(segment.branch->snapshot->fixed(region), state, region.bytes);
-    } else if (segment.branch) {
-      device.zero(state, region.bytes);
-    }
-    return state;
-  }
-  // A layer calls this once it has advanced its fixed state over a segment.
-  void snapshot(const Segment& segment, StateRegion region) const {
-    if (!segment.snapshot) return;
-    device.copy(segment.sequence->fixed(region), segment.snapshot->fixed(region), region.bytes);
-  }
+  // The rows of each sequence, with its pages of `kv_cache` if that is given.
+  std::vector<SequenceRows> sequences(std::optional<StateRegion> kv_cache = {}) const;
+  // Calls `advance` with a part of every sequence until all rows are done, and between the calls
+  // takes the snapshots and restores the branches. Without those, one call is enough.
+  void for_each_wave(const Recurrence& recurrence, FunctionRef<void(SequenceBatch)> advance) const;
+
+  // For a layer that goes segment by segment: the recurrent state to advance over one, and what to
+  // call once it has.
+  float* resume(const Segment& segment, StateRegion region) const;
+  void snapshot(const Segment& segment, StateRegion region) const;
 };
 
 struct Pass {
   Device& device;
   ExpertPool& experts;
-  const Step::OnRoutes& on_routes;
+  Phase phase;
+  const ForwardBatch::OnRoutes& on_routes;
   std::span<const Token> tokens;
   std::span<const Tile> tiles;
   // One row for each token. Only the first two last from one block to the next.

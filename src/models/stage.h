@@ -21,11 +21,11 @@ struct Stage {
   size_t first_routed_layer;
   Weights weights;
   StateLayout state;
-  StepShape shape;
+  BatchShape shape;
   Network network;
 
  private:
-  static Network build(Blueprint plan) { return build_network(plan); }
+  static Network build(BuildContext build) { return build_network(build); }
 };
 
 }  // namespace spillway

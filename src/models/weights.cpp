@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "models/loading/conveyor.h"
+#include "models/loading/load_pipeline.h"
 
 namespace spillway {
 namespace {
@@ -156,7 +156,7 @@ uint64_t Weights::staging_bytes() const {
   const bool converts = std::ranges::any_of(matrices_, [](const PendingMatrix& pending) {
     return pending.matrix.format != pending.declared.source.format_as_copied();
   });
-  return Conveyor::kBytes + (converts ? Converter::kBytes : 0);
+  return LoadPipeline::kBytes + (converts ? Converter::kBytes : 0);
 }
 
 void Weights::load(Device& device, ReadMethod method, size_t threads, const Progress& progress) {
@@ -177,7 +177,7 @@ void Weights::load(Device& device, ReadMethod method, size_t threads, const Prog
 void Weights::load_matrices(Device& device, ReadMethod method, size_t threads,
                             const Progress& progress) {
   uint8_t* const memory = memory_->data();
-  Conveyor conveyor(method, threads, [&](uint64_t offset, std::span<const std::byte> bytes) {
+  LoadPipeline pipeline(method, threads, [&](uint64_t offset, std::span<const std::byte> bytes) {
     device.upload(bytes, memory + offset);
   });
   for (auto& [matrix, declared, offsets] : matrices_) {
@@ -187,9 +187,9 @@ void Weights::load_matrices(Device& device, ReadMethod method, size_t threads,
     if (matrix.format.global != GlobalScale::kNone) {
       matrix.global_scale = memory + offsets.global_scale;
     }
-    conveyor.carry(declared.source, matrix.format, offsets);
+    pipeline.carry(declared.source, matrix.format, offsets);
   }
-  conveyor.finish();
+  pipeline.finish();
 }
 
 }  // namespace spillway

@@ -8,32 +8,32 @@
 namespace spillway {
 namespace {
 
-size_t activation_bytes(const StepShape& shape, size_t rows) {
+size_t activation_bytes(const BatchShape& shape, size_t rows) {
   return rows * ((shape.streams + 2) * shape.hidden + shape.carried) * sizeof(float);
 }
 
-size_t scratch_bytes(const StepShape& shape, size_t rows, size_t tile_rows) {
+size_t scratch_bytes(const BatchShape& shape, size_t rows, size_t tile_rows) {
   return std::min(rows, tile_rows) * shape.scratch * sizeof(float);
 }
 
-size_t logit_bytes(const StepShape& shape) {
+size_t logit_bytes(const BatchShape& shape) {
   return Workspace::kLogitRows * shape.vocabulary * sizeof(float);
 }
 
 }  // namespace
 
-uint64_t Workspace::device_bytes(const StepShape& shape, size_t rows, const DeviceTraits& device) {
+uint64_t Workspace::device_bytes(const BatchShape& shape, size_t rows, const DeviceTraits& device) {
   return round_up(activation_bytes(shape, rows), device.allocation_unit) +
          round_up(scratch_bytes(shape, rows, device.tile_rows), device.allocation_unit) +
          round_up(logit_bytes(shape), device.allocation_unit);
 }
 
-uint64_t Workspace::host_bytes(const StepShape& shape, size_t rows) {
+uint64_t Workspace::host_bytes(const BatchShape& shape, size_t rows) {
   return rows * (shape.routes * sizeof(Route) + sizeof(Token) + sizeof(Segment) + sizeof(Tile)) +
          (shape.vocabulary + 2 * shape.hidden) * sizeof(float);
 }
 
-Workspace::Workspace(Device& device, const StepShape& shape, size_t rows)
+Workspace::Workspace(Device& device, const BatchShape& shape, size_t rows)
     : device_(device),
       shape_(shape),
       rows_(rows),
@@ -49,11 +49,17 @@ Workspace::Workspace(Device& device, const StepShape& shape, size_t rows)
   tiles_.reserve(rows);
 }
 
-Pass Workspace::begin(const Step& step, ExpertPool& experts, std::optional<size_t> position) {
+Workspace::Lease Workspace::lease() {
+  require(!std::exchange(is_leased_, true), "a workspace serves one forward pass at a time");
+  return Lease(this);
+}
+
+Pass Workspace::begin(const ForwardBatch& batch, ExpertPool& experts,
+                      std::optional<size_t> position) {
   tokens_.clear();
   segments_.clear();
   tiles_.clear();
-  for (const StepItem& item : step.items) add_segments(item, position.value_or(item.position()));
+  for (const BatchItem& item : batch.items) add_segments(item, position.value_or(item.position()));
 
   const size_t rows = tokens_.size();
   float* next = activations_->floats();
@@ -63,7 +69,8 @@ Pass Workspace::begin(const Step& step, ExpertPool& experts, std::optional<size_
   return {
       .device = device_,
       .experts = experts,
-      .on_routes = step.on_routes,
+      .phase = batch.phase,
+      .on_routes = batch.on_routes,
       .tokens = tokens_,
       .tiles = tiles_,
       .residual = take(shape_.streams * shape_.hidden),
@@ -75,7 +82,7 @@ Pass Workspace::begin(const Step& step, ExpertPool& experts, std::optional<size_
 }
 
 // A segment ends with its item, with its tile, or at a snapshot.
-void Workspace::add_segments(const StepItem& item, size_t position) {
+void Workspace::add_segments(const BatchItem& item, size_t position) {
   require(tokens_.size() + item.tokens.size() <= rows_, "a step is larger than its workspace");
   require(item.outputs <= item.tokens.size(), "a step asks for more logits than it has tokens");
   std::span<const SnapshotRequest> snapshots = item.snapshots;

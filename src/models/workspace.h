@@ -7,13 +7,13 @@
 #include <optional>
 #include <vector>
 
+#include "models/forward_batch.h"
 #include "models/pass.h"
-#include "models/step.h"
 
 namespace spillway {
 
-// The widths that decide how much memory a step needs.
-struct StepShape {
+// The widths that decide how much memory a batch needs.
+struct BatchShape {
   size_t hidden = 0;
   size_t vocabulary = 0;
   size_t scratch = 0;  // the widest layer's temporaries
@@ -25,19 +25,27 @@ struct StepShape {
   void carry(size_t width) { carried = std::max(carried, round_up(width, 16)); }
 };
 
-// All the memory of one stage of a step of up to `rows` tokens.
+// All the memory of one stage of a batch of up to `rows` tokens.
 class Workspace {
  public:
   static constexpr size_t kLogitRows = 16;
 
-  static uint64_t device_bytes(const StepShape& shape, size_t rows, const DeviceTraits& device);
-  static uint64_t host_bytes(const StepShape& shape, size_t rows);
+  static uint64_t device_bytes(const BatchShape& shape, size_t rows, const DeviceTraits& device);
+  static uint64_t host_bytes(const BatchShape& shape, size_t rows);
 
-  Workspace(Device& device, const StepShape& shape, size_t rows);
+  Workspace(Device& device, const BatchShape& shape, size_t rows);
 
-  // Cuts a step into tiles and segments, which last until the next call. With `position`, its
+  // Cuts a batch into tiles and segments, which last until the next call. With `position`, its
   // tokens start there, and not at the end of their sequence.
-  Pass begin(const Step& step, ExpertPool& experts, std::optional<size_t> position = {});
+  Pass begin(const ForwardBatch& batch, ExpertPool& experts, std::optional<size_t> position = {});
+
+  // A workspace serves one forward pass at a time, which holds its lease.
+  struct Release {
+    void operator()(Workspace* workspace) const { workspace->is_leased_ = false; }
+  };
+  using Lease = std::unique_ptr<Workspace, Release>;
+  Lease lease();
+  bool is_leased() const { return is_leased_; }
 
   Device& device() const { return device_; }
   Rows logits() const { return Rows::dense(logits_->floats(), kLogitRows, shape_.vocabulary); }
@@ -50,12 +58,13 @@ class Workspace {
   std::vector<uint8_t>& read_buffer() { return read_buffer_; }
 
  private:
-  void add_segments(const StepItem& item, size_t position);
+  void add_segments(const BatchItem& item, size_t position);
 
   Device& device_;
-  StepShape shape_;
+  BatchShape shape_;
   size_t rows_;
   size_t tile_rows_;
+  bool is_leased_ = false;
   std::unique_ptr<Buffer> activations_;
   std::unique_ptr<Buffer> scratch_;
   std::unique_ptr<Buffer> logits_;

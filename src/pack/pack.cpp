@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "pack/crew.h"
+#include "pack/worker_pool.h"
 
 namespace spillway::pack {
 namespace {
@@ -63,8 +63,8 @@ Summary write_packed(const Source& source, const Settings& settings,
   summary.unchanged_bytes = total;
   for (const Quantized& kind : summary.quantized) summary.unchanged_bytes -= kind.bytes;
 
-  Crew crew(source, contents, output, std::move(missing), threads);
-  crew.run([&](uint64_t written) {
+  WorkerPool workers(source, contents, output, std::move(missing), threads);
+  workers.run([&](uint64_t written) {
     if (progress) progress(summary.resumed_bytes + written, total);
   });
   source.checkpoint().check_unchanged();

@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "base/function_ref.h"
-#include "engine/model_key.h"
+#include "checkpoint/model_key.h"
 
 namespace spillway::pack {
 namespace {

@@ -26,11 +26,11 @@ Json describe(const DecodeTime& time) {
           {"layers_s", time.layers}, {"sampling_s", time.sampling}, {"drafts_s", time.drafts}};
 }
 
-Json describe_disk(const RunnerStatus& runner, const std::string& model_path) {
+Json describe_disk(const SchedulerStatus& scheduler, const std::string& model_path) {
   std::error_code failed;
   const std::filesystem::space_info space = std::filesystem::space(model_path, failed);
-  return {{"experts", runner.expert_bytes},
-          {"saved_state", runner.saved_bytes},
+  return {{"experts", scheduler.expert_bytes},
+          {"saved_state", scheduler.saved_bytes},
           {"capacity", failed ? Json() : Json(space.capacity)},
           {"free", failed ? Json() : Json(space.available)}};
 }
@@ -59,33 +59,35 @@ long uses(float share) { return std::lround(share * kUsageTokens); }
 
 }  // namespace
 
-Json describe_engine(const Assistant& assistant) {
-  const RunnerStatus runner = assistant.runner().status();
-  return {{"devices", runner.devices},
-          {"context", runner.context},
-          {"defaults", describe_defaults(assistant.model())},
-          {"ram", describe(runner.ram)},
-          {"vram", runner.vram ? describe(*runner.vram) : Json()},
-          {"disk", describe_disk(runner, assistant.model().path())},
+Json describe_engine(const ChatService& chat) {
+  const SchedulerStatus scheduler = chat.scheduler().status();
+  return {{"devices", scheduler.devices},
+          {"context", scheduler.context},
+          {"defaults", describe_defaults(chat.model())},
+          {"ram", describe(scheduler.ram)},
+          {"vram", scheduler.vram ? describe(*scheduler.vram) : Json()},
+          {"disk", describe_disk(scheduler, chat.model().path())},
           {"experts",
-           {{"hits", runner.experts.hits},
-            {"misses", runner.experts.misses},
-            {"hit_rate", runner.experts.hit_rate()},
-            {"bytes_read", runner.experts.bytes_read}}},
+           {{"hits", scheduler.experts.hits},
+            {"misses", scheduler.experts.misses},
+            {"hit_rate", scheduler.experts.hit_rate()},
+            {"bytes_read", scheduler.experts.bytes_read}}},
           {"drafts",
-           {{"head", runner.has_draft_head},
-            {"passes", runner.drafts.passes},
-            {"drafted", runner.drafts.drafted},
-            {"accepted", runner.drafts.accepted}}},
+           {{"head", scheduler.has_draft_head},
+            {"passes", scheduler.drafts.passes},
+            {"drafted", scheduler.drafts.drafted},
+            {"accepted", scheduler.drafts.accepted}}},
           {"work",
-           {{"at_s", runner.work.at_seconds},
-            {"prefill_tokens", runner.work.prefill_tokens},
-            {"generated_tokens", runner.work.decoded_tokens}}},
-          {"decode_time", describe(runner.work.decode)},
+           {{"at_s", scheduler.work.at_seconds},
+            {"prefill_tokens", scheduler.work.prefill_tokens},
+            {"generated_tokens", scheduler.work.decoded_tokens}}},
+          {"decode_time", describe(scheduler.work.decode)},
           {"requests",
-           {{"waiting", runner.waiting}, {"running", runner.running}, {"paused", runner.paused}}},
-          {"snapshots", {{"in_memory", runner.snapshots}, {"saved", runner.saved_snapshots}}},
-          {"leaked", {{"bytes", runner.leaked_bytes}, {"slots", runner.leaked_slots}}}};
+           {{"waiting", scheduler.waiting},
+            {"running", scheduler.running},
+            {"paused", scheduler.paused}}},
+          {"snapshots", {{"in_memory", scheduler.snapshots}, {"saved", scheduler.saved_snapshots}}},
+          {"leaked", {{"bytes", scheduler.leaked_bytes}, {"slots", scheduler.leaked_slots}}}};
 }
 
 std::string spell_map(const ExpertMap& map) {

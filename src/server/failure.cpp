@@ -30,9 +30,9 @@ bool is(const std::exception& error) {
 
 }  // namespace
 
-Failure to_failure(const std::exception& error, const std::filesystem::path& model) {
+api::Failure to_failure(const std::exception& error, const std::filesystem::path& model) {
   std::string message = without_folders(error.what(), model);
-  if (is<PromptTooLong>(error)) return {400, std::move(message), Failure::kOverflow, false};
+  if (is<PromptTooLong>(error)) return {400, std::move(message), api::Failure::kOverflow, false};
   if (is<BadRequest>(error)) return {400, std::move(message)};
   if (is<SchemaViolation>(error)) return {422, std::move(message), "schema_violation"};
   if (is<ModelChanged>(error)) return {500, std::move(message), "model_changed", false};

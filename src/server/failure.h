@@ -3,8 +3,8 @@
 #include <exception>
 #include <filesystem>
 
+#include "api/api.h"
 #include "base/error.h"
-#include "server/api/api.h"
 
 namespace spillway::server {
 
@@ -15,6 +15,6 @@ class Busy : public Error {
 };
 
 // What a client is told of an error. A file of the `model` is named without its folders.
-Failure to_failure(const std::exception& error, const std::filesystem::path& model);
+api::Failure to_failure(const std::exception& error, const std::filesystem::path& model);
 
 }  // namespace spillway::server

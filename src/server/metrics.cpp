@@ -22,7 +22,7 @@ auto gauges(Registry& registry, const std::string& name, const std::string& help
   };
 }
 
-void describe_tiers(Registry& registry, const RunnerStatus& runner) {
+void describe_tiers(Registry& registry, const SchedulerStatus& scheduler) {
   const auto budget = gauges(registry, "budget_bytes", "The most that a tier may hold.");
   const auto used = gauges(registry, "tier_bytes", "What a tier holds.");
   const auto describe = [&](const std::string& tier, const MemoryUse& use) {
@@ -31,33 +31,34 @@ void describe_tiers(Registry& registry, const RunnerStatus& runner) {
     used({{"tier", tier}, {"use", "experts"}}, use.experts);
     used({{"tier", tier}, {"use", "state"}}, use.state);
   };
-  describe("ram", runner.ram);
-  if (runner.vram) describe("vram", *runner.vram);
-  used({{"tier", "disk"}, {"use", "experts"}}, runner.expert_bytes);
-  used({{"tier", "disk"}, {"use", "state"}}, runner.saved_bytes);
+  describe("ram", scheduler.ram);
+  if (scheduler.vram) describe("vram", *scheduler.vram);
+  used({{"tier", "disk"}, {"use", "experts"}}, scheduler.expert_bytes);
+  used({{"tier", "disk"}, {"use", "state"}}, scheduler.saved_bytes);
 }
 
-void describe_work(Registry& registry, const RunnerStatus& runner) {
-  gauges(registry, "context_tokens", "The most tokens that a request may reach.")({},
-                                                                                  runner.context);
+void describe_work(Registry& registry, const SchedulerStatus& scheduler) {
+  gauges(registry, "context_tokens", "The most tokens that a request may reach.")(
+      {}, scheduler.context);
   const auto jobs = gauges(registry, "requests_active", "Requests that have not ended.");
-  jobs({{"state", "waiting"}}, runner.waiting);
-  jobs({{"state", "running"}}, runner.running);
-  jobs({{"state", "paused"}}, runner.paused);
+  jobs({{"state", "waiting"}}, scheduler.waiting);
+  jobs({{"state", "running"}}, scheduler.running);
+  jobs({{"state", "paused"}}, scheduler.paused);
   const auto snapshots = gauges(registry, "snapshots", "States that a prompt can resume from.");
-  snapshots({{"place", "memory"}}, runner.snapshots);
-  snapshots({{"place", "disk"}}, runner.saved_snapshots);
+  snapshots({{"place", "memory"}}, scheduler.snapshots);
+  snapshots({{"place", "disk"}}, scheduler.saved_snapshots);
 
   const auto total = [&](const std::string& name, const std::string& help, auto value) {
     counters(registry, name, help).Add({}).Increment(static_cast<double>(value));
   };
-  const ExpertStats& experts = runner.experts;
+  const ExpertStats& experts = scheduler.experts;
   total("expert_hits_total", "Experts found in RAM or VRAM.", experts.hits);
   total("expert_misses_total", "Experts that had to be read from disk.", experts.misses);
   total("expert_read_bytes_total", "Bytes of experts read from disk.", experts.bytes_read);
   total("expert_wait_seconds_total", "Time spent waiting for experts.", experts.wait_seconds);
-  total("drafted_tokens_total", "Tokens that were guessed.", runner.drafts.drafted);
-  total("accepted_tokens_total", "Guessed tokens that were right.", runner.drafts.accepted);
+  total("drafted_tokens_total", "Draft tokens proposed for speculative decoding.",
+        scheduler.drafts.drafted);
+  total("accepted_tokens_total", "Guessed tokens that were right.", scheduler.drafts.accepted);
 }
 
 }  // namespace
@@ -85,17 +86,17 @@ void Metrics::count_request(std::string_view api, std::string_view outcome) {
 
 void Metrics::count_tokens(const Reply& reply) {
   prompt_tokens_.Increment(static_cast<double>(reply.prompt_tokens));
-  cached_tokens_.Increment(static_cast<double>(reply.reuse.tokens));
+  cached_tokens_.Increment(static_cast<double>(reply.cache_hit.tokens));
   generated_tokens_.Increment(static_cast<double>(reply.generated_tokens));
   decode_seconds_.Increment(reply.decode_seconds);
   if (reply.generated_tokens > 0) first_token_seconds_.Observe(reply.first_token_seconds);
 }
 
-std::string Metrics::to_text(const std::optional<RunnerStatus>& runner) const {
+std::string Metrics::to_text(const std::optional<SchedulerStatus>& scheduler) const {
   Registry present;
-  if (runner) {
-    describe_tiers(present, *runner);
-    describe_work(present, *runner);
+  if (scheduler) {
+    describe_tiers(present, *scheduler);
+    describe_work(present, *scheduler);
   }
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(registry_.Collect()) + serializer.Serialize(present.Collect());

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "chat/reply.h"
-#include "engine/runner.h"
+#include "engine/scheduler_interface.h"
 
 namespace spillway::server {
 
@@ -22,7 +22,7 @@ class Metrics {
   void count_request(std::string_view api, std::string_view outcome);
   void count_tokens(const Reply& reply);
 
-  std::string to_text(const std::optional<RunnerStatus>& runner) const;
+  std::string to_text(const std::optional<SchedulerStatus>& scheduler) const;
 
  private:
   prometheus::Registry registry_;

@@ -96,12 +96,12 @@ void Monitor::answered(std::string_view api, const std::string& id, const Prompt
                 .api = api,
                 .finish_reason = reply.finish_reason,
                 .prompt_tokens = reply.prompt_tokens,
-                .cached_tokens = reply.reuse.tokens,
+                .cached_tokens = reply.cache_hit.tokens,
                 .generated_tokens = reply.generated_tokens,
                 .prefill_rate = reply.prefill_rate(),
                 .decode_rate = reply.decode_rate()};
   if (reply.generated_tokens > 0) record.first_token_seconds = reply.first_token_seconds;
-  if (const std::optional<size_t> token = reply.reuse.diverged_at) {
+  if (const std::optional<size_t> token = reply.cache_hit.diverged_at) {
     record.divergence = {.token = *token, .message = message_at(prompt, *token)};
     if (logging_ == Logging::kPrompts) record.divergence->text = excerpt(prompt, *token, tokenizer);
   }
@@ -115,7 +115,7 @@ void Monitor::answered(std::string_view api, const std::string& id, const Prompt
   if (recent_.size() > kRecentRequests) recent_.pop_back();
 }
 
-void Monitor::failed(std::string_view api, const Failure& failure) {
+void Monitor::failed(std::string_view api, const api::Failure& failure) {
   const std::string_view outcome = failure.status == 500 ? "failed" : "refused";
   metrics_.count_request(api, outcome);
   std::string line = fmt::format("{}: {} with {}", api, outcome, failure.status);

@@ -7,12 +7,12 @@
 #include <string>
 #include <string_view>
 
+#include "api/api.h"
 #include "base/json.h"
 #include "base/stopwatch.h"
 #include "chat/prompt.h"
 #include "chat/reply.h"
-#include "engine/runner.h"
-#include "server/api/api.h"
+#include "engine/scheduler_interface.h"
 #include "server/metrics.h"
 #include "server/server.h"
 #include "text/tokenizer/tokenizer.h"
@@ -47,13 +47,13 @@ class Monitor {
 
   void answered(std::string_view api, const std::string& id, const Prompt& prompt,
                 const Reply& reply, const Tokenizer& tokenizer);
-  void failed(std::string_view api, const Failure& failure);
+  void failed(std::string_view api, const api::Failure& failure);
 
   // Adds what it knows to `engine`, which is from describe_engine().
   Json status(const Json& engine) const;
-  // There is no runner while the model loads.
-  std::string metrics(const std::optional<RunnerStatus>& runner) const {
-    return metrics_.to_text(runner);
+  // There is no scheduler while the model loads.
+  std::string metrics(const std::optional<SchedulerStatus>& scheduler) const {
+    return metrics_.to_text(scheduler);
   }
 
  private:

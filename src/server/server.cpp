@@ -9,16 +9,16 @@
 #include <string_view>
 #include <utility>
 
+#include "api/api.h"
+#include "api/json_text.h"
 #include "server/access.h"
-#include "server/api/api.h"
-#include "server/api/json_text.h"
 #include "server/console/pages.h"
-#include "server/driver.h"
 #include "server/engine_view.h"
 #include "server/failure.h"
 #include "server/http/address.h"
 #include "server/http/http.h"
 #include "server/monitor.h"
+#include "server/request_handler.h"
 
 namespace spillway::server {
 namespace {
@@ -27,15 +27,15 @@ constexpr std::string_view kRetrySeconds = "5";
 constexpr size_t kMaxBudgetsBytes = 4 * kKiB;
 
 http::Response json_response(const Json& body, int status = 200) {
-  http::Response response{.status = status, .body = dump(body)};
+  http::Response response{.status = status, .body = api::dump(body)};
   if (status == 503) response.headers.emplace_back("Retry-After", kRetrySeconds);
   return response;
 }
 
-http::Response error_response(const http::Request& request, const Failure& failure) {
+http::Response error_response(const http::Request& request, const api::Failure& failure) {
   const bool is_anthropic =
       request.path.starts_with("/v1/messages") || !request.header("anthropic-version").empty();
-  return json_response(is_anthropic ? anthropic_error(failure) : openai_error(failure),
+  return json_response(is_anthropic ? api::anthropic_error(failure) : api::openai_error(failure),
                        failure.status);
 }
 
@@ -78,7 +78,7 @@ class Server::Impl final : public http::Handler {
       : options_(std::move(options)),
         access_(options_.host, options_.api_key, options_.allowed_origins),
         monitor_(options_.model_name, options_.logging),
-        driver_(options_, monitor_),
+        handler_(options_, monitor_),
         listener_(options_.host, options_.port, *this) {}
 
   std::string url() const {
@@ -86,7 +86,7 @@ class Server::Impl final : public http::Handler {
   }
 
   void report_loading(double progress) { progress_ = progress; }
-  void serve(const Assistant& assistant) { assistant_ = &assistant; }
+  void serve(const ChatService& chat) { chat_ = &chat; }
 
   void handle(http::Exchange& exchange) override {
     const http::Request& request = exchange.request();
@@ -109,7 +109,7 @@ class Server::Impl final : public http::Handler {
     try {
       (this->*route->serve)(exchange);
     } catch (const std::exception& error) {
-      const Assistant* loaded = assistant_;
+      const ChatService* loaded = chat_;
       exchange.send(report(request, to_failure(error, loaded ? loaded->model().path() : "")));
     }
   }
@@ -136,10 +136,10 @@ class Server::Impl final : public http::Handler {
 
   static const Route* find_route(std::string_view path) {
     static constexpr auto kRoutes = std::to_array<Route>({
-        {"POST", "/v1/chat/completions", kChatApi.name, &Impl::answer<kChatApi>},
-        {"POST", "/v1/completions", kCompletionsApi.name, &Impl::answer<kCompletionsApi>},
-        {"POST", "/v1/responses", kResponsesApi.name, &Impl::answer<kResponsesApi>},
-        {"POST", "/v1/messages", kMessagesApi.name, &Impl::answer<kMessagesApi>},
+        {"POST", "/v1/chat/completions", api::kChatApi.name, &Impl::answer<api::kChatApi>},
+        {"POST", "/v1/completions", api::kCompletionsApi.name, &Impl::answer<api::kCompletionsApi>},
+        {"POST", "/v1/responses", api::kResponsesApi.name, &Impl::answer<api::kResponsesApi>},
+        {"POST", "/v1/messages", api::kMessagesApi.name, &Impl::answer<api::kMessagesApi>},
         {"POST", "/v1/messages/count_tokens", "count_tokens", &Impl::count_tokens},
         {"GET", "/v1/models", "models", &Impl::send_models},
         {"GET", "/v1/models/*", "models", &Impl::send_model},
@@ -177,37 +177,39 @@ class Server::Impl final : public http::Handler {
     return http::Refusal{405, fmt::format("{} takes only {}", route->path, route->method)};
   }
 
-  http::Response report(const http::Request& request, const Failure& failure) {
+  http::Response report(const http::Request& request, const api::Failure& failure) {
     const Route* route = find_route(path_of(request));
     monitor_.failed(route ? route->name : "unknown", failure);
     return error_response(request, failure);
   }
 
-  const Assistant& assistant() const {
-    const Assistant* loaded = assistant_;
+  const ChatService& chat() const {
+    const ChatService* loaded = chat_;
     if (!loaded) throw Busy("the model is loading: {:.0f}% done", 100 * progress_.load());
     return *loaded;
   }
 
   Json model() const {
-    return describe_model(options_.model_name, assistant().runner().context(), started_);
+    return api::describe_model(options_.model_name, chat().scheduler().context(), started_);
   }
 
-  template <const Api& kApi>
+  template <const api::Api& kApi>
   void answer(http::Exchange& exchange) {
-    driver_.answer(kApi, assistant(), exchange);
+    handler_.answer(kApi, chat(), exchange);
   }
 
-  void count_tokens(http::Exchange& exchange) { driver_.count_tokens(assistant(), exchange); }
-  void send_models(http::Exchange& exchange) { exchange.send(json_response(list_models(model()))); }
+  void count_tokens(http::Exchange& exchange) { handler_.count_tokens(chat(), exchange); }
+  void send_models(http::Exchange& exchange) {
+    exchange.send(json_response(api::list_models(model())));
+  }
   void send_model(http::Exchange& exchange) { exchange.send(json_response(model())); }
 
   void send_health(http::Exchange& exchange) {
-    const Assistant* loaded = assistant_;
-    if (loaded) loaded->runner().check_health();
+    const ChatService* loaded = chat_;
+    if (loaded) loaded->scheduler().check_health();
     Json health{{"status", loaded ? "ok" : "loading"}, {"model", options_.model_name}};
     if (loaded) {
-      health["context"] = loaded->runner().context();
+      health["context"] = loaded->scheduler().context();
     } else {
       health["progress"] = progress_.load();
     }
@@ -215,11 +217,11 @@ class Server::Impl final : public http::Handler {
   }
 
   void send_status(http::Exchange& exchange) {
-    exchange.send(json_response(monitor_.status(describe_engine(assistant()))));
+    exchange.send(json_response(monitor_.status(describe_engine(chat()))));
   }
 
   void send_experts(http::Exchange& exchange) {
-    exchange.send({.body = spell_map(*assistant().runner().status().expert_map)});
+    exchange.send({.body = spell_map(*chat().scheduler().status().expert_map)});
   }
 
   void send_page(http::Exchange& exchange) {
@@ -229,25 +231,25 @@ class Server::Impl final : public http::Handler {
   }
 
   void send_metrics(http::Exchange& exchange) {
-    std::optional<RunnerStatus> status;
-    if (const Assistant* loaded = assistant_) status = loaded->runner().status();
+    std::optional<SchedulerStatus> status;
+    if (const ChatService* loaded = chat_) status = loaded->scheduler().status();
     exchange.send({.content_type = "text/plain; version=0.0.4; charset=utf-8",
                    .body = monitor_.metrics(status)});
   }
 
   void set_budgets(http::Exchange& exchange) {
-    Runner& runner = assistant().runner();
+    SchedulerInterface& scheduler = chat().scheduler();
     const http::Body body = exchange.read_body();
     if (!body) return;
     if (body->size() > kMaxBudgetsBytes) {
       throw BadRequest("the body is over {}", format_bytes(kMaxBudgetsBytes));
     }
-    Json json = parse_body(*body);
-    const Field root(json);
+    Json json = api::parse_body(*body);
+    const api::Field root(json);
     const Budgets budgets{.ram = root["ram"].count(), .vram = root["vram"].count()};
     if (!budgets.ram && !budgets.vram) throw BadRequest("give ram or vram, in bytes");
     try {
-      runner.set_budgets(budgets);
+      scheduler.set_budgets(budgets);
     } catch (const Error& error) {
       throw BadRequest("{}", error.what());
     }
@@ -262,9 +264,9 @@ class Server::Impl final : public http::Handler {
   std::time_t started_ = std::time(nullptr);
   Access access_;
   Monitor monitor_;
-  Driver driver_;
+  RequestHandler handler_;
   std::atomic<double> progress_ = 0;
-  std::atomic<const Assistant*> assistant_ = nullptr;
+  std::atomic<const ChatService*> chat_ = nullptr;
   http::Listener listener_;  // last, because its threads use all the others
 };
 
@@ -279,6 +281,6 @@ void Server::report_loading(uint64_t done, uint64_t total) {
   impl_->report_loading(static_cast<double>(std::min(done, total)) / static_cast<double>(total));
 }
 
-void Server::serve(const Assistant& assistant) { impl_->serve(assistant); }
+void Server::serve(const ChatService& chat) { impl_->serve(chat); }
 
 }  // namespace spillway::server

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/byte_size.h"
-#include "chat/assistant.h"
+#include "chat/chat_service.h"
 
 namespace spillway::server {
 
@@ -48,8 +48,8 @@ class Server {
   std::string url() const;
 
   void report_loading(uint64_t done, uint64_t total);
-  // `assistant` must outlive the server.
-  void serve(const Assistant& assistant);
+  // `chat` must outlive the server.
+  void serve(const ChatService& chat);
 
  private:
   class Impl;

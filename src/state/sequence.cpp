@@ -7,17 +7,17 @@
 namespace spillway {
 
 Sequence::Sequence(std::span<StatePool> pools) {
-  for (StatePool& pool : pools) parts_.push_back({&pool, pool.allocate_fixed()});
+  for (StatePool& pool : pools) parts_.push_back({&pool, pool.allocate_recurrent()});
 }
 
 bool Sequence::rewindable() const {
-  return std::ranges::all_of(parts_, [](const Part& part) { return part.fixed_bytes() == 0; });
+  return std::ranges::all_of(parts_, [](const Part& part) { return part.recurrent_bytes() == 0; });
 }
 
 void Sequence::truncate(size_t length) {
   require(length == 0 || (length <= length_ && rewindable()), "fixed state cannot be rewound");
   for (Part& part : parts_) {
-    if (length == 0) part.pool->device().zero(part.fixed.get(), part.fixed_bytes());
+    if (length == 0) part.pool->device().zero(part.recurrent.get(), part.recurrent_bytes());
     part.pages.resize(ceil_div(length, kPageTokens));
   }
   length_ = length;
@@ -26,7 +26,8 @@ void Sequence::truncate(size_t length) {
 void Sequence::assign(const Sequence& other) {
   for (size_t i = 0; i < parts_.size(); ++i) {
     const Part& part = parts_[i];
-    part.pool->device().copy(other.parts_[i].fixed.get(), part.fixed.get(), part.fixed_bytes());
+    part.pool->device().copy(other.parts_[i].recurrent.get(), part.recurrent.get(),
+                             part.recurrent_bytes());
   }
   share_pages(other, other.length_);
 }
@@ -43,11 +44,11 @@ void Sequence::reserve(size_t tokens) {
   for (Part& part : parts_) part.reserve(length_, tokens);
 }
 
-std::vector<Sequence::Piece> Sequence::fixed_pieces() const {
+std::vector<Sequence::Piece> Sequence::recurrent_pieces() const {
   std::vector<Piece> pieces;
   pieces.reserve(parts_.size());
   for (const Part& part : parts_) {
-    pieces.push_back({&part.pool->device(), part.fixed.get(), part.fixed_bytes()});
+    pieces.push_back({&part.pool->device(), part.recurrent.get(), part.recurrent_bytes()});
   }
   return pieces;
 }
@@ -60,7 +61,7 @@ std::vector<Sequence::Piece> Sequence::page_pieces(size_t page) const {
 }
 
 std::vector<Sequence::Piece> Sequence::all_pieces() const {
-  std::vector<Piece> pieces = fixed_pieces();
+  std::vector<Piece> pieces = recurrent_pieces();
   for (const Part& part : parts_) {
     for (const StatePool::Memory& page : part.pages) pieces.push_back(part.piece(page));
   }

@@ -10,7 +10,7 @@
 namespace spillway {
 
 // A model's memory of some tokens. A snapshot is simply another Sequence: it shares the pages,
-// which are copied only when written to, and has its own fixed state.
+// which are copied only when written to, and has its own recurrent state.
 class Sequence {
  public:
   // A range of one device's memory.
@@ -33,34 +33,34 @@ class Sequence {
   void truncate(size_t length);
   void assign(const Sequence& other);
 
-  // What a step does: makes room for tokens, writes their state, and only then counts them.
+  // What a batch does: makes room for tokens, writes their state, and only then counts them.
   void reserve(size_t tokens);
-  PagedState paged(StateRegion region) const {
+  KvPages kv_pages(StateRegion region) const {
     return {parts_[region.stage].page_table, region.offset};
   }
-  float* fixed(StateRegion region) const {
-    return reinterpret_cast<float*>(parts_[region.stage].fixed.get() + region.offset);
+  float* recurrent(StateRegion region) const {
+    return reinterpret_cast<float*>(parts_[region.stage].recurrent.get() + region.offset);
   }
   void commit(size_t tokens) { length_ += tokens; }
-  // For a step that has branched there, and so has seen to the fixed state.
+  // For a batch that has branched there, and so has seen to the recurrent state.
   void go_back(size_t length) { length_ = length; }
 
-  // Completes a snapshot of `source` at `length`, whose fixed state is here already.
+  // Completes a snapshot of `source` at `length`, whose recurrent state is here already.
   void share_pages(const Sequence& source, size_t length);
 
   // Its memory, a piece for each stage, for what copies state without understanding it.
-  std::vector<Piece> fixed_pieces() const;
+  std::vector<Piece> recurrent_pieces() const;
   std::vector<Piece> page_pieces(size_t page) const;
   std::vector<Piece> all_pieces() const;
 
  private:
   struct Part {
     StatePool* pool;
-    StatePool::Memory fixed;
+    StatePool::Memory recurrent;
     std::vector<StatePool::Memory> pages;
     std::vector<uint8_t*> page_table;
 
-    size_t fixed_bytes() const { return pool->layout().fixed_bytes(); }
+    size_t recurrent_bytes() const { return pool->layout().recurrent_bytes(); }
     Piece piece(const StatePool::Memory& page) const {
       return {&pool->device(), page.get(), pool->layout().page_bytes()};
     }

@@ -24,21 +24,23 @@ class StateLayout {
 
   explicit StateLayout(size_t stage = 0) : stage_(stage) {}
 
-  // State that grows with the sequence, `bytes` for every kPageTokens, and never changes once
-  // written. It can be cut back to any length. A new token reads what at most `reach` others left.
-  StateRegion add_paged(size_t bytes, size_t reach = kAllTokens) {
-    paged_by_reach_[reach] += bytes;
+  // The KV cache: state that grows with the sequence, `bytes` for every kPageTokens, and never
+  // changes once written. It can be cut back to any length. A new token reads what at most `reach`
+  // others left.
+  StateRegion add_kv_cache(size_t bytes, size_t reach = kAllTokens) {
+    kv_bytes_by_reach_[reach] += bytes;
     return append(page_bytes_, bytes);
   }
-  // State that every token rewrites, starting from zeros. Only a snapshot can bring it back.
-  StateRegion add_fixed(size_t bytes) { return append(fixed_bytes_, bytes); }
+  // Recurrent state, which every token rewrites, starting from zeros. Only a snapshot can bring it
+  // back.
+  StateRegion add_recurrent(size_t bytes) { return append(recurrent_bytes_, bytes); }
 
   size_t page_bytes() const { return page_bytes_; }
-  size_t fixed_bytes() const { return fixed_bytes_; }
+  size_t recurrent_bytes() const { return recurrent_bytes_; }
   // What a token reads and writes after `context` others.
   size_t traffic(size_t context) const {
-    size_t total = 2 * fixed_bytes_;
-    for (const auto& [reach, bytes] : paged_by_reach_) {
+    size_t total = 2 * recurrent_bytes_;
+    for (const auto& [reach, bytes] : kv_bytes_by_reach_) {
       total += bytes * std::min(reach, context) / kPageTokens;
     }
     return total;
@@ -55,8 +57,8 @@ class StateLayout {
 
   size_t stage_;
   size_t page_bytes_ = 0;
-  size_t fixed_bytes_ = 0;
-  std::map<size_t, size_t> paged_by_reach_;
+  size_t recurrent_bytes_ = 0;
+  std::map<size_t, size_t> kv_bytes_by_reach_;
 };
 
 }  // namespace spillway

@@ -14,10 +14,10 @@ size_t StatePool::pages_per_block(const StateLayout& layout, size_t allocation_u
 StatePool::StatePool(Device& device, StateLayout layout, StateBudget& budget)
     : device_(device), layout_(std::move(layout)), budget_(budget) {}
 
-StatePool::Memory StatePool::allocate_fixed() {
-  const Memory memory = allocate(layout_.fixed_bytes());
-  bytes_in_use_ += layout_.fixed_bytes();
-  return {memory.get(), [this, memory](uint8_t*) { bytes_in_use_ -= layout_.fixed_bytes(); }};
+StatePool::Memory StatePool::allocate_recurrent() {
+  const Memory memory = allocate(layout_.recurrent_bytes());
+  bytes_in_use_ += layout_.recurrent_bytes();
+  return {memory.get(), [this, memory](uint8_t*) { bytes_in_use_ -= layout_.recurrent_bytes(); }};
 }
 
 StatePool::Memory StatePool::allocate_page() {
@@ -46,7 +46,8 @@ std::shared_ptr<StatePool::Block> StatePool::block_with_room() {
 }
 
 StatePool::Memory StatePool::allocate(size_t bytes) {
-  const auto held = std::make_shared<Holding>(budget_, round_up(bytes, device_.allocation_unit()));
+  const auto held =
+      std::make_shared<MemoryReservation>(budget_, round_up(bytes, device_.allocation_unit()));
   while (!held->buffer) {
     try {
       held->buffer = device_.allocate(bytes);

@@ -21,14 +21,16 @@ class StateBudget {
 };
 
 // A part of the budget, and the memory that it pays for.
-class Holding {
+class MemoryReservation {
  public:
-  Holding(StateBudget& budget, uint64_t bytes) : budget_(budget), bytes_(bytes) {
+  MemoryReservation(StateBudget& budget, uint64_t bytes) : budget_(budget), bytes_(bytes) {
     budget.take(bytes);
   }
-  Holding(const Holding&) = delete;
-  Holding& operator=(const Holding&) = delete;
-  ~Holding() { budget_.give_back(bytes_); }
+  MemoryReservation(const MemoryReservation&) = delete;
+  MemoryReservation& operator=(const MemoryReservation&) = delete;
+  ~MemoryReservation() { budget_.give_back(bytes_); }
+
+  uint64_t bytes() const { return bytes_; }
 
   std::unique_ptr<Buffer> buffer;  // unless that is on the heap
 
@@ -51,7 +53,7 @@ class StatePool {
   const StateLayout& layout() const { return layout_; }
 
   // Zeroed.
-  Memory allocate_fixed();
+  Memory allocate_recurrent();
   // Holds anything.
   Memory allocate_page();
   // Of all that is handed out and not yet freed.

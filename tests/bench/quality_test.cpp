@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "bench/quality/exam.h"
+#include "bench/quality/eval.h"
 #include "bench/quality/intervals.h"
 #include "support/temp_dir.h"
 
@@ -25,10 +25,10 @@ TEST(Intervals, OfAChangeDependOnTheProblemsThatChanged) {
 TEST(Gsm8k, IsMarkedStrictlyAndFlexibly) {
   const TempDir folder;
   const auto file = folder.write("test.jsonl", R"({"question": "?", "answer": "So\n#### -1,200"})");
-  const Exam exam = read_gsm8k(file, {.shots = 0});
+  const Eval eval = read_gsm8k(file, {.shots = 0});
   const auto marks = [&](const std::string& text) {
-    return std::pair(exam.metrics[0].is_right(exam.problems[0], {.text = text}),
-                     exam.metrics[1].is_right(exam.problems[0], {.text = text}));
+    return std::pair(eval.metrics[0].is_right(eval.problems[0], {.text = text}),
+                     eval.metrics[1].is_right(eval.problems[0], {.text = text}));
   };
   EXPECT_EQ(marks("3 - 1203\n#### -1200"), std::pair(true, true));
   EXPECT_EQ(marks("#### x\n#### -1,200.\n#### 4"), std::pair(true, false));

@@ -54,21 +54,21 @@ const std::filesystem::path& write_model(const TempDir& folder) {
 }
 
 // Favours each token of its script in turn, and above all a padding row past the vocabulary.
-struct ScriptedSource final : Runner {
+struct ScriptedSource final : SchedulerInterface {
   size_t context() const override { return capacity; }
-  RunnerStatus status() const override { return {}; }
+  SchedulerStatus status() const override { return {}; }
   void set_budgets(const Budgets& /*budgets*/) override {}
 
-  void submit(std::shared_ptr<Job> job) override {
+  void submit(std::shared_ptr<Request> job) override {
     sequence.assign(job->prompt().begin(), job->prompt().end());
-    stable_tokens = job->landmarks().stable;
+    stable_tokens = job->breakpoints().stable;
     if (stalled) return;
     job->on_start({.tokens = 3});
     for (size_t position = 0;; ++position) {
       std::vector<float> logits(kVocabulary + 1);
       logits.back() = 2;
       logits.at(position < script.size() ? script[position] : kEnd) = 1;
-      const std::optional<Job::Choice> choice = job->choose(logits);
+      const std::optional<Request::Choice> choice = job->choose(logits);
       if (!choice) break;
       sequence.push_back(choice->token);
       EXPECT_LE(sequence.size(), capacity);
@@ -116,7 +116,7 @@ TEST_F(Generate, EndsAtAStopToken) {
   EXPECT_EQ(reply.text, "\n ok\n");
   EXPECT_EQ(reply.finish_reason, FinishReason::kStop);
   EXPECT_EQ(reply.prompt_tokens, 18);
-  EXPECT_EQ(reply.reuse.tokens, 3);
+  EXPECT_EQ(reply.cache_hit.tokens, 3);
   EXPECT_EQ(reply.generated_tokens, 6);
   EXPECT_EQ(decode(source.sequence), "user:Hi<|end|>assistant:\n ok\n");
   EXPECT_EQ(decode(std::span(source.sequence).first(source.stable_tokens)), "user:Hi<|end|>");

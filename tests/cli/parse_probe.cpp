@@ -4,7 +4,7 @@
 #include "cli/program.h"
 #include "device/cuda/open.h"
 
-// No command runs, so none opens a card.
+// No command runs, so none opens a GPU.
 std::unique_ptr<spillway::Accelerator> spillway::cuda::open(bool /*reference*/) { return nullptr; }
 
 int main(int argc, char** argv) try {

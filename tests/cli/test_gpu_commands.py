@@ -24,7 +24,7 @@ def model(tmp_path_factory):
     [
         ("driver_version=0", "no NVIDIA driver"),
         ("driver_version=12040", "CUDA 12.4"),
-        ("cards=0", "no card"),
+        ("cards=0", "no GPU"),
         ("compute_capability=75", "7.5"),
     ],
 )

@@ -44,7 +44,7 @@ struct Thread {
 };
 
 // Fibers are kept from one grid to the next, and never unwound.
-struct Runner {
+struct SchedulerInterface {
   std::array<Thread, kMostThreads> threads;
   context::fcontext_t host = nullptr;
   uint8_t* shared_end = nullptr;
@@ -65,7 +65,7 @@ struct Runner {
 };
 
 // NOLINTNEXTLINE(cppcoreguidelines-avoid-non-const-global-variables): intrinsics take no context
-constinit Runner* runner = nullptr;
+constinit SchedulerInterface* scheduler = nullptr;
 
 [[noreturn]] void kernel_fault(std::string_view what) {
   fault(fmt::format("{}, in block ({}, {}, {}) near thread {}", what, place.block.x, place.block.y,
@@ -78,25 +78,25 @@ void save_caller(context::transfer_t caller) {
 
 // Goes on with a ready lane of the same warp, or with the host if there is none.
 void switch_from(context::fcontext_t& self) {
-  context::fcontext_t next = runner->host;
-  if (runner->ready != 0) {
-    const unsigned turned = std::rotr(runner->ready, static_cast<int>(runner->turn % kLanes));
-    const bool upwards = (runner->turn & kLanes) != 0;
+  context::fcontext_t next = scheduler->host;
+  if (scheduler->ready != 0) {
+    const unsigned turned = std::rotr(scheduler->ready, static_cast<int>(scheduler->turn % kLanes));
+    const bool upwards = (scheduler->turn & kLanes) != 0;
     const unsigned first = upwards ? std::countr_zero(turned) : 31 - std::countl_zero(turned);
-    place.lane = (first + runner->turn) % kLanes;
-    runner->ready &= ~(1U << place.lane);
-    place.thread = runner->current().index;
-    next = runner->current().fiber;
+    place.lane = (first + scheduler->turn) % kLanes;
+    scheduler->ready &= ~(1U << place.lane);
+    place.thread = scheduler->current().index;
+    next = scheduler->current().fiber;
   }
   save_caller(context::jump_fcontext(next, static_cast<void*>(&self)));
 }
 
 void run_thread(context::transfer_t caller) {
   save_caller(caller);
-  for (Thread& self = runner->current();; switch_from(self.fiber)) {
+  for (Thread& self = scheduler->current();; switch_from(self.fiber)) {
     self.copies.clear();
-    self.is_early = runner->launch->starts_early;
-    runner->launch->kernel();
+    self.is_early = scheduler->launch->starts_early;
+    scheduler->launch->kernel();
     if (self.is_early) kernel_fault("a thread does not wait for earlier kernels");
   }
 }
@@ -115,7 +115,7 @@ std::vector<size_t> count_to(size_t count) {
 
 void prepare_threads(dim3 shape) {
   for (size_t i = 0; i < volume(shape); ++i) {
-    Thread& thread = runner->threads[i];
+    Thread& thread = scheduler->threads[i];
     thread.index = index_in(shape, i);
     if (thread.fiber) continue;
     const auto stack = boost::context::protected_fixedsize_stack(kStackBytes).allocate();
@@ -127,36 +127,38 @@ void prepare_threads(dim3 shape) {
 
 void run_block(std::vector<size_t>& warps, std::minstd_rand& random) {
   const size_t threads = volume(place.threads);
-  std::memset(place.shared, kPoison, runner->shared_end - place.shared);
+  std::memset(place.shared, kPoison, scheduler->shared_end - place.shared);
   do {
-    runner->at_barrier = 0;
+    scheduler->at_barrier = 0;
     std::ranges::shuffle(warps, random);
     for (const size_t warp : warps) {
-      runner->warp = &runner->threads[warp * kLanes];
-      runner->lanes = ~0U >> (kLanes - std::min<size_t>(kLanes, threads - warp * kLanes));
-      runner->ready = runner->lanes;
-      runner->turn = random();
-      switch_from(runner->host);
-      if (runner->meeting != 0) kernel_fault("not all the lanes of a mask reach their instruction");
+      scheduler->warp = &scheduler->threads[warp * kLanes];
+      scheduler->lanes = ~0U >> (kLanes - std::min<size_t>(kLanes, threads - warp * kLanes));
+      scheduler->ready = scheduler->lanes;
+      scheduler->turn = random();
+      switch_from(scheduler->host);
+      if (scheduler->meeting != 0)
+        kernel_fault("not all the lanes of a mask reach their instruction");
     }
-  } while (runner->at_barrier == threads);
-  if (runner->at_barrier != 0) {
-    kernel_fault(fmt::format("not all threads reach the barrier of line {}", runner->barrier_line));
+  } while (scheduler->at_barrier == threads);
+  if (scheduler->at_barrier != 0) {
+    kernel_fault(
+        fmt::format("not all threads reach the barrier of line {}", scheduler->barrier_line));
   }
 }
 
 }  // namespace
 
 void run_grid(const Launch& launch, const Ranges& global, uint32_t seed) {
-  if (!runner) {
-    runner = new Runner;
-    runner->shared_end = map_device_memory(kMostSharedBytes) + kMostSharedBytes;
+  if (!scheduler) {
+    scheduler = new SchedulerInterface;
+    scheduler->shared_end = map_device_memory(kMostSharedBytes) + kMostSharedBytes;
   }
-  runner->launch = &launch;
-  runner->global = &global;
+  scheduler->launch = &launch;
+  scheduler->global = &global;
   place.threads = launch.threads;
   place.blocks = launch.blocks;
-  place.shared = runner->shared_end - round_up(launch.shared_bytes, kVectorBytes);
+  place.shared = scheduler->shared_end - round_up(launch.shared_bytes, kVectorBytes);
   prepare_threads(launch.threads);
 
   std::minstd_rand random(seed);
@@ -169,51 +171,51 @@ void run_grid(const Launch& launch, const Ranges& global, uint32_t seed) {
   }
 }
 
-void follow_earlier_kernels() { runner->current().is_early = false; }
+void follow_earlier_kernels() { scheduler->current().is_early = false; }
 
 void meet_block(int line) {
-  if (runner->at_barrier++ > 0 && line != runner->barrier_line) {
+  if (scheduler->at_barrier++ > 0 && line != scheduler->barrier_line) {
     kernel_fault(fmt::format("threads wait at the barriers of both line {} and line {}",
-                             runner->barrier_line, line));
+                             scheduler->barrier_line, line));
   }
-  runner->barrier_line = line;
-  switch_from(runner->current().fiber);
+  scheduler->barrier_line = line;
+  switch_from(scheduler->current().fiber);
 }
 
 void meet_warp(unsigned mask, void* operands, void (*resolve)(const Operands&)) {
   const unsigned own = 1U << place.lane;
   if ((mask & own) == 0) kernel_fault("a lane is missing from its own mask");
-  mask &= runner->lanes;
-  Thread& self = runner->current();
+  mask &= scheduler->lanes;
+  Thread& self = scheduler->current();
   self.mask = mask;
   self.operands = operands;
   self.resolve = resolve;
-  runner->meeting |= own;
-  if ((runner->meeting & mask) != mask) {
+  scheduler->meeting |= own;
+  if ((scheduler->meeting & mask) != mask) {
     switch_from(self.fiber);
     return;
   }
   Operands all{};
   for (unsigned left = mask; left != 0; left &= left - 1) {
     const int lane = std::countr_zero(left);
-    const Thread& other = runner->warp[lane];
+    const Thread& other = scheduler->warp[lane];
     if (other.mask != mask || other.resolve != resolve) {
       kernel_fault("the lanes of a mask wait at different instructions");
     }
     all[lane] = other.operands;
   }
   resolve(all);
-  runner->meeting &= ~mask;
-  runner->ready |= mask & ~own;
+  scheduler->meeting &= ~mask;
+  scheduler->ready |= mask & ~own;
 }
 
 void check_global(const void* data, size_t bytes) {
-  if (!runner->global->holds(data, bytes)) kernel_fault("a load from outside every allocation");
+  if (!scheduler->global->holds(data, bytes)) kernel_fault("a load from outside every allocation");
 }
 
 void check_shared(const void* data, size_t bytes) {
   const auto* start = static_cast<const uint8_t*>(data);
-  if (start < place.shared || start + bytes > place.shared + runner->launch->shared_bytes) {
+  if (start < place.shared || start + bytes > place.shared + scheduler->launch->shared_bytes) {
     kernel_fault("an address outside the block's shared memory");
   }
   if (reinterpret_cast<uintptr_t>(data) % bytes != 0) kernel_fault("a misaligned shared address");
@@ -224,13 +226,13 @@ void start_copy(void* to, const void* from) {
   if (from) check_global(from, kVectorBytes);
   if (reinterpret_cast<uintptr_t>(from) % kVectorBytes != 0) kernel_fault("a misaligned copy");
   std::memset(to, kPoison, kVectorBytes);
-  runner->current().copies.push_back({to, from, runner->current().groups});
+  scheduler->current().copies.push_back({to, from, scheduler->current().groups});
 }
 
-void commit_copies() { ++runner->current().groups; }
+void commit_copies() { ++scheduler->current().groups; }
 
 void land_copies(size_t pending_groups) {
-  Thread& self = runner->current();
+  Thread& self = scheduler->current();
   auto copy = self.copies.begin();
   for (; copy != self.copies.end() && copy->group + pending_groups < self.groups; ++copy) {
     constexpr std::array<uint8_t, kVectorBytes> kZeros{};

@@ -21,7 +21,7 @@ struct Launch {
   dim3 threads;
   size_t shared_bytes;
   std::function<void()> kernel;
-  bool starts_early = false;  // on a card. Here it is only checked that every thread waits
+  bool starts_early = false;  // on a GPU. Here it is only checked that every thread waits
 };
 
 // One at a time. `global` is the memory that the kernel may use.

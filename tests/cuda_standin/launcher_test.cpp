@@ -72,7 +72,7 @@ TEST_F(LauncherTest, StartsNoKernelEarlyJustAfterDataMayHaveArrived) {
   };
   EXPECT_EQ(early_starts_in_step(), 6) << "after an upload";
   EXPECT_EQ(early_starts_in_step(), 7);
-  device.wait_in(Accelerator::Queue::kCompute, device.mark(Accelerator::Queue::kTransfer));
+  device.wait_in(Accelerator::StreamId::kCompute, device.record(Accelerator::StreamId::kTransfer));
   EXPECT_EQ(early_starts_in_step(), 6);
 }
 

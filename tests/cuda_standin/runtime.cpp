@@ -92,9 +92,9 @@ cudaError_t call(const Body& body) {
   });
 }
 
-// A call that goes to whichever card its thread last chose.
+// A call that goes to whichever GPU its thread last chose.
 template <typename Body>
-cudaError_t call_on_card(const Body& body) {
+cudaError_t call_on_gpu(const Body& body) {
   if (caller().card != settings().cards - 1) fault("a thread has not chosen the largest card");
   return call(body);
 }
@@ -226,18 +226,18 @@ cudaError_t cudaSetDevice(int card) {
 }
 
 cudaError_t cudaDeviceSynchronize() {
-  return call_on_card([](Card& card) { card.streams.wait_for_all(); });
+  return call_on_gpu([](Card& card) { card.streams.wait_for_all(); });
 }
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     *free = card.free_memory();
     *total = card.settings.memory;
   });
 }
 
 cudaError_t cudaMalloc(void** data, size_t bytes) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     *data = nullptr;
     if (card.settings.failing_allocations > 0) {
       --card.settings.failing_allocations;
@@ -265,7 +265,7 @@ cudaError_t cudaFree(void* data) {
 }
 
 cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned /*flags*/) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     if (bytes == 0 || card.allocations.touches(data, bytes)) return cudaErrorInvalidValue;
     if (card.pins.touches(data, bytes)) return cudaErrorHostMemoryAlreadyRegistered;
     if (card.settings.refuse_pinning) return cudaErrorMemoryAllocation;
@@ -276,7 +276,7 @@ cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned /*flags*/) {
 }
 
 cudaError_t cudaHostUnregister(void* data) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     const size_t bytes = card.pins.remove(data);
     card.counters.pinned -= bytes;
     return bytes == 0 ? cudaErrorHostMemoryNotRegistered : cudaSuccess;
@@ -284,7 +284,7 @@ cudaError_t cudaHostUnregister(void* data) {
 }
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* data) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     attributes->type = cudaMemoryTypeUnregistered;
     if (card.pins.holds(data, 1)) attributes->type = cudaMemoryTypeHost;
     if (card.allocations.holds(data, 1)) attributes->type = cudaMemoryTypeDevice;
@@ -333,7 +333,7 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stre
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  return call_on_card([&](Card& card) { *stream = card.streams.create(); });
+  return call_on_gpu([&](Card& card) { *stream = card.streams.create(); });
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
@@ -349,7 +349,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event) {
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags) {
-  return call_on_card([&](Card&) { *event = new Event{(flags & cudaEventDisableTiming) == 0}; });
+  return call_on_gpu([&](Card&) { *event = new Event{(flags & cudaEventDisableTiming) == 0}; });
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -386,11 +386,11 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t first, cudaEve
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*kernel*/) {
-  return call_on_card([&](Card& card) { *attributes = {card.settings.compute_capability}; });
+  return call_on_gpu([&](Card& card) { *attributes = {card.settings.compute_capability}; });
 }
 
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute /*attribute*/, int bytes) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     if (std::cmp_greater(bytes, kMostSharedBytes)) return cudaErrorInvalidValue;
     card.shared_bytes_allowed[kernel] = bytes;
     return cudaSuccess;
@@ -401,7 +401,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, void* kernel, 
   Node node =
       make_node(kernel, config->gridDim, config->blockDim, config->dynamicSmemBytes, arguments);
   node.launch.starts_early = config->numAttrs > 0;
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     ++card.counters.launches;
     return queue_node(card, std::move(node), config->stream);
   });
@@ -438,7 +438,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph, uint
   if (std::ranges::count(graph->nodes, false, &Node::has_predecessor) != 1) {
     fault("a graph is no chain");
   }
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     if (card.free_memory() == 0) return cudaErrorMemoryAllocation;
     *ready = new ReadyGraph{*graph};
     return cudaSuccess;
@@ -451,7 +451,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready) {
 }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
-  return call_on_card([&](Card& card) {
+  return call_on_gpu([&](Card& card) {
     ++card.counters.launches;
     for (const Node& node : ready->nodes) {
       if (const cudaError_t status = queue_node(card, node, stream); status != cudaSuccess) {

@@ -13,7 +13,7 @@
 namespace spillway::cuda {
 namespace {
 
-using Queue = Accelerator::Queue;
+using StreamId = Accelerator::StreamId;
 using Floats = std::vector<float>;
 
 constexpr unsigned kAll = ~0U;
@@ -110,14 +110,14 @@ class StandinStreams : public Standin {
     constexpr unsigned kRounds = kFloats;
     auto* number = reinterpret_cast<float*>(host_.data());
     for (unsigned i = 0; i < kRounds; ++i) {
-      if (omitted != Omit::kWaitForSource) device.wait(device.mark(Queue::kTransfer));
+      if (omitted != Omit::kWaitForSource) device.wait(device.record(StreamId::kTransfer));
       *number = static_cast<float>(i);
       if (omitted != Omit::kWaitForReader) {
-        device.wait_in(Queue::kTransfer, device.mark(Queue::kCompute));
+        device.wait_in(StreamId::kTransfer, device.record(StreamId::kCompute));
       }
       device.transfer(std::as_bytes(std::span(number, 1)), slot_->data());
       if (omitted != Omit::kWaitForCopy) {
-        device.wait_in(Queue::kCompute, device.mark(Queue::kTransfer));
+        device.wait_in(StreamId::kCompute, device.record(StreamId::kTransfer));
       }
       device.copy(slot_->data(), out->floats() + i, sizeof(float));
     }
@@ -241,7 +241,7 @@ TEST_F(StandinDeathTest, ReportsAKernelThatWouldOvertakeEarlierOnes) {
   };
   const auto launch = [&] {
     overlapping.launch(+first_lane_leaves, {1, 32});
-    overlapping.wait(overlapping.mark(Queue::kCompute));
+    overlapping.wait(overlapping.record(StreamId::kCompute));
   };
   EXPECT_DEATH(launch(), "does not wait for earlier kernels");
 }

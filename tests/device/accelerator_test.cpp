@@ -7,11 +7,11 @@
 #include "base/mapping.h"
 #include "device/cuda/open.h"
 
-// What holds on any card: these run on the stand-in and on a real one.
+// What holds on any GPU: these run on the stand-in and on a real one.
 namespace spillway {
 namespace {
 
-using Queue = Accelerator::Queue;
+using StreamId = Accelerator::StreamId;
 using Words = std::vector<uint32_t>;
 
 Words counting(size_t count, uint32_t first) {
@@ -24,7 +24,7 @@ std::span<std::byte> bytes_of(const Mapping& memory) {
   return std::as_writable_bytes(std::span(memory.data(), memory.size()));
 }
 
-class AnyCard : public testing::Test {
+class AnyGpu : public testing::Test {
  protected:
   Words fetch(const Buffer& buffer, size_t count) {
     Words words(count);
@@ -35,18 +35,18 @@ class AnyCard : public testing::Test {
   std::unique_ptr<Accelerator> device = cuda::open(false);
 };
 
-TEST_F(AnyCard, AllocatesZerosOfAnySize) {
+TEST_F(AnyGpu, AllocatesZerosOfAnySize) {
   for (const size_t count : {0, 1, 1000, 700'001}) {
     EXPECT_EQ(fetch(*device->allocate(4 * count), count), Words(count));
   }
 }
 
-TEST_F(AnyCard, GoesOnAfterRunningOutOfMemory) {
+TEST_F(AnyGpu, GoesOnAfterRunningOutOfMemory) {
   EXPECT_THROW(device->allocate(2 * device->facts().total_memory), OutOfMemory);
   EXPECT_EQ(fetch(*device->allocate(40), 10), Words(10));
 }
 
-TEST_F(AnyCard, UploadsAndTransfersMoreThanItsStagingHolds) {
+TEST_F(AnyGpu, UploadsAndTransfersMoreThanItsStagingHolds) {
   constexpr size_t kCount = 5'000'003;
   const auto buffer = device->allocate(4 * kCount);
   Words words = counting(kCount, 1);
@@ -55,11 +55,11 @@ TEST_F(AnyCard, UploadsAndTransfersMoreThanItsStagingHolds) {
   EXPECT_TRUE(fetch(*buffer, kCount) == counting(kCount, 1));
 
   device->transfer(std::as_bytes(std::span(words)), buffer->data());
-  device->wait(device->mark(Queue::kTransfer));
+  device->wait(device->record(StreamId::kTransfer));
   EXPECT_TRUE(fetch(*buffer, kCount) == words);
 }
 
-TEST_F(AnyCard, KeepsManySmallUploadsApart) {
+TEST_F(AnyGpu, KeepsManySmallUploadsApart) {
   constexpr uint32_t kCount = 40'000;
   const auto buffer = device->allocate(size_t{4} * kCount);
   for (uint32_t i = 0; i < kCount; ++i) {
@@ -68,7 +68,7 @@ TEST_F(AnyCard, KeepsManySmallUploadsApart) {
   EXPECT_TRUE(fetch(*buffer, kCount) == counting(kCount, 0));
 }
 
-TEST_F(AnyCard, OrdersTheQueuesByMarks) {
+TEST_F(AnyGpu, OrdersTheQueuesByMarks) {
   constexpr size_t kRounds = 200;
   constexpr size_t kBytes = Mapping::kPage;
   const Words words = counting(kRounds * kBytes / 4, 1);
@@ -78,46 +78,46 @@ TEST_F(AnyCard, OrdersTheQueuesByMarks) {
   const auto slot = device->allocate(kBytes);
   const auto all = device->allocate(host.size());
   for (size_t round = 0; round < kRounds; ++round) {
-    device->wait_in(Queue::kTransfer, device->mark(Queue::kCompute));
+    device->wait_in(StreamId::kTransfer, device->record(StreamId::kCompute));
     device->transfer(bytes_of(host).subspan(round * kBytes, kBytes), slot->data());
-    device->wait_in(Queue::kCompute, device->mark(Queue::kTransfer));
+    device->wait_in(StreamId::kCompute, device->record(StreamId::kTransfer));
     device->copy(slot->data(), all->data() + round * kBytes, kBytes);
   }
   EXPECT_TRUE(fetch(*all, words.size()) == words);
 }
 
-TEST_F(AnyCard, FreesASourceOnceItsMarkHasPassed) {
-  EXPECT_TRUE(device->passed({}));
+TEST_F(AnyGpu, FreesASourceOnceItsMarkHasPassed) {
+  EXPECT_TRUE(device->is_complete({}));
   const Mapping host(Mapping::kPage);
   const auto pin = device->pin(bytes_of(host));
   const auto buffer = device->allocate(host.size());
   for (uint32_t round = 1; round < 50; ++round) {
     std::ranges::fill(bytes_of(host), static_cast<std::byte>(round));
     device->transfer(bytes_of(host), buffer->data());
-    const Accelerator::Mark mark = device->mark(Queue::kTransfer);
-    while (!device->passed(mark)) std::this_thread::yield();
+    const Accelerator::Event event = device->record(StreamId::kTransfer);
+    while (!device->is_complete(event)) std::this_thread::yield();
     std::ranges::fill(bytes_of(host), std::byte{0});
     ASSERT_EQ(fetch(*buffer, 1), Words{round * 0x01010101});
   }
 }
 
-TEST_F(AnyCard, WaitsForAMarkThatItCanNoLongerTime) {
+TEST_F(AnyGpu, WaitsForAMarkThatItCanNoLongerTime) {
   const Words words = counting(1000, 1);
   const auto buffer = device->allocate(4000);
-  const Accelerator::Mark start = device->mark(Queue::kTransfer);
+  const Accelerator::Event start = device->record(StreamId::kTransfer);
   device->transfer(std::as_bytes(std::span(words)), buffer->data());
-  const Accelerator::Mark old = device->mark(Queue::kTransfer);
-  Accelerator::Mark newest;
-  for (int i = 0; i < 10'000; ++i) newest = device->mark(Queue::kTransfer);
-  device->wait_in(Queue::kCompute, old);
+  const Accelerator::Event old = device->record(StreamId::kTransfer);
+  Accelerator::Event newest;
+  for (int i = 0; i < 10'000; ++i) newest = device->record(StreamId::kTransfer);
+  device->wait_in(StreamId::kCompute, old);
   EXPECT_EQ(fetch(*buffer, 1000), words);
   device->wait(newest);
-  EXPECT_TRUE(device->passed(old));
+  EXPECT_TRUE(device->is_complete(old));
   EXPECT_EQ(device->seconds_between(start, old), std::nullopt);
   EXPECT_EQ(device->seconds_between(newest, newest), 0);
 }
 
-TEST_F(AnyCard, LetsAnotherThreadReleaseWhatIsInUse) {
+TEST_F(AnyGpu, LetsAnotherThreadReleaseWhatIsInUse) {
   const auto kept = device->allocate(Mapping::kPage);
   for (int round = 0; round < 20; ++round) {
     const Mapping host(Mapping::kPage);
@@ -125,7 +125,7 @@ TEST_F(AnyCard, LetsAnotherThreadReleaseWhatIsInUse) {
     auto pin = device->pin(bytes_of(host));
     auto buffer = device->allocate(host.size());
     device->transfer(bytes_of(host), buffer->data());
-    device->wait_in(Queue::kCompute, device->mark(Queue::kTransfer));
+    device->wait_in(StreamId::kCompute, device->record(StreamId::kTransfer));
     device->copy(buffer->data(), kept->data(), host.size());
     const std::jthread other([&] {
       pin.reset();

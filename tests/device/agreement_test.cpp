@@ -37,7 +37,7 @@ class FaultyDevice final : public Device {
   size_t attention_page_bytes(const AttentionShape& shape) const override {
     return cpu_.attention_page_bytes(shape);
   }
-  size_t entry_value_bytes() const override { return cpu_.entry_value_bytes(); }
+  size_t latent_value_bytes() const override { return cpu_.latent_value_bytes(); }
   size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const override {
     return cpu_.delta_rule_state_bytes(shape);
   }
@@ -76,8 +76,8 @@ class FaultyDevice final : public Device {
     cpu_.gate(x, gates, activation);
     spoil("gate", x);
   }
-  void rope(Rows x, const Rope& rope, size_t position) override {
-    cpu_.rope(x, rope, position);
+  void rope(Rows x, const Rope& rope, SequenceBatch sequences) override {
+    cpu_.rope(x, rope, sequences);
     spoil("rope", x);
   }
   void hadamard(Rows x) override {
@@ -89,22 +89,22 @@ class FaultyDevice final : public Device {
     spoil("round", x);
   }
   void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
-                 PagedState cache, size_t position, Rows out) override {
-    cpu_.attention(shape, queries, keys, values, cache, position, out);
+                 SequenceBatch sequences, Rows out) override {
+    cpu_.attention(shape, queries, keys, values, sequences, out);
     spoil("attention", out);
   }
-  void store_entries(Rows entries, const EntryTable& table, size_t first) override {
-    cpu_.store_entries(entries, table, first);
+  void store_latent_kv(Rows entries, const LatentKvTable& table, size_t first) override {
+    cpu_.store_latent_kv(entries, table, first);
   }
-  void select_entries(Rows queries, Rows head_weights, const EntryTable& keys, size_t position,
-                      Rows chosen) override {
-    cpu_.select_entries(queries, head_weights, keys, position, chosen);
-    spoil("select_entries", chosen);
+  void index_top_k(Rows queries, Rows head_weights, const LatentKvTable& keys, size_t position,
+                   Rows chosen) override {
+    cpu_.index_top_k(queries, head_weights, keys, position, chosen);
+    spoil("index_top_k", chosen);
   }
-  void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
-                      Rows out) override {
-    cpu_.attend_entries(queries, attention, position, out);
-    spoil("attend_entries", out);
+  void sparse_attention(Rows queries, const SparseAttention& attention, SequenceBatch sequences,
+                        Rows out) override {
+    cpu_.sparse_attention(queries, attention, sequences, out);
+    spoil("sparse_attention", out);
   }
   void compress(Rows values, Rows scores, const Compression& compression, float* state,
                 size_t position, Rows out) override {
@@ -123,13 +123,13 @@ class FaultyDevice final : public Device {
     cpu_.spread_streams(y, weights, streams);
     spoil("spread_streams", streams);
   }
-  void convolve(Rows x, const Convolution& convolution, float* tail) override {
-    cpu_.convolve(x, convolution, tail);
+  void convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) override {
+    cpu_.convolve(x, convolution, sequences);
     spoil("convolve", x);
   }
-  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
-                  Rows out) override {
-    cpu_.delta_rule(shape, inputs, state, out);
+  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
+                  SequenceBatch sequences, Rows out) override {
+    cpu_.delta_rule(shape, inputs, sequences, out);
     spoil("delta_rule", out);
   }
   void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override {
@@ -173,11 +173,11 @@ TEST(Agreement, NamesAnOperationThatIsSlightlyOff) {
   EXPECT_EQ(verdict({"none", 1}), "agrees");
   for (const char* operation :
        {"rms_norm", "add", "gate", "rope", "convolve", "delta_rule", "route", "combine",
-        "layer_norm", "copy_rows", "clamp", "hadamard", "round", "compress", "select_entries",
+        "layer_norm", "copy_rows", "clamp", "hadamard", "round", "compress", "index_top_k",
         "weigh_streams", "merge_streams", "spread_streams"}) {
     expect_named({operation, 1e-4F}, operation);
   }
-  for (const char* operation : {"attention", "attend_entries", "grouped_linear"}) {
+  for (const char* operation : {"attention", "sparse_attention", "grouped_linear"}) {
     expect_named({operation, 0.01F}, operation);
   }
   expect_named({.operation = "linear", .error = 0.02F, .encoding = Encoding::kQ5K},

@@ -1,7 +1,7 @@
 #include "device/conformance.h"
 #include "device/cuda/open.h"
 
-// On the stand-in in device_test, and on a card in device_gpu_test.
+// On the stand-in in device_test, and on a GPU in device_gpu_test.
 namespace spillway {
 namespace {
 

@@ -156,13 +156,13 @@ TEST_P(Conformance, NoRowsChangeNothing) {
   device->rms_norm(none, x.rows.data, 1, none);
   device->add(none, none, 1);
   device->gate(none, none, Activation::kSilu);
-  device->rope(none, {x.rows.data, 2, 4}, 5);
+  device->rope(none, {x.rows.data, 2, 4}, {});
   device->layer_norm(none, x.rows.data, x.rows.data, 1);
   device->copy_rows(none, none);
   device->clamp(none, 0, 0);
   device->hadamard(none);
   device->round(none, Rounding::fp4(4));
-  device->convolve(none, {x.rows.data, 2}, x.rows.data);
+  device->convolve(none, {x.rows.data, 2}, {});
   device->route(none, {2}, {});
   device->combine(none, {}, x.rows);
   EXPECT_EQ(fetch(x.rows).host, x.host);
@@ -173,7 +173,8 @@ TEST_P(Conformance, RopeIsExactAMillionTokensIn) {
   for (const size_t pairs : {32, 300}) {
     const Values frequencies = random_values(1, pairs);
     const Values x = random_values(11, 4 * pairs);
-    device->rope(x.rows, {frequencies.rows.data, pairs, 2 * pairs}, kPosition);
+    device->rope(x.rows, {frequencies.rows.data, pairs, 2 * pairs},
+                 one_sequence(x.rows.count, kPosition));
     const auto expected = [&](size_t r, size_t c) {
       const double angle = static_cast<float>(kPosition + r) * frequencies.host[c % pairs];
       const double partner = c / pairs % 2 == 0 ? -x.at(r, c + pairs) : x.at(r, c - pairs);
@@ -190,7 +191,8 @@ TEST_P(Conformance, RopeTurnsOnlyTheLeadingPairs) {
   for (const bool adjacent : {false, true}) {
     const Values x = random_values(4, 3 * kHead);
     const auto pairing = adjacent ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves;
-    device->rope(x.rows, {frequencies.rows.data, kPairs, kHead, pairing, 1.5F}, 100'000);
+    device->rope(x.rows, {frequencies.rows.data, kPairs, kHead, pairing, 1.5F},
+                 one_sequence(x.rows.count, 100'000));
     const auto expected = [&](size_t r, size_t c) {
       const size_t i = c % kHead;
       if (i >= 2 * kPairs) return x.at(r, c);
@@ -217,7 +219,7 @@ TEST_P(Conformance, RopeTurnsTheEndsOfHeadsInStepsAndBack) {
               1,
               kFirst,
               128};
-    device->rope(x.rows, rope, 1000);
+    device->rope(x.rows, rope, one_sequence(x.rows.count, 1000));
     const auto expected = [&](size_t r, size_t c) {
       if (c % kHead < kFirst) return x.at(r, c);
       const size_t i = c % kHead - kFirst;
@@ -229,7 +231,7 @@ TEST_P(Conformance, RopeTurnsTheEndsOfHeadsInStepsAndBack) {
     };
     expect_near(x.rows, expected, kTolerance);
     rope.backwards = true;
-    device->rope(x.rows, rope, 1000);
+    device->rope(x.rows, rope, one_sequence(x.rows.count, 1000));
     expect_near(x.rows, [&](size_t r, size_t c) { return x.at(r, c); }, kTolerance);
     expect_gaps_unwritten(x.rows);
   }

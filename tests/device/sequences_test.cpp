@@ -40,7 +40,8 @@ TEST_P(Conformance, AttentionAcrossPagesInAnyPieces) {
     for (uint8_t*& page : pages) page = upload(stale);
     const auto attend = [&](Rows out, size_t first, size_t count) {
       device->attention(shape, q.rows.slice(first, count), k.rows.slice(first, count),
-                        v.rows.slice(first, count), {pages, 4096}, first, out.slice(first, count));
+                        v.rows.slice(first, count), one_sequence(count, first, {pages, 4096}),
+                        out.slice(first, count));
     };
     const Rows pieces = unwritten(kTokens, q.rows.width);
     const Rows whole = unwritten(kTokens, q.rows.width);
@@ -85,7 +86,8 @@ TEST_P(Conformance, AttentionWithHeadsOfEverySize) {
     size_t first = 0;
     for (const size_t count : kSteps) {
       device->attention(shape, q.rows.slice(first, count), k.rows.slice(first, count),
-                        v.rows.slice(first, count), {pages}, first, out.slice(first, count));
+                        v.rows.slice(first, count), one_sequence(count, first, {pages}),
+                        out.slice(first, count));
       first += count;
     }
     for (const size_t row : {0, 15, 16, 33, 69, 70, 71, 74, 75, 100, 128, 133}) {
@@ -133,14 +135,14 @@ TEST_P(Conformance, AttentionSplitsContextsOfRepeatedPages) {
     for (size_t first = 0; first < kDistinct * kPageTokens; first += kPageTokens) {
       pages.push_back(upload(stale));
       const Rows keys = k.rows.slice(first, kPageTokens);
-      device->attention(filler, keys, keys, v.rows.slice(first, kPageTokens), {{&pages.back(), 1}},
-                        0, out);
+      device->attention(filler, keys, keys, v.rows.slice(first, kPageTokens),
+                        one_sequence(kPageTokens, 0, {{&pages.back(), 1}}), out);
     }
     while (pages.size() < page_count) pages.push_back(pages[pages.size() - kDistinct]);
     pages.push_back(upload(stale));
 
     device->attention(shape, q.rows, k.rows.slice(position, rows), v.rows.slice(position, rows),
-                      {pages}, position, out.slice(0, rows));
+                      one_sequence(rows, position, {pages}), out.slice(0, rows));
     for (size_t row = 0; row < rows; ++row) {
       const auto expected = slow_attention(shape, q, k, v, row, position + row);
       expect_near(
@@ -165,10 +167,11 @@ TEST_P(Conformance, AttentionOverALongContext) {
   for (size_t first = 0; first < kTokens; first += kPageTokens) {
     const size_t count = std::min(kPageTokens, kTokens - first);
     device->attention(shape, same_query.slice(0, count), k.rows.slice(first, count),
-                      v.rows.slice(first, count), {{&pages[first / kPageTokens], 1}}, 0, out);
+                      v.rows.slice(first, count),
+                      one_sequence(count, 0, {{&pages[first / kPageTokens], 1}}), out);
   }
   device->attention(shape, q.rows, k.rows.slice(kTokens - 1, 1), v.rows.slice(kTokens - 1, 1),
-                    {pages}, kTokens - 1, out);
+                    one_sequence(1, kTokens - 1, {pages}), out);
   const auto expected = slow_attention(shape, q, k, v, 0, kTokens - 1);
   expect_near(
       out.slice(0, 1), [&](size_t, size_t c) { return expected[c]; },
@@ -186,7 +189,8 @@ TEST_P(Conformance, ConvolutionCarriesItsTail) {
     const Values weights = random_values(taps, kChannels, taps > 4 ? 0.1F : 1);
     float* tail = upload(std::vector<float>((taps - 1) * kChannels));
     in_pieces(tokens, [&](size_t first, size_t count) {
-      device->convolve(x.rows.slice(first, count), {weights.rows.data, taps}, tail);
+      device->convolve(x.rows.slice(first, count), {weights.rows.data, taps},
+                       one_sequence(count, tail));
     });
     const auto expected = [&](size_t r, size_t c) {
       double sum = 0;
@@ -263,7 +267,7 @@ TEST_P(Conformance, DeltaRuleInBothHeadOrders) {
           shape,
           {in.qkv.rows.slice(first, count), in.time_step.rows.slice(first, count),
            in.strength.rows.slice(first, count), in.rate.rows.data, in.bias.rows.data},
-          state, out.slice(first, count));
+          one_sequence(count, state), out.slice(first, count));
     });
     std::vector<std::vector<double>> columns(out.width);
     for (size_t c = 0; c < out.width; ++c) columns[c] = slow_delta_rule(shape, in, c);
@@ -276,9 +280,11 @@ TEST_P(Conformance, AnAcceleratorNamesItsLimits) {
   const Rows row = unwritten(1, 4097);
   const Rows head = row.columns(0, 8);
   EXPECT_ERROR(device->attention_page_bytes({1, 1, 1025}), "1025 are over the limit of 1024");
-  EXPECT_ERROR(device->attention({1, 1, 8}, head, head, head, {}, 1 << 22, head), "4194305 tokens");
+  EXPECT_ERROR(device->attention({1, 1, 8}, head, head, head, one_sequence(1, 1 << 22), head),
+               "4194305 tokens");
   EXPECT_ERROR(device->delta_rule_state_bytes({1, 1, 257, 8}), "257 are over the limit of 256");
-  EXPECT_ERROR(device->convolve(head, {row.data, 65}, row.data), "65 taps is over the limit of 64");
+  EXPECT_ERROR(device->convolve(head, {row.data, 65}, one_sequence(1, row.data)),
+               "65 taps is over the limit of 64");
   EXPECT_ERROR(device->route(row, {1}, {}), "4097 experts are over the limit of 4096");
 }
 

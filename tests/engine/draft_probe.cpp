@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "device/cuda/open.h"
-#include "engine/scheduler.h"
-#include "engine/test_job.h"
+#include "engine/scheduling/async_scheduler.h"
+#include "engine/test_request.h"
 
 namespace spillway {
 namespace {
@@ -29,13 +29,13 @@ EngineOptions options_for(const Json& given, size_t draft) {
 // Runs all but the last of the tokens from nothing, and drafts from there.
 void draft_after(Engine& engine, std::span<const Token> tokens, OnDraft on_draft) {
   Sequence sequence = engine.new_sequence();
-  std::vector<float> seed(engine.setup().model->seed_size());
+  std::vector<float> seed(engine.setup().model->draft_state_size());
   while (sequence.length() + 1 < tokens.size()) {
     const auto rest = tokens.subspan(sequence.length());
     const size_t rows = std::min(rest.size() - 1, engine.setup().plan.prefill_chunk);
-    const StepItem item{&sequence, rest.first(rows), 0};
-    const auto sequel = [&](size_t /*item*/) { return Sequel{rows, rest[rows], seed}; };
-    engine.run({.items = {&item, 1}, .sequel = sequel});
+    const BatchItem item{&sequence, rest.first(rows), 0};
+    const auto accepted = [&](size_t /*item*/) { return AcceptedTokens{rows, rest[rows], seed}; };
+    engine.run({.items = {&item, 1}, .accepted = accepted});
   }
   sequence.reserve(kMaxDraft);
   engine.draft(sequence, seed, tokens.back(), on_draft);
@@ -47,7 +47,7 @@ Json head_logits(const Checkpoint& checkpoint, const Json& given) {
   Tokens tokens = given.at("prompt");
   tokens.push_back(following.front());
   Json rows = Json::array();
-  if (engine.setup().model->seed_size() == 0) return rows;
+  if (engine.setup().model->draft_state_size() == 0) return rows;
   draft_after(engine, tokens, [&](std::span<const float> logits) {
     rows.push_back(std::vector(logits.begin(), logits.end()));
     return rows.size() < following.size() ? std::optional(following[rows.size()]) : std::nullopt;
@@ -55,17 +55,18 @@ Json head_logits(const Checkpoint& checkpoint, const Json& given) {
   return rows;
 }
 
-Tokens guesses_after(Engine& engine, const Tokens& tokens, size_t depth, PromptLookup& lookup) {
-  if (engine.setup().model->seed_size() == 0) {
+Tokens draft_tokens_after(Engine& engine, const Tokens& tokens, size_t depth,
+                          PromptLookup& lookup) {
+  if (engine.setup().model->draft_state_size() == 0) {
     lookup.follow(tokens);
-    return lookup.guess(tokens, depth);
+    return lookup.draft(tokens, depth);
   }
-  Tokens guesses;
+  Tokens drafted;
   draft_after(engine, tokens, [&](std::span<const float> logits) {
-    guesses.push_back(likeliest(logits));
-    return guesses.size() < depth ? std::optional(guesses.back()) : std::nullopt;
+    drafted.push_back(likeliest(logits));
+    return drafted.size() < depth ? std::optional(drafted.back()) : std::nullopt;
   });
-  return guesses;
+  return drafted;
 }
 
 // A reply in which each step's first few guesses are right, as many as "right" says.
@@ -77,10 +78,10 @@ Tokens agreeable_reply(const Checkpoint& checkpoint, const Json& given) {
   tokens.push_back(prompt[0]);
   PromptLookup lookup;
   for (const size_t right : given.at("right")) {
-    const Tokens guesses = guesses_after(engine, tokens, depth, lookup);
-    std::ranges::copy(std::span(guesses).first(right), std::back_inserter(tokens));
+    const Tokens drafted = draft_tokens_after(engine, tokens, depth, lookup);
+    std::ranges::copy(std::span(drafted).first(right), std::back_inserter(tokens));
     // One from the prompt, so that there is always something to look up.
-    tokens.push_back(right < depth && guesses[right] == prompt[1] ? prompt[2] : prompt[1]);
+    tokens.push_back(right < depth && drafted[right] == prompt[1] ? prompt[2] : prompt[1]);
   }
   return {tokens.begin() + std::ssize(prompt), tokens.end()};
 }
@@ -92,13 +93,13 @@ Json compare(const Checkpoint& checkpoint, const Json& given) {
   DraftStats stats;
   const auto logits_with = [&](size_t draft) {
     Engine engine(checkpoint, options_for(given, draft), {});
-    Scheduler scheduler(engine, {.reuse = false});
-    const auto job = std::make_shared<TestJob>(given.at("prompt").get<Tokens>(), reply);
-    if (greedy) job->decide = likeliest;
-    scheduler.submit(job);
-    job->wait();
+    AsyncScheduler scheduler(engine, {.prefix_caching = false});
+    const auto request = std::make_shared<TestRequest>(given.at("prompt").get<Tokens>(), reply);
+    if (greedy) request->decide = likeliest;
+    scheduler.submit(request);
+    request->wait();
     stats = scheduler.status().drafts;
-    return job->logits;
+    return request->logits;
   };
   const auto plain = logits_with(0);
   const bool identical = logits_with(given.at("depth")) == plain;

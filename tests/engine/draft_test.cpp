@@ -3,8 +3,7 @@
 #include <map>
 #include <numeric>
 
-#include "engine/jobs.h"
-#include "engine/sampler.h"
+#include "engine/requests.h"
 
 namespace spillway {
 namespace {
@@ -12,16 +11,16 @@ namespace {
 using testing::ElementsAre;
 
 TEST(PromptLookup, GoesOnFromTheLongestMatchAndRoundALoop) {
-  const auto guess = [](const Tokens& tokens) {
+  const auto draft = [](const Tokens& tokens) {
     PromptLookup lookup;
     lookup.follow(tokens);
-    return lookup.guess(tokens, lookup.chances(3).size());
+    return lookup.draft(tokens, lookup.chances(3).size());
   };
-  EXPECT_THAT(guess({1, 2, 3, 4, 5, 9, 2, 7, 1, 2}), ElementsAre(3, 4, 5));
-  EXPECT_THAT(guess({2, 3, 2, 7, 8, 2}), ElementsAre(7, 8, 2));
-  EXPECT_THAT(guess({5, 6, 5, 6}), ElementsAre(5, 6, 5));
-  EXPECT_THAT(guess({1, 2, 3}), ElementsAre());
-  EXPECT_THAT(guess({1}), ElementsAre());
+  EXPECT_THAT(draft({1, 2, 3, 4, 5, 9, 2, 7, 1, 2}), ElementsAre(3, 4, 5));
+  EXPECT_THAT(draft({2, 3, 2, 7, 8, 2}), ElementsAre(7, 8, 2));
+  EXPECT_THAT(draft({5, 6, 5, 6}), ElementsAre(5, 6, 5));
+  EXPECT_THAT(draft({1, 2, 3}), ElementsAre());
+  EXPECT_THAT(draft({1}), ElementsAre());
 }
 
 TEST(PromptLookup, LearnsItsOddsFromTokensThatItDidNotDraft) {
@@ -41,18 +40,18 @@ class Simulation {
  public:
   // Returns the tokens per second.
   double run(double chance, double row_cost, double head_cost = 0) {
-    Offer offer{{}, head_cost > 0};
-    for (size_t i = 1; i <= kMaxDraft; ++i) offer.chances.push_back(std::pow(chance, i));
+    Proposal proposal{{}, head_cost > 0};
+    for (size_t i = 1; i <= kMaxDraft; ++i) proposal.chances.push_back(std::pow(chance, i));
     std::uniform_real_distribution noise(0.8, 1.2);
     double tokens = 0;
     double seconds = 0;
     for (size_t step = 0; step < 2000; ++step) {
-      const size_t most = costs_.needs_plain_step() ? 0 : kMaxDraft;
-      const size_t depth = choose_depths({&offer, 1}, most, costs_).of_offers[0];
+      const size_t most = costs_.needs_plain_batch() ? 0 : kMaxDraft;
+      const size_t depth = choose_depths({&proposal, 1}, most, costs_).of_proposals[0];
       const auto rows = static_cast<double>(depth);
       const double taken = (1 + row_cost * rows) * noise(random_);
-      if (depth > 0 && offer.from_head) costs_.observe_head(depth, head_cost * rows);
-      costs_.observe_step(depth, taken);
+      if (depth > 0 && proposal.runs_model) costs_.observe_head(depth, head_cost * rows);
+      costs_.observe_batch(depth, taken);
       seconds += taken + head_cost * rows;
       tokens += (1 - std::pow(chance, depth + 1)) / (1 - chance);
     }
@@ -69,7 +68,7 @@ class Simulation {
   }
 
  private:
-  StepCosts costs_;
+  BatchCosts costs_;
   std::mt19937 random_{kMaxDraft};
 };
 
@@ -88,27 +87,40 @@ TEST(Depths, StayCloseToTheBestFixedDepthAsConditionsChange) {
 }
 
 TEST(Depths, GoToTheLikeliestGuessesOfAllAnswers) {
-  const std::vector<Offer> offers = {{{0.1}}, {{0.99, 0.98, 0.97}}, {}, {{0.985, 0.1}}};
-  StepCosts costs;
-  costs.observe_step(0, 1);
-  for (size_t step = 0; step < 20; ++step) costs.observe_step(3, 1.15);
-  EXPECT_THAT(choose_depths(offers, 3, costs).of_offers, ElementsAre(0, 2, 0, 1));
+  const std::vector<Proposal> proposals = {{{0.1}}, {{0.99, 0.98, 0.97}}, {}, {{0.985, 0.1}}};
+  BatchCosts costs;
+  costs.observe_batch(0, 1);
+  for (size_t step = 0; step < 20; ++step) costs.observe_batch(3, 1.15);
+  EXPECT_THAT(choose_depths(proposals, 3, costs).of_proposals, ElementsAre(0, 2, 0, 1));
 }
 
 TEST(Depths, AreTriedInAStepOfManyAnswersBeforeTheirCostIsKnown) {
-  const std::vector offers(6, Offer{{0.98, 0.96}});
-  EXPECT_GT(choose_depths(offers, 9, StepCosts(offers.size())).speedup, 1);
+  const std::vector proposals(6, Proposal{{0.98, 0.96}});
+  EXPECT_GT(choose_depths(proposals, 9, BatchCosts(proposals.size())).speedup, 1);
+}
+
+TEST(Depths, AreLimitedByCostAlone) {
+  Proposal sure;
+  for (size_t i = 1; i <= 100; ++i) sure.chances.push_back(std::pow(0.995, i));
+  BatchCosts costs;
+  costs.observe_batch(0, 1);
+  for (size_t step = 0; step < 20; ++step) costs.observe_batch(40, 3);
+  EXPECT_GT(choose_depths({&sure, 1}, 100, costs).of_proposals[0], 40);
 }
 
 class Drafted : public Scheduled {
  protected:
   // Its tokens are the model's own, which its random head guesses now and then.
-  static JobPtr sampled_job(Tokens prompt, size_t tokens, uint64_t seed, float temperature = 1) {
-    JobPtr job = job_for(std::move(prompt), tokens);
-    const auto sampler = std::make_shared<Sampler>(
-        SamplingOptions{.temperature = temperature, .seed = seed}, job->tokens);
-    job->decide = [sampler](std::span<const float> logits) { return sampler->sample(logits); };
-    return job;
+  static RequestPtr sampled_request(Tokens prompt, size_t tokens, uint64_t seed,
+                                    float temperature = 1) {
+    RequestPtr request = request_for(std::move(prompt), tokens);
+    request->decide = [random = std::mt19937_64(seed),
+                       temperature](std::span<const float> logits) mutable {
+      std::vector<double> weights;
+      for (const float logit : logits) weights.push_back(std::exp(logit / temperature));
+      return std::discrete_distribution<Token>(weights.begin(), weights.end())(random);
+    };
+    return request;
   }
 
   std::vector<double> probabilities(const Tokens& tokens) {
@@ -121,12 +133,12 @@ class Drafted : public Scheduled {
   }
 
   // Repeats a stretch of its prompt, so that looking up is mostly right.
-  static JobPtr copying_job(const Tokens& prompt, size_t tokens) {
-    JobPtr job = job_for(prompt, tokens);
+  static RequestPtr copying_request(const Tokens& prompt, size_t tokens) {
+    RequestPtr request = request_for(prompt, tokens);
     for (size_t i = 0; i < tokens; ++i) {
-      if (i % 23 != 22) job->reply[i] = prompt[i];
+      if (i % 23 != 22) request->reply[i] = prompt[i];
     }
-    return job;
+    return request;
   }
 };
 
@@ -149,10 +161,10 @@ TEST_F(Drafted, SamplingKeepsTheModelsDistribution) {
   start({.threads = 1, .draft = 2});
   std::map<size_t, std::map<Token, double>> counts;
   for (uint64_t seed = 0; seed < kSamples; ++seed) {
-    const JobPtr job = sampled_job(prompt, 3, seed);
-    scheduler->submit(job);
-    job->wait();
-    for (const size_t place : {1, 2}) ++counts[place][job->reply[place]];
+    const RequestPtr request = sampled_request(prompt, 3, seed);
+    scheduler->submit(request);
+    request->wait();
+    for (const size_t place : {1, 2}) ++counts[place][request->reply[place]];
   }
   for (const size_t place : {1, 2}) {
     double chi_square = 0;
@@ -169,56 +181,73 @@ TEST_F(Drafted, ASeedGivesTheSameAnswerAtAnyDepth) {
   std::optional<Tokens> first;
   for (const std::optional<size_t> draft : {std::optional<size_t>(0), {1}, {5}, {}}) {
     start({.threads = 1, .draft = draft});
-    const JobPtr job = sampled_job(random_tokens(20, 1), 400, 7, 0.7F);
-    run(job);
-    EXPECT_EQ(job->reply, first.value_or(job->reply));
-    first = job->reply;
+    const RequestPtr request = sampled_request(random_tokens(20, 1), 400, 7, 0.7F);
+    run(request);
+    EXPECT_EQ(request->reply, first.value_or(request->reply));
+    first = request->reply;
   }
 }
 
 TEST_F(Drafted, AnswersShareStepsAndLeaveOnlyTrueStateForReuse) {
   for (const std::optional<size_t> draft : {std::optional<size_t>(4), {}}) {
-    start({.threads = 1, .draft = draft, .streams = 4});
-    std::vector<JobPtr> jobs;
+    start({.threads = 1, .draft = draft, .parallel = 4});
+    std::vector<RequestPtr> requests;
     for (uint32_t seed = 0; seed < 4; ++seed) {
-      const JobPtr& job = jobs.emplace_back(copying_job(random_tokens(200 + 70 * seed, seed), 190));
-      job->marks.recent = {{0, job->tokens.size()}};
-      job->landmark = 150 + seed;
-      scheduler->submit(job);
+      const RequestPtr& request =
+          requests.emplace_back(copying_request(random_tokens(200 + 70 * seed, seed), 190));
+      request->marks.recent = {{0, request->tokens.size()}};
+      request->breakpoint = 150 + seed;
+      scheduler->submit(request);
     }
-    for (const JobPtr& job : jobs) expect_cold_answer(*job);
+    for (const RequestPtr& request : requests) expect_cold_answer(*request);
     // What an automatic depth comes to depends on the clock.
     if (draft) {
       EXPECT_GT(scheduler->status().drafts.accepted, 0);
     }
     expect_nothing_left();
 
-    for (const JobPtr& job : jobs) {
-      const size_t landmark = job->tokens.size() + job->landmark.value_or(0);
-      EXPECT_EQ(run(job_for(join(job->whole(), {1}))), job->whole().size());
-      EXPECT_EQ(run(job_for(edited(job->whole(), landmark))), landmark);
+    for (const RequestPtr& request : requests) {
+      const size_t breakpoint = request->tokens.size() + request->breakpoint.value_or(0);
+      EXPECT_EQ(run(request_for(join(request->whole(), {1}))), request->whole().size());
+      EXPECT_EQ(run(request_for(edited(request->whole(), breakpoint))), breakpoint);
     }
-    EXPECT_EQ(run(job_for(edited(jobs[0]->whole(), 260))), 256);
+    EXPECT_EQ(run(request_for(edited(requests[0]->whole(), 260))), 256);
   }
 }
 
-TEST_F(Drafted, GuessesStopAtTheEndOfTheContextAndOfTheWorkspace) {
+TEST_F(Drafted, EveryOneOfManyAnswersGetsItsDraft) {
+  start({.threads = 1, .draft = 2, .parallel = 24});
+  std::vector<RequestPtr> requests;
+  for (uint32_t seed = 0; seed < 24; ++seed)
+    requests.push_back(copying_request(random_tokens(30, seed), 30));
+  // From the scheduler's thread, so that none has a head start.
+  requests[0]->at_token = [&](size_t index) {
+    for (size_t i = 1; i < requests.size() && index == 0; ++i) scheduler->submit(requests[i]);
+  };
+  scheduler->submit(requests[0]);
+  for (const RequestPtr& request : requests) expect_cold_answer(*request);
+  const DraftStats drafts = scheduler->status().drafts;
+  EXPECT_GT(drafts.drafted, 1.9 * static_cast<double>(drafts.passes));
+  expect_nothing_left();
+}
+
+TEST_F(Drafted, DraftsStopAtTheEndOfTheContextAndOfTheWorkspace) {
   start({.threads = 1, .context = 130, .prefill_chunk = 3, .draft = kMaxDraft});
-  run(copying_job(random_tokens(100, 1), 30));
+  run(copying_request(random_tokens(100, 1), 30));
   EXPECT_GT(scheduler->status().drafts.drafted, 0);
   expect_nothing_left();
 }
 
 TEST_F(Drafted, AJobThatFailsAmongItsGuessesLeavesNothingBehind) {
   start({.threads = 1, .draft = 3});
-  const JobPtr job = copying_job(random_tokens(100, 1), 30);
-  job->at_token = [](size_t index) {
+  const RequestPtr request = copying_request(random_tokens(100, 1), 30);
+  request->at_token = [](size_t index) {
     if (index == 10) throw Error("no more");
   };
-  scheduler->submit(job);
-  EXPECT_THROW(job->wait(), Error);
+  scheduler->submit(request);
+  EXPECT_THROW(request->wait(), Error);
   expect_nothing_left();
-  EXPECT_EQ(run(job_for(job->whole())), 110);
+  EXPECT_EQ(run(request_for(request->whole())), 110);
 }
 
 }  // namespace

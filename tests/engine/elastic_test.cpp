@@ -1,4 +1,4 @@
-// What a real card cannot be made to do on demand.
+// What a real GPU cannot be made to do on demand.
 
 #include <chrono>
 #include <fstream>
@@ -26,7 +26,7 @@ class Elastic : public OnGpu {
   }
 
   // The tiny model's every allocation costs as much as a real one's could.
-  standin::ScopedSettings card{{.memory = kCard, .small_unit = 2 * kMiB}};
+  standin::ScopedSettings gpu_info{{.memory = kCard, .small_unit = 2 * kMiB}};
 };
 
 TEST_F(Elastic, GivesVramBackInMidAnswerAndTakesItAgain) {
@@ -36,7 +36,7 @@ TEST_F(Elastic, GivesVramBackInMidAnswerAndTakesItAgain) {
     held.push_back(allocated());
     if (token == 3) others_leave_free(0);
     if (token == 7) change([](auto& settings) { settings.taken_by_others = 0; });
-    engine.rebalance();
+    engine.memory().rebalance();
   });
   EXPECT_LE(held[5], held[2] - kCard / 16);
   EXPECT_EQ(held[10], held[2]);
@@ -60,7 +60,7 @@ TEST_F(Elastic, StateTakesVramFromExpertsWithinTheBudget) {
   standin::reset_peak();
   Engine engine(checkpoint, options, {});
   ASSERT_EQ(engine.setup().cpu_layers, 0);
-  const Spending vram = engine.setup().plan.vram.value_or(Spending{});
+  const BudgetSplit vram = engine.setup().plan.vram.value_or(BudgetSplit{});
   ASSERT_LT(vram.shared, vram.max_expert_cache + 6 * kMiB);
   EXPECT_GE(allocated() + 6 * kMiB, options.vram);
 
@@ -81,10 +81,10 @@ TEST_F(Elastic, GoesOnAfterAllocationsFail) {
   expect_cpu_answer(engine, 40, 6, [&](size_t token) {
     if (token != 2) return;
     change([](auto& settings) { settings.failing_allocations = 1; });
-    engine.rebalance();
+    engine.memory().rebalance();
   });
   EXPECT_EQ(standin::settings().failing_allocations, 0);
-  engine.rebalance();
+  engine.memory().rebalance();
   EXPECT_EQ(allocated(), at_rest);
 }
 

@@ -22,7 +22,7 @@ TEST_F(EngineTest, SequencesInOneStepGetWhatTheyWouldAlone) {
   const std::vector<Tokens> prompts = {random_tokens(1, 1), random_tokens(300, 2),
                                        random_tokens(9, 3)};
   std::vector<Sequence> sequences;
-  std::vector<StepItem> items;
+  std::vector<BatchItem> items;
   sequences.reserve(prompts.size());
   items.reserve(prompts.size());
   for (const Tokens& prompt : prompts) {
@@ -32,7 +32,7 @@ TEST_F(EngineTest, SequencesInOneStepGetWhatTheyWouldAlone) {
   const auto keep = [&](size_t item, size_t, std::span<const float> row) {
     last[item] = copy(row);
   };
-  ASSERT_TRUE(engine.run({items, keep}));
+  ASSERT_NO_THROW(engine.run({items, keep}));
   for (size_t i = 0; i < prompts.size(); ++i) EXPECT_EQ(last[i], cold(prompts[i]));
 }
 
@@ -43,6 +43,27 @@ TEST_F(EngineTest, GeneratedTokensEqualPromptTokens) {
   for (const Token token : std::span(tokens).subspan(120))
     logits = feed(engine, sequence, {&token, 1});
   EXPECT_EQ(logits, cold(tokens));
+}
+
+TEST_F(EngineTest, APassMayBeAdvancedBetweenOthersAndDestroyingItCancelsIt) {
+  Engine shared(checkpoint, {.threads = 2, .prefill_chunk = 400, .parallel = 2}, {});
+  const auto busy = shared.memory().mark_busy();
+  const Tokens prompt = random_tokens(300, 1);
+  Sequence sequence = shared.new_sequence();
+  const BatchItem item{&sequence, prompt};
+  Logits last;
+  const ForwardBatch batch{{&item, 1},
+                           [&](size_t, size_t, std::span<const float> row) { last = copy(row); }};
+  shared.begin(batch).advance();
+  EXPECT_EQ(sequence.length(), 0);
+
+  sequence.truncate(0);
+  uint32_t seed = 1;
+  for (ForwardPass pass = shared.begin(batch); !pass.done(); pass.advance()) {
+    const Tokens other = random_tokens(20, ++seed);
+    EXPECT_EQ(cold_logits(shared, other), cold(other));
+  }
+  EXPECT_EQ(last, cold(prompt));
 }
 
 TEST_F(EngineTest, RefusesWhatItCannotRun) {

@@ -1,7 +1,7 @@
 #include <gtest/gtest.h>
 
-#include "engine/memory_plan.h"
-#include "engine/shared_memory.h"
+#include "engine/memory/memory_tier.h"
+#include "engine/planning/memory_plan.h"
 #include "support/expect_error.h"
 
 namespace spillway {
@@ -13,7 +13,7 @@ Footprint large_model() {
           .workspace = [](size_t chunk) { return 20 * kMiB + chunk * 24 * kKiB; },
           .min_expert_cache = 4 * kMiB,
           .max_expert_cache = 18 * kGiB,
-          .fixed_state = 60 * kMiB,
+          .recurrent_state = 60 * kMiB,
           .state_block = 6 * kMiB,
           .pages_per_block = 3,
           .model_context = 262'144};
@@ -35,7 +35,7 @@ TEST(MemoryPlan, StaysWithinEveryBudgetThatItAccepts) {
   for (uint64_t ram = least; ram < 40 * kGiB; ram += ram / 7) {
     EXPECT_LE(most_used(model, plan_memory({}, {model, ram})), ram);
     for (uint64_t vram = least_vram(model); vram < 40 * kGiB; vram += vram / 3) {
-      const MemoryPlan plan = plan_memory({}, {model, ram}, Demand{model, vram});
+      const MemoryPlan plan = plan_memory({}, {model, ram}, MemorySpec{model, vram});
       EXPECT_GE(plan.context, 1024);
       EXPECT_LE(most_used(model, plan), std::min(ram, vram));
     }
@@ -59,8 +59,8 @@ TEST(MemoryPlan, ABudgetHoldsItsContextAgainUnlessTheProcessHasGrownMuch) {
 }
 
 TEST(MemoryPlan, TakesLongerChunksWhenExpertsMustTravel) {
-  const Demand ample{large_model(), 32 * kGiB};
-  const Demand scarce{large_model(), 8 * kGiB};
+  const MemorySpec ample{large_model(), 32 * kGiB};
+  const MemorySpec scarce{large_model(), 8 * kGiB};
   const size_t in_place = plan_memory({}, ample).prefill_chunk;
   EXPECT_GT(plan_memory({}, scarce).prefill_chunk, in_place);
   EXPECT_GT(plan_memory({}, ample, scarce).prefill_chunk, in_place);
@@ -69,7 +69,7 @@ TEST(MemoryPlan, TakesLongerChunksWhenExpertsMustTravel) {
 }
 
 TEST(MemoryPlan, AFullCardStillHasAUsefulChunkAndContext) {
-  const Demand full{large_model(), least_vram(large_model())};
+  const MemorySpec full{large_model(), least_vram(large_model())};
   const MemoryPlan plan = plan_memory({}, {large_model(), 8 * kGiB}, full);
   EXPECT_EQ(plan.prefill_chunk, 4096);
   EXPECT_GE(plan.context, 16384);
@@ -81,7 +81,7 @@ class SharedMemoryTest : public testing::Test {
   SharedMemoryTest() { memory.fit_cache(); }
 
   uint64_t settle() {
-    memory.look_around();
+    memory.measure_free_memory();
     memory.fit_cache();
     return cache;
   }
@@ -90,10 +90,10 @@ class SharedMemoryTest : public testing::Test {
   uint64_t state = 0;
   uint64_t cache = 0;
   std::recursive_mutex lock;
-  SharedMemory memory{{"--ram", 800, 100, 10, 5000},
-                      {[this] { return 1000 - others - state - cache; }, [this] { return cache; },
-                       [this](uint64_t bytes) { cache = bytes; }},
-                      lock};
+  MemoryTier memory{{"--ram", 800, 100, 10, 5000},
+                    {[this] { return 1000 - others - state - cache; }, [this] { return cache; },
+                     [this](uint64_t bytes) { cache = bytes; }},
+                    lock};
 };
 
 TEST_F(SharedMemoryTest, TheCacheHasWhatSequencesLeave) {
@@ -110,13 +110,13 @@ TEST_F(SharedMemoryTest, TheCacheRestoresTheReserveAndComesBack) {
   EXPECT_EQ(settle(), 800);
 
   for (; others < 950; others += 45) {
-    if (memory.under_pressure()) memory.look_around();
+    if (memory.under_pressure()) memory.measure_free_memory();
     EXPECT_GE(1000 - others - cache, 50);
   }
   others = 940;
   EXPECT_EQ(settle(), 10);
   others = 300;
-  memory.look_around();
+  memory.measure_free_memory();
   EXPECT_EQ(cache, 10) << "looking around must never allocate";
   EXPECT_EQ(settle(), 600);
 }

@@ -1,12 +1,12 @@
-// These run on the stand-in for CUDA, and as engine_gpu_test on a real card.
+// These run on the stand-in for CUDA, and as engine_gpu_test on a real GPU.
 
 #include <gmock/gmock.h>
 
 #include <set>
 
-#include "engine/calibration.h"
-#include "engine/jobs.h"
-#include "engine/model_key.h"
+#include "checkpoint/model_key.h"
+#include "engine/planning/calibration.h"
+#include "engine/requests.h"
 
 namespace spillway {
 namespace {
@@ -32,15 +32,15 @@ TEST_F(AnyGpu, PassesItsFirstCheck) {
 TEST_F(AnyGpu, DraftsGiveTheCpusAnswer) {
   options.draft = 3;
   Engine engine(checkpoint, options, {});
-  Scheduler scheduler(engine, {});
-  const JobPtr job = job_for(random_tokens(120, 1), 12);
-  job->decide = likeliest;
-  scheduler.submit(job);
-  job->wait();
+  AsyncScheduler scheduler(engine, {});
+  const RequestPtr request = request_for(random_tokens(120, 1), 12);
+  request->decide = likeliest;
+  scheduler.submit(request);
+  request->wait();
   EXPECT_GT(scheduler.status().drafts.drafted, 0);
   Engine cpu(checkpoint, {.threads = 1, .reference = true}, {});
-  EXPECT_THAT(job->logits.back(),
-              testing::Pointwise(testing::FloatNear(2e-4F), cold_logits(cpu, job->whole())));
+  EXPECT_THAT(request->logits.back(),
+              testing::Pointwise(testing::FloatNear(2e-4F), cold_logits(cpu, request->whole())));
 }
 
 TEST_F(AnyGpu, EveryBudgetGivesTheCpusAnswer) {
@@ -70,23 +70,23 @@ TEST_F(AnyGpu, EveryWayWithMissesGivesTheCpusAnswer) {
 }
 
 TEST_F(AnyGpu, SharedStepsAndSavedStateGiveTheCpusAnswer) {
-  options.streams = 2;
+  options.parallel = 2;
   Engine cpu(checkpoint, {.threads = 1, .reference = true}, {});
   const Tokens prompt = random_tokens(140, 1);
-  const auto expect_cpus = [&](const TestJob& job) {
-    job.wait();
-    EXPECT_THAT(job.logits.back(),
-                testing::Pointwise(testing::FloatNear(2e-4F), cold_logits(cpu, job.whole())));
+  const auto expect_cpus = [&](const TestRequest& request) {
+    request.wait();
+    EXPECT_THAT(request.logits.back(),
+                testing::Pointwise(testing::FloatNear(2e-4F), cold_logits(cpu, request.whole())));
   };
   for (const size_t reused : {0, 139}) {
     Engine engine(checkpoint, options, {});
     StateFolder state(caches.path() / "state", state_key(files_key(checkpoint), engine.setup()),
                       {});
-    Scheduler scheduler(engine, {.folder = &state});
-    const std::vector jobs = {job_for(prompt, 2), job_for(random_tokens(3, 2), 2)};
-    for (const JobPtr& job : jobs) scheduler.submit(job);
-    for (const JobPtr& job : jobs) expect_cpus(*job);
-    EXPECT_EQ(jobs[0]->reuse.tokens, reused);
+    AsyncScheduler scheduler(engine, {.folder = &state});
+    const std::vector requests = {request_for(prompt, 2), request_for(random_tokens(3, 2), 2)};
+    for (const RequestPtr& request : requests) scheduler.submit(request);
+    for (const RequestPtr& request : requests) expect_cpus(*request);
+    EXPECT_EQ(requests[0]->cache_hit.tokens, reused);
     EXPECT_EQ(scheduler.status().leaked_bytes + scheduler.status().leaked_slots, 0);
 
     const uint64_t budget = scheduler.status().vram.value_or(MemoryUse()).budget - kMiB;

@@ -30,9 +30,9 @@ inline Logits copy(std::span<const float> logits) { return {logits.begin(), logi
 inline Logits feed(Engine& engine, Sequence& sequence, std::span<const Token> tokens,
                    std::span<const SnapshotRequest> snapshots = {}) {
   Logits last;
-  const StepItem item{&sequence, tokens, 1, snapshots};
+  const BatchItem item{&sequence, tokens, 1, snapshots};
   const auto keep = [&](size_t, size_t, std::span<const float> logits) { last = copy(logits); };
-  engine.run_in_chunks({{&item, 1}, keep});
+  engine.run_in_chunks(item, keep);
   return last;
 }
 

@@ -13,25 +13,28 @@ class ExpertPoolTest : public StoredExperts, public testing::WithParamInterface<
   }
 
   ExpertPool make_pool(double share, Usage usage = {kLayers, kExperts}) {
-    return {device,           catalog, std::move(usage),  GetParam(),
-            ram_bytes(share), nullptr, LookAheadMode::kOn};
+    return {device,           catalog, std::move(usage), GetParam(),
+            ram_bytes(share), nullptr, PrefetchMode::kOn};
   }
 
-  static void guess(ExpertPool& pool, size_t layer, Routing routing) {
-    pool.look_ahead(layer, 1, [&] { return std::span(routing.routes); });
+  static void predict(ExpertPool& pool, size_t layer, Routing routing) {
+    pool.prefetch_predicted(layer, [&] { return std::span(routing.routes); });
   }
 
-  static std::vector<float> run(ExpertPool& pool, size_t layer, Routing routing) {
+  static std::vector<float> run(ExpertPool& pool, size_t layer, Routing routing,
+                                std::optional<Phase> phase = {}) {
     std::vector<float> sums(routing.x.size());
     const size_t rows = sums.size() / kHidden;
-    pool.submit(layer, Rows::dense(routing.x.data(), rows, kHidden), routing.routes);
+    pool.submit(layer, Rows::dense(routing.x.data(), rows, kHidden), routing.routes,
+                phase.value_or(phase_with_prompt(rows)));
     pool.finish(Rows::dense(sums.data(), rows, kHidden));
     return sums;
   }
 
-  static ExpertStats run_step(ExpertPool& pool, const Routing& routing) {
+  static ExpertStats run_step(ExpertPool& pool, const Routing& routing,
+                              std::optional<Phase> phase = {}) {
     const ExpertStats before = pool.stats();
-    for (size_t layer = 0; layer < kLayers; ++layer) run(pool, layer, routing);
+    for (size_t layer = 0; layer < kLayers; ++layer) run(pool, layer, routing, phase);
     return pool.stats() - before;
   }
 };
@@ -89,6 +92,19 @@ TEST_P(ExpertPoolTest, APromptLeavesWhatDecodeHasCached) {
   EXPECT_EQ(run_step(pool, token).misses, 0);
 }
 
+TEST_P(ExpertPoolTest, APromptLeavesWhatManyConcurrentDecodesHaveCached) {
+  Routing answers = random_routing(32, 1);
+  std::erase_if(answers.routes, [](const Route& route) { return route.expert >= kTopK; });
+  Routing prompt = random_routing(300, 2);
+  std::erase_if(prompt.routes, [](const Route& route) { return route.expert < kTopK; });
+  for (const Phase phase : {Phase::kDecode, Phase::kPrefill}) {
+    ExpertPool pool = make_pool(0.5);
+    run_step(pool, answers, phase);
+    for (size_t i = 0; i < 8; ++i) run_step(pool, prompt);
+    EXPECT_EQ(run_step(pool, answers, phase).misses == 0, phase == Phase::kDecode);
+  }
+}
+
 TEST_P(ExpertPoolTest, HitsEvenWhenATokenOutnumbersTheSlots) {
   ExpertPool pool = make_pool(0.12);  // LRU would miss every time
   const Routing token = random_routing(1, 1);
@@ -101,14 +117,14 @@ TEST_P(ExpertPoolTest, HitsEvenWhenATokenOutnumbersTheSlots) {
 TEST_P(ExpertPoolTest, ReadsExpectedExpertsAtOnceAndCountsThemAsMisses) {
   ExpertPool pool = make_pool(0.5);
   const Routing token = random_routing(1, 1);
-  for (const Route& route : token.routes) pool.expect(2, route.expert);
+  for (const Route& route : token.routes) pool.prefetch(2, route.expert);
   pool.warm_up();
   const uint64_t read_early = pool.stats().bytes_read;
   EXPECT_EQ(run(pool, 2, token), expected(2, token));
   EXPECT_EQ(pool.stats().bytes_read, read_early);
   EXPECT_EQ(pool.stats().misses, kTopK);
 
-  for (const Route& route : token.routes) pool.expect(2, route.expert);
+  for (const Route& route : token.routes) pool.prefetch(2, route.expert);
   run(pool, 2, token);
   EXPECT_EQ(pool.stats().hits, kTopK);
 }
@@ -117,7 +133,7 @@ TEST_P(ExpertPoolTest, CountsRightGuessesAsMissesAndReadsThemOnce) {
   ExpertPool pool = make_pool(0.9);
   Routing token = random_routing(1, 1);
   token.routes.resize(3);
-  guess(pool, 2, token);
+  predict(pool, 2, token);
   pool.warm_up();
   const uint64_t read_early = pool.stats().bytes_read;
   Routing others = token;
@@ -125,8 +141,8 @@ TEST_P(ExpertPoolTest, CountsRightGuessesAsMissesAndReadsThemOnce) {
   EXPECT_EQ(run(pool, 2, others), expected(2, others));
   const ExpertStats stats = pool.stats();
   EXPECT_EQ(stats.bytes_read, read_early);
-  EXPECT_EQ(stats.guesses, 3);
-  EXPECT_EQ(stats.right_guesses, 2);
+  EXPECT_EQ(stats.prefetches, 3);
+  EXPECT_EQ(stats.prefetch_hits, 2);
   EXPECT_EQ(stats.misses, 2);
 }
 
@@ -137,7 +153,7 @@ TEST_P(ExpertPoolTest, WrongGuessesChangeNoResultAndFlushNothing) {
     run_step(pool, token);
     const ExpertStats before = pool.stats();
     for (uint32_t turn = 0; turn < 100; ++turn) {
-      guess(pool, turn % kLayers, random_routing(1, 2 + turn));
+      predict(pool, turn % kLayers, random_routing(1, 2 + turn));
       ASSERT_EQ(run(pool, turn % kLayers, token), expected(turn % kLayers, token));
       pool.warm_up();
     }
@@ -210,9 +226,9 @@ TEST(ReadQueue, StartsGuessesLastAndOnlyAFewAtATime) {
   ReadQueue queue;
   std::array<Read, 4> reads;
   for (Read& read : reads) read.layout = ReadLayout({{{&file, 0, 32 * kMiB}}});
-  auto& [spare, guess, hint, needed] = reads;
+  auto& [spare, predict, hint, needed] = reads;
   queue.submit(spare, Read::Priority::kSpare);
-  queue.submit(guess, Read::Priority::kGuess);
+  queue.submit(predict, Read::Priority::kSpeculative);
   queue.submit(hint, Read::Priority::kHint);
   queue.submit(needed, Read::Priority::kNeeded);
   const auto next = [&] { return queue.take(false).value_or(ReadQueue::Piece()); };
@@ -221,22 +237,22 @@ TEST(ReadQueue, StartsGuessesLastAndOnlyAFewAtATime) {
   EXPECT_EQ(started[1].read, &hint);
   EXPECT_EQ(next().read, nullptr);
   for (const auto& piece : started) queue.complete(piece, {});
-  EXPECT_EQ(next().read, &guess);
+  EXPECT_EQ(next().read, &predict);
   EXPECT_EQ(next().read, nullptr);
   queue.promote(spare, Read::Priority::kNeeded);
   EXPECT_EQ(next().read, &spare);
 }
 
-TEST(LookAheadJudge, FollowsWhicheverWayIsFaster) {
-  LookAheadJudge judge(LookAheadMode::kAuto);
+TEST(PrefetchTuner, FollowsWhicheverWayIsFaster) {
+  PrefetchTuner judge(PrefetchMode::kAuto);
   const auto guesses_in_1000 = [&](double seconds_with, size_t misses) {
-    size_t guesses = 0;
+    size_t prefetches = 0;
     for (size_t turn = 0; turn < 10'000; ++turn) {
-      const bool guessed = judge.should_guess();
-      judge.observe(guessed, guessed ? seconds_with : static_cast<double>(misses), misses);
-      if (guessed && turn >= 9000) ++guesses;
+      const bool prefetched = judge.should_prefetch();
+      judge.observe(prefetched, prefetched ? seconds_with : static_cast<double>(misses), misses);
+      if (prefetched && turn >= 9000) ++prefetches;
     }
-    return guesses;
+    return prefetches;
   };
   EXPECT_GT(guesses_in_1000(0.8, 1), 950);
   EXPECT_LT(guesses_in_1000(1.2, 1), 50);

@@ -36,8 +36,8 @@ class GpuPoolTest : public StoredExperts {
     const Rows all = Rows::dense(activations(owner).floats(), 2 * rows, kHidden);
     owner.zero(all.data, 2 * routing.x.size() * sizeof(float));
     owner.upload(std::as_bytes(std::span(routing.x)), all.data);
-    gpu->wait(gpu->mark(Accelerator::Queue::kCompute));
-    pool->submit(layer, all.slice(0, rows), routing.routes);
+    gpu->wait(gpu->record(Accelerator::StreamId::kCompute));
+    pool->submit(layer, all.slice(0, rows), routing.routes, phase_with_prompt(rows));
     pool->finish(all.slice(rows, rows));
 
     std::vector<float> sums(wanted.size());
@@ -49,7 +49,7 @@ class GpuPoolTest : public StoredExperts {
 
   ExpertStats check_step(const Routing& routing) {
     const ExpertStats before = pool->stats();
-    pool->begin_step(routing.x.size() / kHidden, kTopK);
+    pool->begin_batch(routing.x.size() / kHidden, kTopK);
     for (size_t layer = 0; layer < kLayers; ++layer) check(layer, routing);
     return pool->stats() - before;
   }
@@ -120,9 +120,9 @@ TEST_F(GpuPoolTest, SendsForTheFirstLayersOfALongPromptAsItBegins) {
   pool->warm_up();
   pool->resize_vram(vram_bytes(1));
   const ExpertStats before = pool->stats();
-  pool->begin_step(1, kTopK);
+  pool->begin_batch(1, kTopK);
   EXPECT_EQ(pool->stats().bytes_copied, before.bytes_copied);
-  pool->begin_step(130, kTopK);
+  pool->begin_batch(130, kTopK);
   EXPECT_GT((pool->stats() - before).bytes_copied, kExperts / 2 * catalog[0].layout().bytes());
   check_step(random_routing(130, 1));
   EXPECT_EQ(pool->count_leaked_slots(), 0);

@@ -4,12 +4,12 @@
 #include <deque>
 #include <nlohmann/json.hpp>
 
+#include "api/json_text.h"
 #include "base/file.h"
 #include "fuzz/harness/fuzz.h"
 #include "fuzz/harness/tokenizer_file.h"
-#include "server/api/json_text.h"
-#include "server/driver.h"
 #include "server/failure.h"
+#include "server/request_handler.h"
 
 namespace spillway::fuzz {
 namespace {
@@ -39,7 +39,7 @@ const ChatModel& model_named(std::string_view name) {
 }
 
 // Runs a job at once. Where a constraint forbids the reply's next token, it takes what may end it.
-class Speaker final : public Runner {
+class Speaker final : public SchedulerInterface {
  public:
   Speaker(const ChatModel& model, std::string_view reply)
       : model_(model), reply_(model.tokenizer().encode(reply)) {
@@ -47,15 +47,15 @@ class Speaker final : public Runner {
   }
 
   size_t context() const override { return context_; }
-  RunnerStatus status() const override { return {}; }
+  SchedulerStatus status() const override { return {}; }
   void set_budgets(const Budgets& /*budgets*/) override {}
 
-  void submit(std::shared_ptr<Job> job) override {
+  void submit(std::shared_ptr<Request> job) override {
     const std::span<const Token> prompt = job->prompt();
     for (const Token token : prompt) {
       require(token >= 0 && std::cmp_less(token, model_.tokenizer().size()), "a prompt has tokens");
     }
-    require(job->landmarks().stable <= prompt.size(), "a landmark lies in the prompt");
+    require(job->breakpoints().stable <= prompt.size(), "a landmark lies in the prompt");
     context_ = prompt.size() + reply_.size() + 4;
     job->on_start({});
     for (size_t i = 0; job->scores_prompt() && i + 1 < prompt.size(); ++i) {
@@ -125,19 +125,19 @@ std::string text_at(const Json& body, const char* key) {
 void feed(std::string_view input) {
   static const server::Options options;
   static server::Monitor monitor("model", server::Logging::kNoText);
-  const Json body = server::parse_body(input);
+  const Json body = api::parse_body(input);
   const ChatModel& model = model_named(text_at(body, "model"));
   Speaker speaker(model, text_at(body, "user"));
   CallMemory calls;
-  const Assistant assistant(model, speaker, calls, false);
-  server::Driver driver(options, monitor);
+  const ChatService chat(model, speaker, calls, false);
+  server::RequestHandler handler(options, monitor);
 
   bool answered = false;
-  for (const server::Api& api :
-       {server::kChatApi, server::kCompletionsApi, server::kResponsesApi, server::kMessagesApi}) {
+  for (const api::Api& api :
+       {api::kChatApi, api::kCompletionsApi, api::kResponsesApi, api::kMessagesApi}) {
     try {
       Client client(input);
-      driver.answer(api, assistant, client);
+      handler.answer(api, chat, client);
       answered = true;
     } catch (const Error& error) {
       require(server::to_failure(error, {}).status == 400 || speaker.has_failed,

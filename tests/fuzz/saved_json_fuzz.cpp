@@ -9,7 +9,7 @@
 
 #include "chat/conversation.h"
 #include "chat/write_prompt.h"
-#include "engine/usage_file.h"
+#include "experts/usage_file.h"
 #include "fuzz/harness/fuzz.h"
 #include "fuzz/harness/tokenizer_file.h"
 

@@ -1,6 +1,6 @@
 // The input is a file of saved state, whose two checksums are put right.
 
-#include "engine/reuse/state_file.h"
+#include "engine/prefix_cache/state_file.h"
 
 #include <xxhash.h>
 

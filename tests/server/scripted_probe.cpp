@@ -1,6 +1,6 @@
-// scripted_probe MODEL [OPTIONS]: the real server over a Runner that plays a script in place of a
-// model. It prints its URL, then answers each line of JSON on stdin with one on stdout, until stdin
-// ends. support/servers.py describes the lines.
+// scripted_probe MODEL [OPTIONS]: the real server over a SchedulerInterface that plays a script in
+// place of a model. It prints its URL, then answers each line of JSON on stdin with one on stdout,
+// until stdin ends. support/servers.py describes the lines.
 
 #include <spdlog/sinks/stdout_sinks.h>
 #include <spdlog/spdlog.h>
@@ -54,14 +54,14 @@ std::shared_ptr<const ExpertMap> make_map(size_t layers, size_t width) {
   return map;
 }
 
-class ScriptedRunner final : public Runner {
+class ScriptedScheduler final : public SchedulerInterface {
  public:
-  ScriptedRunner(const ChatModel& model, std::shared_ptr<const ExpertMap> map)
+  ScriptedScheduler(const ChatModel& model, std::shared_ptr<const ExpertMap> map)
       : model_(model), map_(std::move(map)) {}
 
   size_t context() const override { return context_; }
 
-  void submit(std::shared_ptr<Job> job) override {
+  void submit(std::shared_ptr<Request> job) override {
     std::string prompt;
     for (const Token token : job->prompt()) prompt += model_.tokenizer().bytes(token);
     const std::scoped_lock lock(mutex_);
@@ -70,7 +70,7 @@ class ScriptedRunner final : public Runner {
       step = script_.front();
       script_.pop_front();
     }
-    prompts_.push_back({{"text", prompt}, {"likely", job->landmarks().likely}});
+    prompts_.push_back({{"text", prompt}, {"likely", job->breakpoints().likely}});
     ++running_;
     std::erase_if(jobs_, [](const std::future<void>& ended) {
       return ended.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
@@ -88,7 +88,7 @@ class ScriptedRunner final : public Runner {
   }
 
   // A token is said to take 10 ms, most of them on the disk.
-  RunnerStatus status() const override {
+  SchedulerStatus status() const override {
     const uint64_t tokens = generated_;
     const double milliseconds = static_cast<double>(tokens) / 1000;
     return {.devices = "scripted",
@@ -118,18 +118,19 @@ class ScriptedRunner final : public Runner {
     if (order.contains("script")) {
       script_ = nlohmann::json(order["script"]).get<std::deque<Step>>();
       prompts_.clear();
-      landmarks_ = 0;
+      breakpoints_ = 0;
     }
     context_ = order.value("context", context_.load());
     holding_ = order.value("holding", holding_.load());
-    return {{"prompts", prompts_}, {"unplayed", script_.size()}, {"landmarks", landmarks_.load()}};
+    return {
+        {"prompts", prompts_}, {"unplayed", script_.size()}, {"landmarks", breakpoints_.load()}};
   }
 
  private:
-  void play(Job& job, const Step& step, const std::string& prompt) {
-    Reuse reuse{.tokens = step.cached};
-    if (step.diverged_at >= 0) reuse.diverged_at = step.diverged_at;
-    job.on_start(reuse);
+  void play(Request& job, const Step& step, const std::string& prompt) {
+    CacheHit cache_hit{.tokens = step.cached};
+    if (step.diverged_at >= 0) cache_hit.diverged_at = step.diverged_at;
+    job.on_start(cache_hit);
     const size_t fresh = job.prompt().size() - step.cached;
     job.on_prefill(static_cast<double>(fresh) / 2, fresh);
     prefilled_ += fresh;
@@ -148,10 +149,10 @@ class ScriptedRunner final : public Runner {
       }
       if (job.cancelled()) return;
       if (chosen == step.fail_at) throw Error("the script failed at \"{}\"", step.text);
-      const std::optional<Job::Choice> choice = job.choose(logits_for(tokens.at(played)));
+      const std::optional<Request::Choice> choice = job.choose(logits_for(tokens.at(played)));
       if (!choice) return;
       ++generated_;
-      if (choice->landmark) ++landmarks_;
+      if (choice->breakpoint) ++breakpoints_;
       if (choice->token == tokens[played]) ++played;
     }
   }
@@ -175,7 +176,7 @@ class ScriptedRunner final : public Runner {
   std::atomic<uint64_t> ram_ = kGiB;
   std::atomic<bool> holding_ = true;
   std::atomic<size_t> running_ = 0;
-  std::atomic<size_t> landmarks_ = 0;
+  std::atomic<size_t> breakpoints_ = 0;
   std::mutex mutex_;
   std::deque<Step> script_;
   std::vector<Json> prompts_;
@@ -186,9 +187,9 @@ void run(const char* folder, const Json& settings) {
   const Checkpoint checkpoint(folder);
   const ChatModel model(checkpoint);
   const auto [layers, width] = settings.value("experts", std::pair<size_t, size_t>());
-  ScriptedRunner runner(model, make_map(layers, width));
+  ScriptedScheduler scheduler(model, make_map(layers, width));
   CallMemory calls;
-  const Assistant assistant(model, runner, calls, false);
+  const ChatService chat(model, scheduler, calls, false);
 
   server::Options options{.port = 0, .model_name = settings.value("name", "scripted")};
   options.api_key = settings.value("api_key", "");
@@ -200,13 +201,13 @@ void run(const char* folder, const Json& settings) {
       std::chrono::milliseconds(settings.value("keep_alive_ms", options.keep_alive.count()));
   server::Server server(options);
   server.report_loading(1, 4);
-  if (!settings.value("loading", false)) server.serve(assistant);
+  if (!settings.value("loading", false)) server.serve(chat);
 
   std::cout << server.url() << '\n' << std::flush;
   for (std::string line; std::getline(std::cin, line);) {
     const Json order = Json::parse(line);
-    if (order.value("loaded", false)) server.serve(assistant);
-    const Json report = runner.obey(order);
+    if (order.value("loaded", false)) server.serve(chat);
+    const Json report = scheduler.obey(order);
     std::cout << report.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;
   }
 }

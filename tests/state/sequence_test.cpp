@@ -28,15 +28,15 @@ struct CountingBudget final : StateBudget {
 
 class SequenceTest : public testing::Test {
  protected:
-  std::array<StatePool, 1> make_pool(size_t fixed_bytes) {
+  std::array<StatePool, 1> make_pool(size_t recurrent_bytes) {
     StateLayout layout;
-    layout.add_paged(kPageTokens);
-    layout.add_fixed(fixed_bytes);
+    layout.add_kv_cache(kPageTokens);
+    layout.add_recurrent(recurrent_bytes);
     return {StatePool(device, layout, budget)};
   }
 
   static uint8_t& cell(const Sequence& sequence, size_t position) {
-    return sequence.paged({}).pages[position / kPageTokens][position % kPageTokens];
+    return sequence.kv_pages({}).pages[position / kPageTokens][position % kPageTokens];
   }
 
   static void append(Sequence& sequence, size_t tokens, uint8_t mark) {
@@ -54,24 +54,24 @@ TEST_F(SequenceTest, CopiesShareFullPagesAndNeverSeeEachOthersWrites) {
   Sequence first(pool);
   Sequence second(pool);
   append(first, kPageTokens + 2, 1);
-  *first.fixed({}) = 5;
+  *first.recurrent({}) = 5;
   second.assign(first);
   EXPECT_EQ(budget.bytes, 4 * kPage);
 
   append(first, 1, 2);
   append(second, 1, 3);
-  *first.fixed({}) = 6;
+  *first.recurrent({}) = 6;
   EXPECT_EQ(budget.bytes, 5 * kPage);
   EXPECT_EQ(&cell(first, 0), &cell(second, 0));
   EXPECT_EQ(cell(first, kPageTokens + 1), 1);
   EXPECT_EQ(cell(first, kPageTokens + 2), 2);
   EXPECT_EQ(cell(second, kPageTokens + 2), 3);
-  EXPECT_EQ(*second.fixed({}), 5);
+  EXPECT_EQ(*second.recurrent({}), 5);
 }
 
 TEST_F(SequenceTest, OnlyPagedStateRewinds) {
-  auto paged = make_pool(0);
-  Sequence sequence(paged);
+  auto kv_pages = make_pool(0);
+  Sequence sequence(kv_pages);
   append(sequence, 3 * kPageTokens, 1);
   sequence.truncate(1);
   EXPECT_EQ(budget.bytes, kPage);
@@ -79,10 +79,10 @@ TEST_F(SequenceTest, OnlyPagedStateRewinds) {
   auto recurrent = make_pool(4);
   Sequence other(recurrent);
   append(other, 2, 1);
-  *other.fixed({}) = 5;
+  *other.recurrent({}) = 5;
   EXPECT_THROW(other.truncate(1), std::logic_error);
   other.truncate(0);
-  EXPECT_EQ(*other.fixed({}), 0);
+  EXPECT_EQ(*other.recurrent({}), 0);
 }
 
 TEST_F(SequenceTest, GoesOnAfterRoomIsRefused) {
@@ -100,7 +100,7 @@ TEST_F(SequenceTest, PagesShareAllocationsWhereThoseAreCoarse) {
   constexpr size_t kOddPage = 2 * kMiB + kMiB / 2;
   const auto gpu = cuda::open(false);
   StateLayout layout;
-  layout.add_paged(kOddPage);
+  layout.add_kv_cache(kOddPage);
   std::array pools{StatePool(*gpu, layout, budget)};
   Sequence sequence(pools);
   sequence.reserve(8 * kPageTokens);
@@ -110,7 +110,7 @@ TEST_F(SequenceTest, PagesShareAllocationsWhereThoseAreCoarse) {
   sequence.truncate(3 * kPageTokens);
   sequence.reserve(kPageTokens);
   EXPECT_EQ(budget.bytes, 4 * kOddPage);
-  const auto pages = sequence.paged({}).pages;
+  const auto pages = sequence.kv_pages({}).pages;
   EXPECT_EQ(std::set(pages.begin(), pages.end()).size(), 4);
 }
 

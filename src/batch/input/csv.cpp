@@ -2,11 +2,11 @@
 #include <utility>
 #include <vector>
 
+#include "api/json_text.h"
 #include "base/error.h"
 #include "batch/input/csv_rows.h"
 #include "batch/input/records.h"
 #include "chat/plain_text.h"
-#include "server/api/json_text.h"
 
 namespace spillway::batch {
 namespace {
@@ -15,8 +15,8 @@ class CsvRecords final : public RecordReader {
  public:
   explicit CsvRecords(const std::filesystem::path& path)
       : rows_(path), header_(rows_.next().value_or(CsvRows::Row{})) {
-    if (header_.cells.size() > server::kMaxKeys) {
-      header_.problem = fmt::format("has more than {} columns; remove some", server::kMaxKeys);
+    if (header_.cells.size() > api::kMaxKeys) {
+      header_.problem = fmt::format("has more than {} columns; remove some", api::kMaxKeys);
     }
     if (!header_.problem.empty()) {
       throw Error("{}: the header on line {} {}", path.string(), header_.line, header_.problem);

@@ -1,7 +1,7 @@
+#include "api/json_text.h"
 #include "batch/input/records.h"
 #include "batch/input/text_cursor.h"
-#include "chat/request.h"
-#include "server/api/json_text.h"
+#include "chat/chat_request.h"
 
 namespace spillway::batch {
 namespace {
@@ -27,7 +27,7 @@ class JsonLines final : public RecordReader {
       cursor_.skip(*line);
       if (line->find_first_not_of(" \t\r\n") == std::string::npos) continue;
       try {
-        record.fields = server::parse_body(*line, record.place);
+        record.fields = api::parse_body(*line, record.place);
       } catch (const BadRequest& error) {
         record.problem = error.what();
       }

@@ -2,8 +2,8 @@
 
 #include <utility>
 
-#include "chat/request.h"
-#include "server/api/json_text.h"
+#include "api/json_text.h"
+#include "chat/chat_request.h"
 #include "text/tokenizer/unicode.h"
 
 namespace spillway::batch {
@@ -30,7 +30,7 @@ std::string_view leading_name(std::string_view text) {
 
 std::string words_of(const Json& value) {
   if (value.is_null()) return "";
-  return value.is_string() ? value.get<std::string>() : server::dump(value);
+  return value.is_string() ? value.get<std::string>() : api::dump(value);
 }
 
 }  // namespace

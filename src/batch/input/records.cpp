@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "chat/request.h"
+#include "chat/chat_request.h"
 #include "text/tokenizer/unicode.h"
 
 namespace spillway::batch {

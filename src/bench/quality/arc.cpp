@@ -9,11 +9,11 @@
 namespace spillway::quality {
 namespace {
 
-Problem read_problem(const server::Field& line) {
-  const server::Field question = line["question"].required();
+Problem read_problem(const api::Field& line) {
+  const api::Field question = line["question"].required();
   Problem problem{.question = fmt::format("Question: {}\nAnswer:", question["stem"].text())};
-  const std::vector<server::Field> choices = question["choices"].items();
-  for (const server::Field& choice : choices) problem.choices.push_back(choice["text"].take_text());
+  const std::vector<api::Field> choices = question["choices"].items();
+  for (const api::Field& choice : choices) problem.choices.push_back(choice["text"].take_text());
   const auto right = std::ranges::find(choices, line["answerKey"].text(),
                                        [](const auto& choice) { return choice["label"].text(); });
   if (right == choices.end()) line["answerKey"].reject("is not the label of a choice");
@@ -23,7 +23,7 @@ Problem read_problem(const server::Field& line) {
 
 }  // namespace
 
-Exam read_arc(const std::filesystem::path& file, const ExamOptions& options) {
+Eval read_arc(const std::filesystem::path& file, const EvalOptions& options) {
   return {
       "arc", read_json_problems(file, options.limit, read_problem), {kAccuracy, kAccuracyByLength}};
 }

@@ -52,7 +52,7 @@ bool ends_with_right_number(const Problem& problem, const Attempt& attempt) {
   return plain_number(last) == right_number(problem);
 }
 
-Problem read_problem(const server::Field& line) {
+Problem read_problem(const api::Field& line) {
   if (line["answer"].text().find(kMarker) == std::string_view::npos) {
     line["answer"].reject("has no number after ####");
   }
@@ -62,7 +62,7 @@ Problem read_problem(const server::Field& line) {
 
 }  // namespace
 
-Exam read_gsm8k(const std::filesystem::path& file, const ExamOptions& options) {
+Eval read_gsm8k(const std::filesystem::path& file, const EvalOptions& options) {
   const std::filesystem::path examples_file = options.gsm8k_examples.value_or(file);
   const auto examples = read_json_problems(examples_file, options.shots, read_problem);
   if (examples.size() < options.shots) {

@@ -38,11 +38,11 @@ std::string capitalized(std::string_view text) {
   return result;
 }
 
-Problem read_problem(const server::Field& line) {
+Problem read_problem(const api::Field& line) {
   Problem problem{.question = without_markers(
                       fmt::format("{}: {} {}", line["activity_label"].text(), line["ctx_a"].text(),
                                   capitalized(line["ctx_b"].text())))};
-  for (const server::Field& ending : line["endings"].items()) {
+  for (const api::Field& ending : line["endings"].items()) {
     problem.choices.push_back(without_markers(ending.text()));
   }
   problem.right_choice = line["label"].required().count().value_or(0);
@@ -52,7 +52,7 @@ Problem read_problem(const server::Field& line) {
 
 }  // namespace
 
-Exam read_hellaswag(const std::filesystem::path& file, const ExamOptions& options) {
+Eval read_hellaswag(const std::filesystem::path& file, const EvalOptions& options) {
   return {"hellaswag",
           read_json_problems(file, options.limit, read_problem),
           {kAccuracy, kAccuracyByLength}};

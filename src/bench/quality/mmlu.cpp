@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 #include "batch/input/csv_rows.h"
-#include "bench/quality/exam.h"
+#include "bench/quality/eval.h"
 #include "text/tokenizer/unicode.h"
 
 namespace spillway::quality {
@@ -73,8 +73,8 @@ std::string write_preamble(const fs::path& folder, std::string subject, size_t s
 
 }  // namespace
 
-Exam read_mmlu(const fs::path& folder, const ExamOptions& options) {
-  Exam exam{.name = "mmlu", .metrics = {kAccuracy}};
+Eval read_mmlu(const fs::path& folder, const EvalOptions& options) {
+  Eval eval{.name = "mmlu", .metrics = {kAccuracy}};
   for (const std::string& subject : list_subjects(folder)) {
     const auto preamble =
         std::make_shared<std::string>(write_preamble(folder, subject, options.shots));
@@ -83,10 +83,10 @@ Exam read_mmlu(const fs::path& folder, const ExamOptions& options) {
     for (Problem& problem : read_problems(file, options.limit)) {
       problem.id = fmt::format("{}/{}", subject, ++number);
       problem.preamble = preamble;
-      exam.problems.push_back(std::move(problem));
+      eval.problems.push_back(std::move(problem));
     }
   }
-  return exam;
+  return eval;
 }
 
 }  // namespace spillway::quality

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/stopwatch.h"
-#include "engine/setup.h"
+#include "engine/planning/setup.h"
 
 namespace spillway {
 

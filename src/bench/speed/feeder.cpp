@@ -33,9 +33,9 @@ Sequence synthetic_context(Engine& engine, size_t depth) {
   return sequence;
 }
 
-double& time_of(StepPart part, PartTimes& times) {
-  if (part == StepPart::kMixer) return times.mixers;
-  return part == StepPart::kFeedForward ? times.feed_forwards : times.head;
+double& time_of(ModelPart part, PartTimes& times) {
+  if (part == ModelPart::kMixer) return times.mixers;
+  return part == ModelPart::kFeedForward ? times.feed_forwards : times.head;
 }
 
 }  // namespace
@@ -51,33 +51,25 @@ Timing Feeder::time(size_t steps, size_t tokens, bool waits_for_gpu) {
   Sequence sequence = synthetic_context(engine_, depth_);
   Accelerator* gpu = waits_for_gpu ? engine_.setup().hardware.gpu.get() : nullptr;
   std::vector<Token> ids(tokens);
-  const StepItem item{&sequence, ids};
+  const BatchItem item{&sequence, ids};
   const size_t first_token = fed_;
   const ExpertStats before = engine_.expert_stats();
   const Stopwatch running;
   Timing timing;
 
-  const auto report = [&](double share) {
-    progress_(fed_ - first_token + std::lround(share * static_cast<double>(tokens)),
-              steps * tokens);
-    return true;
-  };
   const auto reroute = [&](size_t layer, std::span<Route> routes) {
     if (replay_) replay_->rewrite(first_token + sequence.length() - depth_, layer, routes);
   };
-  const auto clock_part = [&](StepPart part) {
-    if (gpu) gpu->wait(gpu->mark(Accelerator::Queue::kCompute));
+  const auto clock_part = [&](ModelPart part, double share) {
+    if (gpu) gpu->wait(gpu->record(Accelerator::StreamId::kCompute));
     const double part_began = std::exchange(timing.seconds, running.seconds());
     time_of(part, timing.parts) += timing.seconds - part_began;
+    progress_(fed_ - first_token + std::lround(share * static_cast<double>(tokens)),
+              steps * tokens);
   };
-  const Step step{.items = {&item, 1},
-                  .on_logits = [](size_t, size_t, std::span<const float>) {},
-                  .keep_going = report,
-                  .on_routes = reroute,
-                  .on_part = clock_part};
   for (size_t i = 0; i < steps; ++i, fed_ += tokens) {
     for (Token& id : ids) id = static_cast<Token>(random_() % engine_.vocabulary());
-    engine_.run_in_chunks(step);
+    engine_.run_in_chunks(item, [](size_t, size_t, std::span<const float>) {}, clock_part, reroute);
   }
   timing.experts = engine_.expert_stats() - before;
   return timing;

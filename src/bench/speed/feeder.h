@@ -10,7 +10,7 @@
 
 namespace spillway {
 
-// Seconds, by the part of a step.
+// Seconds, by the part of a batch.
 struct PartTimes {
   double mixers = 0;
   double feed_forwards = 0;

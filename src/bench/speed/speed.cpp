@@ -50,8 +50,8 @@ class Sitting {
         rates_(rates),
         feeder_(engine, test.depth, test.routing, std::move(progress)) {}
 
-  Phase prefill() {
-    Phase phase = time(1, test_.prompt);
+  PhaseSpeed prefill() {
+    PhaseSpeed phase = time(1, test_.prompt);
     const ExpertStats& experts = phase.experts;
     const double uses = static_cast<double>(experts.hits + experts.misses) /
                         static_cast<double>(std::max<size_t>(setup_.model->experts().size(), 1));
@@ -59,15 +59,15 @@ class Sitting {
     return phase;
   }
 
-  Phase decode() {
-    Phase phase = time(test_.generate, 1);
+  PhaseSpeed decode() {
+    PhaseSpeed phase = time(test_.generate, 1);
     const size_t context = test_.depth + test_.generate / 2;
     phase.limit = decode_limit(decode_traffic(setup_, miss_shares(phase.experts), context), rates_);
     return phase;
   }
 
  private:
-  Phase time(size_t steps, size_t tokens) {
+  PhaseSpeed time(size_t steps, size_t tokens) {
     // Waiting for a GPU after each part slows it, so that takes a second pass, unless that would
     // find warm what should be cold.
     const bool twice = setup_.hardware.gpu && !test_.cold;

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "bench/forecast/roofline.h"
 #include "bench/speed/conditions.h"
 #include "bench/speed/peer.h"
 #include "bench/speed/settings.h"
 #include "engine/engine.h"
-#include "engine/limits.h"
 
 namespace spillway {
 
@@ -25,7 +25,7 @@ struct TokenTime {
 };
 
 // Prefill or decode.
-struct Phase {
+struct PhaseSpeed {
   double tps = 0;
   Limit limit;  // for the experts that it really missed
   TokenTime time;
@@ -34,8 +34,8 @@ struct Phase {
 
 struct SpeedRun {
   MachineRates rates;  // from just before its model was loaded
-  std::optional<Phase> prefill;
-  std::optional<Phase> decode;
+  std::optional<PhaseSpeed> prefill;
+  std::optional<PhaseSpeed> decode;
   std::optional<double> launch_seconds;  // to the end of the prefill, if the run was cold
   std::optional<PeerRun> peer;           // from just before it or just after
 };

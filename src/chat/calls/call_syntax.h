@@ -10,8 +10,8 @@
 
 #include "base/token.h"
 #include "chat/calls/markup.h"
+#include "chat/chat_request.h"
 #include "chat/event.h"
-#include "chat/request.h"
 #include "text/grammar/json_terms.h"
 #include "text/prompt_text.h"
 #include "text/tokenizer/tokenizer.h"

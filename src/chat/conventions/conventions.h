@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "chat/sampler.h"
 #include "checkpoint/checkpoint.h"
-#include "engine/sampler.h"
 
 namespace spillway {
 

@@ -26,7 +26,7 @@ struct Check {
 
 std::vector<Check> row_checks();
 std::vector<Check> sequence_checks();
-std::vector<Check> entry_checks();
+std::vector<Check> sparse_attention_checks();
 std::vector<Check> matrix_checks();
 
 }  // namespace spillway::checks

@@ -67,8 +67,10 @@ Results try_gate(Trial& trial) {
 Results try_rope(Trial& trial) {
   const Rows x = trial.uniform(9, 512);
   const float* frequencies = trial.uniform(1, 32, 0, 1).data;
-  trial.device.rope(x, {frequencies, 32, 256, Rope::Pairing::kHalves, 1.1F}, 200'000);
-  trial.device.rope(x.slice(0, 1), {frequencies, 32, 128, Rope::Pairing::kAdjacent}, 3);
+  trial.device.rope(x, {frequencies, 32, 256, Rope::Pairing::kHalves, 1.1F},
+                    one_sequence(x.count, 200'000));
+  trial.device.rope(x.slice(0, 1), {frequencies, 32, 128, Rope::Pairing::kAdjacent},
+                    one_sequence(1, 3));
   trial.device.rope(x,
                     {.frequencies = frequencies,
                      .pairs = 32,
@@ -76,7 +78,8 @@ Results try_rope(Trial& trial) {
                      .first = 448,
                      .step = 4,
                      .backwards = true},
-                    900);
+                    one_sequence(x.count, 900));
+  trial.device.rope(x, {frequencies, 32, 64}, std::array<SequenceRows, 2>{{{1, 3, 70}, {5, 4, 0}}});
   return trial.fetch(x);
 }
 

@@ -14,7 +14,8 @@ Results try_attention(Trial& trial, const AttentionShape& shape, size_t tokens) 
       trial.pages(ceil_div(tokens, kPageTokens), trial.device.attention_page_bytes(shape));
   in_steps(tokens, [&](size_t first, size_t count) {
     trial.device.attention(shape, queries.slice(first, count), keys.slice(first, count),
-                           values.slice(first, count), {pages}, first, out.slice(first, count));
+                           values.slice(first, count), one_sequence(count, first, {pages}),
+                           out.slice(first, count));
   });
   return trial.fetch(out);
 }
@@ -25,7 +26,7 @@ Results try_convolve(Trial& trial) {
   const Convolution convolution{trial.uniform(kTaps, x.width).data, kTaps};
   float* tail = trial.uniform(kTaps - 1, x.width).data;
   in_steps(x.count, [&](size_t first, size_t count) {
-    trial.device.convolve(x.slice(first, count), convolution, tail);
+    trial.device.convolve(x.slice(first, count), convolution, one_sequence(count, tail));
   });
   return trial.fetch(x);
 }
@@ -41,12 +42,53 @@ Results try_delta_rule(Trial& trial) {
   float* state =
       trial.filled(1, trial.device.delta_rule_state_bytes(shape) / sizeof(float), 0).data;
   const Rows out = trial.filled(kTokens, shape.value_width(), NAN);
+  const DeltaRuleInputs inputs{qkv, time_step, strength, rate, bias};
   in_steps(kTokens, [&](size_t first, size_t count) {
-    trial.device.delta_rule(shape,
-                            {qkv.slice(first, count), time_step.slice(first, count),
-                             strength.slice(first, count), rate, bias},
-                            state, out.slice(first, count));
+    trial.device.delta_rule(shape, inputs.slice(first, count), one_sequence(count, state),
+                            out.slice(first, count));
   });
+  return trial.fetch(out);
+}
+
+// More sequences than fit in a kernel's arguments, of 1 to 3 rows each.
+std::vector<SequenceRows> many_sequences() {
+  std::vector<SequenceRows> sequences{{0, 1}};
+  while (sequences.size() < 20)
+    sequences.push_back({sequences.back().end_row(), 1 + sequences.size() % 3});
+  return sequences;
+}
+
+Results try_batched_attention(Trial& trial) {
+  const AttentionShape shape{4, 1, 64, 0.12F};
+  std::vector<SequenceRows> sequences = many_sequences();
+  const std::vector<uint8_t*> pages =
+      trial.pages(sequences.size(), trial.device.attention_page_bytes(shape));
+  for (size_t i = 0; i < sequences.size(); ++i) sequences[i].pages = {{&pages[i], 1}};
+  const Rows out = trial.filled(sequences.back().end_row(), shape.heads * shape.head_size, NAN);
+  for (size_t step = 0; step < 2; ++step) {
+    const Rows queries = trial.uniform(out.count, out.width);
+    const Rows keys = trial.uniform(out.count, shape.head_size);
+    trial.device.attention(shape, queries, keys, trial.uniform(out.count, keys.width), sequences,
+                           out);
+    for (SequenceRows& sequence : sequences) sequence.position = sequence.end_position();
+  }
+  return trial.fetch(out);
+}
+
+Results try_batched_recurrence(Trial& trial) {
+  const DeltaRuleShape shape{1, 1, 32, 32};
+  std::vector<SequenceRows> sequences = many_sequences();
+  const Rows out = trial.filled(sequences.back().end_row(), shape.value_width(), NAN);
+  const Rows qkv = trial.uniform(out.count, 2 * shape.key_width() + shape.value_width());
+  for (SequenceRows& sequence : sequences) sequence.state = trial.uniform(1, qkv.width).data;
+  trial.device.convolve(qkv, {trial.uniform(2, qkv.width).data, 2}, sequences);
+
+  const size_t state_floats = trial.device.delta_rule_state_bytes(shape) / sizeof(float);
+  for (SequenceRows& sequence : sequences) sequence.state = trial.filled(1, state_floats, 0).data;
+  trial.device.delta_rule(shape,
+                          {qkv, trial.uniform(out.count, 1), trial.uniform(out.count, 1),
+                           trial.uniform(1, 1, -0.1F, 0).data, trial.uniform(1, 1).data},
+                          sequences, out);
   return trial.fetch(out);
 }
 
@@ -68,6 +110,9 @@ std::vector<Check> sequence_checks() {
     checks.push_back({fmt::format("attention with heads of {}", shape.head_size), kF16Tolerance,
                       [=](Trial& trial) { return try_attention(trial, shape, tokens); }});
   }
+  checks.push_back({"attention of many sequences", kF16Tolerance, try_batched_attention});
+  checks.push_back(
+      {"convolve and delta_rule of many sequences", kF32Tolerance, try_batched_recurrence});
   return checks;
 }
 

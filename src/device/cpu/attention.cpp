@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <vector>
 
 #include "base/error.h"
 #include "device/cpu/attention_block.h"
@@ -11,82 +12,119 @@ namespace {
 // threads busy while decoding, when there are few queries.
 constexpr size_t kMaxParallelBlocks = 32;
 
-// One call of attention(), worked through in rounds that fit the scratch.
+// One call of attention(). A unit is a block of one sequence's queries. As many units as fit the
+// scratch run together, in rounds of up to kMaxParallelBlocks blocks of positions.
 class AttentionCall {
  public:
-  AttentionCall(const AttentionShape& shape, const KvCache& cache, Rows queries, size_t position,
-                std::span<float> scratch)
+  AttentionCall(const AttentionShape& shape, bool f32, Rows queries, Rows out, ThreadPool& pool)
       : shape_(shape),
-        cache_(cache),
+        f32_(f32),
         queries_(queries),
-        position_(position),
-        scratch_(scratch),
-        position_blocks_(ceil_div(position + queries.count, kBlockPositions)),
-        round_length_(std::min(position_blocks_, kMaxParallelBlocks)) {}
+        out_(out),
+        pool_(pool),
+        padded_size_(KvCache{{}, shape.head_size, f32}.padded_size()) {}
 
-  void run(ThreadPool& pool, Rows out) const {
-    const size_t query_blocks = shape_.kv_heads * blocks_per_head();
-    const size_t batch = scratch_.size() / sums_floats() / (round_length_ + 1);
-    require(batch > 0, "attention: heads are too large");
-    for (size_t first = 0; first < query_blocks; first += batch) {
-      const size_t count = std::min(batch, query_blocks - first);
-      for (size_t start = 0; start < position_blocks_; start += round_length_) {
-        run_round(pool, first, count, start, out);
+  void run(SequenceBatch sequences, std::span<float> scratch) {
+    const size_t group = shape_.heads / shape_.kv_heads;
+    size_t used = 0;
+    for (const SequenceRows& sequence : sequences) {
+      const size_t floats = (1 + std::min(position_blocks(sequence), kMaxParallelBlocks)) *
+                            PartialSums::floats(padded_size_);
+      require(floats <= scratch.size(), "attention: heads are too large");
+      const size_t queries = sequence.count * group;
+      for (size_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
+        for (size_t first = 0; first < queries; first += kBlockQueries) {
+          if (used + floats > scratch.size()) {
+            run_units();
+            used = 0;
+          }
+          const QueryBlock block{kv_head, group, first, std::min(kBlockQueries, queries - first),
+                                 sequence.position};
+          units_.push_back({&sequence, block, &scratch[used]});
+          used += floats;
+        }
       }
     }
+    run_units();
   }
 
  private:
-  size_t group() const { return shape_.heads / shape_.kv_heads; }
-  size_t blocks_per_head() const { return ceil_div(queries_.count * group(), kBlockQueries); }
-  size_t sums_floats() const { return PartialSums::floats(cache_.padded_size()); }
+  struct Unit {
+    const SequenceRows* sequence;
+    QueryBlock queries;
+    float* sums;
+  };
 
-  QueryBlock query_block(size_t index) const {
-    const size_t first = index % blocks_per_head() * kBlockQueries;
-    return {index / blocks_per_head(), group(), first,
-            std::min(kBlockQueries, queries_.count * group() - first), position_};
+  struct Task {
+    const Unit* unit;
+    size_t block;  // of positions
+  };
+
+  static size_t position_blocks(const SequenceRows& sequence) {
+    return ceil_div(sequence.end_position(), kBlockPositions);
   }
 
   // The first block of positions has a place of its own, into which the later ones are merged.
-  PartialSums sums(size_t in_batch, size_t position_block) const {
-    const size_t place = position_block == 0 ? 0 : 1 + position_block % round_length_;
-    return {&scratch_[(in_batch * (round_length_ + 1) + place) * sums_floats()],
-            cache_.padded_size()};
+  PartialSums sums(const Unit& unit, size_t block) const {
+    const size_t place = block == 0 ? 0 : 1 + block % kMaxParallelBlocks;
+    return {unit.sums + place * PartialSums::floats(padded_size_), padded_size_};
   }
 
-  void run_round(ThreadPool& pool, size_t first, size_t count, size_t start, Rows out) const {
-    const size_t end = std::min(start + round_length_, position_blocks_);
-    // Neighbouring tasks read the same keys and values.
-    pool.run(count * (end - start), [&](size_t task) {
-      const size_t block = start + task / count;
-      attend_block(cache_, query_block(first + task % count), queries_, shape_.scale,
-                   block * kBlockPositions, sums(task % count, block));
-    });
-    pool.run(count, [&](size_t i) {
-      const QueryBlock queries = query_block(first + i);
-      for (size_t block = std::max<size_t>(start, 1); block < end; ++block) {
-        merge_sums(sums(i, 0), sums(i, block), queries.count);
+  void run_units() {
+    for (size_t start = 0; list_tasks(start); start += kMaxParallelBlocks) {
+      pool_.run(tasks_.size(), [&](size_t i) { attend(*tasks_[i].unit, tasks_[i].block); });
+      pool_.run(units_.size(), [&](size_t i) { merge(units_[i], start); });
+    }
+    units_.clear();
+  }
+
+  // For the round that begins at `start`. Neighbouring tasks read the same keys and values.
+  bool list_tasks(size_t start) {
+    tasks_.clear();
+    for (std::span<const Unit> rest = units_; !rest.empty();) {
+      const SequenceRows* sequence = rest.front().sequence;
+      const std::span own(rest.begin(),
+                          std::ranges::upper_bound(rest, sequence, {}, &Unit::sequence));
+      const size_t end = std::min(start + kMaxParallelBlocks, position_blocks(*sequence));
+      for (size_t block = start; block < end; ++block) {
+        for (const Unit& unit : own) tasks_.push_back({&unit, block});
       }
-      if (end == position_blocks_) write(queries, sums(i, 0), out);
-    });
+      rest = rest.subspan(own.size());
+    }
+    return !tasks_.empty();
   }
 
-  void write(const QueryBlock& queries, PartialSums total, Rows out) const {
-    for (size_t query = 0; query < queries.count; ++query) {
+  void attend(const Unit& unit, size_t block) const {
+    attend_block({unit.sequence->pages, shape_.head_size, f32_}, unit.queries,
+                 unit.sequence->of(queries_), shape_.scale, block * kBlockPositions,
+                 sums(unit, block));
+  }
+
+  // Merges a round's sums, and after the unit's last round writes its results.
+  void merge(const Unit& unit, size_t start) const {
+    const size_t blocks = position_blocks(*unit.sequence);
+    const size_t end = std::min(start + kMaxParallelBlocks, blocks);
+    const PartialSums total = sums(unit, 0);
+    for (size_t block = std::max<size_t>(start, 1); block < end; ++block) {
+      merge_sums(total, sums(unit, block), unit.queries.count);
+    }
+    if (start >= blocks || end < blocks) return;
+    for (size_t query = 0; query < unit.queries.count; ++query) {
       const float factor = 1 / total.weight(query);
       std::transform(total.values(query), total.values(query) + shape_.head_size,
-                     queries.head(out, query, shape_.head_size),
+                     unit.queries.head(unit.sequence->of(out_), query, shape_.head_size),
                      [=](float sum) { return sum * factor; });
     }
   }
 
   AttentionShape shape_;
-  KvCache cache_;
+  bool f32_;
   Rows queries_;
-  size_t position_;
-  std::span<float> scratch_;
-  size_t position_blocks_;
-  size_t round_length_;
+  Rows out_;
+  ThreadPool& pool_;
+  size_t padded_size_;
+  std::vector<Unit> units_;
+  std::vector<Task> tasks_;
 };
 
 }  // namespace
@@ -97,12 +135,13 @@ size_t CpuDevice::attention_page_bytes(const AttentionShape& shape) const {
 }
 
 void CpuDevice::attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
-                          PagedState cache, size_t position, Rows out) {
-  const KvCache kv{cache, shape.head_size, reference_};
-  for_each_row(keys, [&](size_t i) {
-    store_token(kv, keys.row(i), values.row(i), shape.kv_heads, position + i);
+                          SequenceBatch sequences, Rows out) {
+  for_each_row(keys, sequences, [&](const SequenceRows& sequence, size_t row) {
+    store_token({sequence.pages, shape.head_size, reference_}, keys.row(row), values.row(row),
+                shape.kv_heads, sequence.position_of(row));
   });
-  if (queries.count > 0) AttentionCall(shape, kv, queries, position, scratch()).run(pool_, out);
+  if (queries.count > 0)
+    AttentionCall(shape, reference_, queries, out, pool_).run(sequences, scratch());
 }
 
 }  // namespace spillway::cpu

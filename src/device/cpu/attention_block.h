@@ -18,7 +18,7 @@ inline constexpr size_t kBlockPositions = 4 * kPageTokens;
 // [dimension strip][position][kStrip]. Both products then read whole vectors in sequence, and
 // neither needs a sum across lanes.
 struct KvCache {
-  PagedState state;
+  KvPages state;
   size_t head_size;
   bool f32;  // otherwise F16
 

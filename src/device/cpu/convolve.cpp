@@ -40,13 +40,15 @@ namespace spillway::cpu {
 
 HWY_EXPORT(convolve_channels);
 
-void CpuDevice::convolve(Rows x, const Convolution& convolution, float* tail) {
+void CpuDevice::convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) {
   constexpr size_t kChannels = 512;
-  pool_.run(ceil_div(x.width, kChannels), [&](size_t piece) {
-    const size_t first = piece * kChannels;
+  const size_t pieces = ceil_div(x.width, kChannels);
+  pool_.run(sequences.size() * pieces, [&](size_t task) {
+    const SequenceRows& sequence = sequences[task / pieces];
+    const size_t first = task % pieces * kChannels;
     HWY_DYNAMIC_DISPATCH(convolve_channels)
-    (x.columns(first, std::min(kChannels, x.width - first)), convolution.weights + first,
-     tail + first, convolution.taps, x.width);
+    (sequence.of(x).columns(first, std::min(kChannels, x.width - first)),
+     convolution.weights + first, sequence.state + first, convolution.taps, x.width);
   });
 }
 

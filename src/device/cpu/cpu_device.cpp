@@ -78,6 +78,14 @@ void CpuDevice::for_each_row(Rows rows, FunctionRef<void(size_t)> task) {
   });
 }
 
+void CpuDevice::for_each_row(Rows rows, SequenceBatch sequences,
+                             FunctionRef<void(const SequenceRows&, size_t)> task) {
+  for_each_row(rows, [&](size_t row) {
+    const auto sequence = std::ranges::upper_bound(sequences, row, {}, &SequenceRows::end_row);
+    if (sequence != sequences.end() && sequence->first_row <= row) task(*sequence, row);
+  });
+}
+
 std::span<float> CpuDevice::scratch() const {
   return {reinterpret_cast<float*>(scratch_.data()), kScratchBytes / sizeof(float)};
 }

@@ -38,20 +38,20 @@ class CpuDevice final : public Device {
   void clamp(Rows x, float low, float high) override;
   void add(Rows x, Rows y, float factor) override;
   void gate(Rows x, Rows gates, Activation activation) override;
-  void rope(Rows x, const Rope& rope, size_t position) override;
+  void rope(Rows x, const Rope& rope, SequenceBatch sequences) override;
   void hadamard(Rows x) override;
   void round(Rows x, const Rounding& rounding) override;
 
   size_t attention_page_bytes(const AttentionShape& shape) const override;
   void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
-                 PagedState cache, size_t position, Rows out) override;
+                 SequenceBatch sequences, Rows out) override;
 
-  size_t entry_value_bytes() const override { return reference_ ? 4 : 2; }
-  void store_entries(Rows entries, const EntryTable& table, size_t first) override;
-  void select_entries(Rows queries, Rows head_weights, const EntryTable& keys, size_t position,
-                      Rows chosen) override;
-  void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
-                      Rows out) override;
+  size_t latent_value_bytes() const override { return reference_ ? 4 : 2; }
+  void store_latent_kv(Rows entries, const LatentKvTable& table, size_t first) override;
+  void index_top_k(Rows queries, Rows head_weights, const LatentKvTable& keys, size_t position,
+                   Rows chosen) override;
+  void sparse_attention(Rows queries, const SparseAttention& attention, SequenceBatch sequences,
+                        Rows out) override;
   void compress(Rows values, Rows scores, const Compression& compression, float* state,
                 size_t position, Rows out) override;
 
@@ -59,11 +59,11 @@ class CpuDevice final : public Device {
   void merge_streams(Rows streams, Rows weights, Rows out) override;
   void spread_streams(Rows y, Rows weights, Rows streams) override;
 
-  void convolve(Rows x, const Convolution& convolution, float* tail) override;
+  void convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) override;
 
   size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const override;
-  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
-                  Rows out) override;
+  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
+                  SequenceBatch sequences, Rows out) override;
 
   void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override;
   void expert_ffn(Rows x, std::span<const ExpertJob> jobs) override;
@@ -72,6 +72,9 @@ class CpuDevice final : public Device {
  private:
   // Calls `task` for each row's index, on several threads if there is enough to share.
   void for_each_row(Rows rows, FunctionRef<void(size_t)> task);
+  // The same for the rows that belong to a sequence.
+  void for_each_row(Rows rows, SequenceBatch sequences,
+                    FunctionRef<void(const SequenceRows&, size_t)> task);
   // For an operation's intermediate results. Each works in pieces that fit.
   std::span<float> scratch() const;
 

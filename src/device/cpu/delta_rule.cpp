@@ -136,16 +136,20 @@ size_t CpuDevice::delta_rule_state_bytes(const DeltaRuleShape& shape) const {
   return shape.value_heads * shape.key_size * round_up(shape.value_size, kStrip) * sizeof(float);
 }
 
-void CpuDevice::delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
-                           Rows out) {
-  if (out.count == 0) return;
-  for_each_row(inputs.qkv,
-               [&](size_t token) { HWY_DYNAMIC_DISPATCH(prepare_token)(shape, inputs, token); });
-  const size_t strips = ceil_div(shape.value_size, kStrip);
-  pool_.run(shape.value_heads * strips, [&](size_t index) {
+void CpuDevice::delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
+                           SequenceBatch sequences, Rows out) {
+  for_each_row(inputs.qkv, sequences, [&](const SequenceRows& /*sequence*/, size_t token) {
+    HWY_DYNAMIC_DISPATCH(prepare_token)(shape, inputs, token);
+  });
+  const size_t head_strips = ceil_div(shape.value_size, kStrip);
+  const size_t strips = shape.value_heads * head_strips;
+  pool_.run(sequences.size() * strips, [&](size_t task) {
+    const SequenceRows& sequence = sequences[task / strips];
+    const size_t strip = task % strips;
     HWY_DYNAMIC_DISPATCH(advance_strip)
-    (shape, inputs, index / strips, index % strips * kStrip,
-     state + index * shape.key_size * kStrip, out);
+    (shape, inputs.slice(sequence.first_row, sequence.count), strip / head_strips,
+     strip % head_strips * kStrip, sequence.state + strip * shape.key_size * kStrip,
+     sequence.of(out));
   });
 }
 

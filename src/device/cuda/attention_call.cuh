@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "base/arithmetic.h"
-#include "device/cuda/host_list.cuh"
+#include "device/cuda/sequences.cuh"
 #include "device/cuda/splits.cuh"
 #include "device/operands.h"
 
@@ -19,30 +19,40 @@ static_assert(kPageTokens % kTileKeys == 0);
 struct KvCache {
   enum Part : uint8_t { kKeys, kValues };
 
-  HostList<uint8_t*, 256> pages;
-  size_t offset;
+  PageList pages;
   unsigned pairs;
 
   // Zeros fill a head up to a multiple of 16 bytes.
   static constexpr size_t pairs_for(size_t head_size) { return round_up(head_size, 8) / 2; }
 
   template <typename Pair>
-  __device__ Pair* at(unsigned kv_head, Part part, unsigned position) const {
+  __device__ Pair* at(const LaunchSequence& sequence, unsigned kv_head, Part part,
+                      unsigned position) const {
     const size_t row = (2 * kv_head + part) * kPageTokens + position % kPageTokens;
-    return reinterpret_cast<Pair*>(pages[position / kPageTokens] + offset) + row * pairs;
+    return reinterpret_cast<Pair*>(pages[sequence.first_page + position / kPageTokens]) +
+           row * pairs;
   }
 };
 
 struct AttentionCall {
   KvCache cache;
   Heads queries;
-  unsigned position;
+  LaunchSequences sequences;
   float scale;  // to scores in base 2
   Splits splits;
 
-  // How many keys a query may see.
-  constexpr unsigned visible(unsigned query) const { return position + query / queries.group + 1; }
-  __device__ unsigned end_key(unsigned query) const { return splits.end_key(visible(query)); }
+  // A sequence's queries are cut into blocks from its first.
+  constexpr unsigned first_query(const LaunchSequence& sequence, unsigned block,
+                                 unsigned block_queries) const {
+    return sequence.first_row * queries.group + (block - sequence.first_block) * block_queries;
+  }
+  constexpr unsigned end_query(const LaunchSequence& sequence) const {
+    return sequence.end_row * queries.group;
+  }
+  // Of the keys in this block's split that a query may see.
+  __device__ unsigned end_key(const LaunchSequence& sequence, unsigned query) const {
+    return splits.end_key(sequence.position_of(query / queries.group) + 1);
+  }
 };
 
 using AttentionKernel = SplitKernel<AttentionCall>;

@@ -19,6 +19,7 @@ struct Tiling {
   static constexpr unsigned kColumnWarps = kWarpsAcross;
   static constexpr unsigned kWarps = kQueryWarps * kColumnWarps;
   static constexpr unsigned kThreads = kWarps * kWarpSize;
+  static constexpr unsigned kResidentBlocks = kQueryWarps == 1 ? 2 : 1;
   static constexpr unsigned kQueries = kQueryWarps * kWarpQueries;
   static constexpr unsigned kWarpColumns = kSize / kColumnWarps;
   // In pairs. With 16 bytes to spare, the eight rows of a matrix lie in different banks.
@@ -37,11 +38,12 @@ struct Tiling {
 };
 
 template <typename T>
-__device__ void load_queries(const AttentionCall& call, unsigned first, typename T::Row* to) {
+__device__ void load_queries(const AttentionCall& call, unsigned first, unsigned end,
+                             typename T::Row* to) {
 #pragma unroll 4
   for (unsigned i = 0; i < T::kQueries / T::kWarps; ++i) {
     const unsigned row = i * T::kWarps + threadIdx.x / kWarpSize;
-    const float* query = call.queries.at(min(first + row, call.queries.count() - 1));
+    const float* query = call.queries.at(min(first + row, end - 1));
 #pragma unroll
     for (unsigned start = 0; start < T::kSize / 2; start += kWarpSize) {
       const unsigned pair = start + threadIdx.x % kWarpSize;
@@ -53,10 +55,10 @@ __device__ void load_queries(const AttentionCall& call, unsigned first, typename
 
 // Starts copying a tile. From `end` on it gets zeros, because the page may hold NaNs there.
 template <typename T>
-__device__ void start_tile(const KvCache& cache, KvCache::Part part, unsigned first, unsigned end,
-                           typename T::Row* to) {
+__device__ void start_tile(const KvCache& cache, const LaunchSequence& sequence, KvCache::Part part,
+                           unsigned first, unsigned end, typename T::Row* to) {
   constexpr unsigned kRowCopies = T::kSize / 8;
-  const uint32_t* from = cache.at<uint32_t>(blockIdx.y, part, first);
+  const uint32_t* from = cache.at<uint32_t>(sequence, blockIdx.y, part, first);
   const unsigned pair = threadIdx.x % kRowCopies * 4;
 #pragma unroll
   for (unsigned start = 0; start < kTileKeys; start += T::kThreads / kRowCopies) {
@@ -80,17 +82,17 @@ __device__ Scores score_tile(const typename T::Row* queries, const typename T::R
 }
 
 template <typename T, float float4::* kEven, float float4::* kOdd>
-__device__ void write_query(const AttentionCall& call, unsigned query, Softmax softmax,
-                            const typename T::Sums& sums, unsigned first_column) {
+__device__ void write_query(const AttentionCall& call, unsigned query, unsigned end_query,
+                            Softmax softmax, const typename T::Sums& sums, unsigned first_column) {
   softmax.total = warp_sum<4>(softmax.total);
-  if (query >= call.queries.count()) return;
+  if (query >= end_query) return;
   const unsigned column = first_column + threadIdx.x % 4 * 2;
   store_sums<T, kEven, kOdd>(sums, call.splits.finish(query, softmax, column == 0), column,
                              call.queries.size);
 }
 
 template <typename T>
-__global__ void __launch_bounds__(T::kThreads)
+__global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
     attend_on_tensor_cores(const __grid_constant__ AttentionCall call) {
   follow_earlier_kernels();
   auto& shared = *shared_memory<typename T::Shared>();
@@ -98,24 +100,27 @@ __global__ void __launch_bounds__(T::kThreads)
   const unsigned first_column = warp % T::kColumnWarps * T::kWarpColumns;
   const unsigned first_row = warp / T::kColumnWarps * kWarpQueries;
   // The last queries have the most keys, so they start first.
-  const unsigned first_query = (gridDim.x - 1 - blockIdx.x) * T::kQueries;
+  const unsigned block = gridDim.x - 1 - blockIdx.x;
+  const LaunchSequence sequence = call.sequences.of_block(block);
+  const unsigned first_query = call.first_query(sequence, block, T::kQueries);
+  const unsigned end_query = call.end_query(sequence);
   const unsigned upper_query = first_query + first_row + threadIdx.x % kWarpSize / 4;
   const unsigned lower_query = upper_query + 8;
 
   const auto end_key = [&](unsigned query) {
-    return call.end_key(min(query, call.queries.count() - 1));
+    return call.end_key(sequence, min(query, end_query - 1));
   };
   const unsigned block_end = end_key(first_query + T::kQueries - 1);
-  const bool idle = first_query + first_row >= call.queries.count();
+  const bool idle = first_query + first_row >= end_query;
   const unsigned warp_end = idle ? 0 : end_key(first_query + first_row + kWarpQueries - 1);
   const unsigned upper_end = end_key(upper_query);
   const unsigned lower_end = end_key(lower_query);
   const auto start = [&](KvCache::Part part, unsigned first, auto& to) {
-    if (first < block_end) start_tile<T>(call.cache, part, first, block_end, to.data());
+    if (first < block_end) start_tile<T>(call.cache, sequence, part, first, block_end, to.data());
   };
 
   start(KvCache::kKeys, call.splits.first_key(), shared.keys);
-  load_queries<T>(call, first_query, shared.queries.data());
+  load_queries<T>(call, first_query, end_query, shared.queries.data());
   typename T::Sums sums{};
   Softmax upper;
   Softmax lower;
@@ -136,21 +141,21 @@ __global__ void __launch_bounds__(T::kThreads)
     start(KvCache::kKeys, first + kTileKeys, shared.keys);
     if (first < warp_end) add_values<T>(sums, weights, shared.values.data(), first_column);
   }
-  write_query<T, &float4::x, &float4::y>(call, upper_query, upper, sums, first_column);
-  write_query<T, &float4::z, &float4::w>(call, lower_query, lower, sums, first_column);
+  write_query<T, &float4::x, &float4::y>(call, upper_query, end_query, upper, sums, first_column);
+  write_query<T, &float4::z, &float4::w>(call, lower_query, end_query, lower, sums, first_column);
 }
 
 template <typename T>
-AttentionKernel kernel(unsigned resident_blocks) {
+AttentionKernel kernel() {
   return {attend_on_tensor_cores<T>, T::kQueries, T::kThreads, sizeof(typename T::Shared),
-          resident_blocks};
+          T::kResidentBlocks};
 }
 
 // A few queries are bound by memory, and want small blocks of which several are loading at once.
 template <unsigned kSize>
 AttentionKernel kernel_for(size_t queries) {
-  return queries <= size_t{2} * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>(2)
-                                             : kernel<Tiling<kSize, 8, 1>>(1);
+  return queries <= size_t{2} * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>()
+                                             : kernel<Tiling<kSize, 8, 1>>();
 }
 
 }  // namespace

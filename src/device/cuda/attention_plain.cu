@@ -45,8 +45,9 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
   follow_earlier_kernels();
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
-  const unsigned index = blockIdx.x * kWarps + warp;
-  if (index >= call.queries.count()) return;
+  const LaunchSequence sequence = call.sequences.of_block(blockIdx.x);
+  const unsigned index = call.first_query(sequence, blockIdx.x, kWarps) + warp;
+  if (index >= call.end_query(sequence)) return;
   const unsigned pairs = call.cache.pairs;
   auto* query = reinterpret_cast<float2*>(shared_memory<float>() + warp * warp_floats(pairs));
   float2* sums = query + pairs;
@@ -60,10 +61,10 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
   __syncwarp();
 
   Softmax softmax;
-  const unsigned end = call.end_key(index);
+  const unsigned end = call.end_key(sequence, index);
   for (unsigned first = call.splits.first_key(); first < end; first += kTileKeys) {
     const unsigned count = min(end - first, kTileKeys);
-    const Pair* key = call.cache.at<Pair>(blockIdx.y, KvCache::kKeys, first + lane);
+    const Pair* key = call.cache.at<Pair>(sequence, blockIdx.y, KvCache::kKeys, first + lane);
     const float score = lane < count ? dot(query, key, pairs) * call.scale : -INFINITY;
     const float factor = softmax.raise_to(warp_max(score));
     __syncwarp();
@@ -71,7 +72,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
     softmax.total += weights[lane];
     __syncwarp();
 
-    const Pair* values = call.cache.at<Pair>(blockIdx.y, KvCache::kValues, first);
+    const Pair* values = call.cache.at<Pair>(sequence, blockIdx.y, KvCache::kValues, first);
     for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
       float2 sum{};
 #pragma unroll 8

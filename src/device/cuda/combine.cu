@@ -25,7 +25,7 @@ struct Term {
 
 using Terms = HostList<Term, 64>;
 
-// By radix, or the host would fall behind the card in a prompt. `room` holds twice the routes.
+// By radix, or the host would fall behind the GPU in a prompt. `room` holds twice the routes.
 std::span<const Term> sort_by_row(std::span<const Route> routes, std::span<Term> room) {
   constexpr unsigned kDigitBits = 8;
   constexpr uint32_t kDigitMask = (1U << kDigitBits) - 1;

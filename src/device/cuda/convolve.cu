@@ -4,6 +4,7 @@
 #include "device/cuda/activations.cuh"
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/instructions.cuh"
+#include "device/cuda/sequences.cuh"
 #include "device/cuda/warp.cuh"
 
 namespace spillway::cuda {
@@ -15,12 +16,16 @@ constexpr unsigned kRoundTokens = kWarps * kTokensPerWarp;
 constexpr unsigned kMaxTaps = 64;
 constexpr unsigned kRingRows = kRoundTokens + kMaxTaps;
 
-// A block has a channel for each lane, and its warps share each round of tokens. Inputs pass
-// through a ring in shared memory, where they outlast the results that overwrite them in x. Token t
-// is the ring's row t + taps - 1, after the tail.
+// A block of sequence y has a channel for each lane, and its warps share each round of tokens.
+// Inputs pass through a ring in shared memory, where they outlast the results that overwrite them
+// in x. Token t is the ring's row t + taps - 1, after the tail.
 __global__ void __launch_bounds__(kWarps* kWarpSize)
-    convolve_channels(Rows x, Convolution convolution, float* tail) {
+    convolve_channels(Rows rows_of_all, Convolution convolution,
+                      const __grid_constant__ RecurrentSequences sequences) {
   follow_earlier_kernels();
+  const RecurrentSequence sequence = sequences[blockIdx.y];
+  const Rows x = rows_of_all.slice(sequence.first_row, sequence.count);
+  float* tail = sequence.state;
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned lane = threadIdx.x % kWarpSize;
   const unsigned channel = blockIdx.x * kWarpSize + lane;
@@ -68,15 +73,15 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
 
 }  // namespace
 
-void CudaDevice::convolve(Rows x, const Convolution& convolution, float* tail) {
+void CudaDevice::convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) {
   if (convolution.taps > kMaxTaps) {
     throw Error("CUDA: a convolution of {} taps is over the limit of {}; use --device cpu",
                 convolution.taps, kMaxTaps);
   }
-  if (x.count == 0) return;
   const size_t shared_bytes = (kRingRows + convolution.taps) * kWarpSize * sizeof(float);
-  launch(convolve_channels, {dim3(ceil_div(x.width, kWarpSize)), kWarps * kWarpSize, shared_bytes},
-         x, convolution, tail);
+  launch(convolve_channels,
+         {dim3(ceil_div(x.width, kWarpSize), sequences.size()), kWarps * kWarpSize, shared_bytes},
+         x, convolution, list_recurrent(*this, sequences));
 }
 
 }  // namespace spillway::cuda

@@ -21,20 +21,20 @@ std::string driver_release() {
 
 }  // namespace
 
-CudaDevice::CudaDevice(int card, bool reference)
-    : card_(card),
+CudaDevice::CudaDevice(int gpu, bool reference)
+    : gpu_(gpu),
       reference_(reference),
-      compute_(card, Stream::Use::kKernels),
-      transfers_(card, Stream::Use::kTimedCopies),
-      returns_(card, Stream::Use::kCopies),
-      zeroing_(card, Stream::Use::kCopies),
-      compute_staging_(card, compute_, kMiB),
-      transfer_staging_(card, transfers_, 2 * kMiB),
-      routes_(card, kMaxStagedBytes),
-      scratch_(allocate_on(card, kScratchBytes, compute_.launcher())),
-      staged_(allocate_on(card, kStagedSlots * kMaxStagedBytes, compute_.launcher())) {
+      compute_(gpu, Stream::Use::kKernels),
+      transfers_(gpu, Stream::Use::kTimedCopies),
+      returns_(gpu, Stream::Use::kCopies),
+      zeroing_(gpu, Stream::Use::kCopies),
+      compute_staging_(gpu, compute_, kMiB),
+      transfer_staging_(gpu, transfers_, 2 * kMiB),
+      routes_(gpu, kMaxStagedBytes),
+      scratch_(allocate_on(gpu, kScratchBytes, compute_.launcher())),
+      staged_(allocate_on(gpu, kStagedSlots * kMaxStagedBytes, compute_.launcher())) {
   cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, card), "cudaGetDeviceProperties");
+  check(cudaGetDeviceProperties(&properties, gpu), "cudaGetDeviceProperties");
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
   const auto uuid = std::as_bytes(std::span(properties.uuid.bytes));
@@ -48,7 +48,7 @@ CudaDevice::CudaDevice(int card, bool reference)
 CudaDevice::~CudaDevice() = default;
 
 uint64_t CudaDevice::free_memory() const {
-  use_card(card_);
+  use_gpu(gpu_);
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
@@ -60,7 +60,7 @@ size_t CudaDevice::overhead_bytes() const {
 }
 
 std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {
-  std::unique_ptr<Buffer> buffer = allocate_on(card_, bytes, compute_.launcher());
+  std::unique_ptr<Buffer> buffer = allocate_on(gpu_, bytes, compute_.launcher());
   zeroing_.zero(buffer->data(), bytes);
   zeroing_.finish();
   return buffer;
@@ -84,11 +84,11 @@ const void* CudaDevice::stage_bytes(std::span<const std::byte> bytes) {
   return slot;
 }
 
-std::unique_ptr<Pin> CudaDevice::pin(std::span<std::byte> memory) { return pin_for(card_, memory); }
+std::unique_ptr<Pin> CudaDevice::pin(std::span<std::byte> memory) { return pin_for(gpu_, memory); }
 
 void CudaDevice::transfer(std::span<const std::byte> from, void* to) {
   if (from.empty()) return;
-  if (is_pinned(card_, from.data())) {
+  if (is_pinned(gpu_, from.data())) {
     transfers_.copy(from.data(), to, from.size(), cudaMemcpyHostToDevice);
   } else {
     transfer_staging_.upload(from, to);
@@ -99,24 +99,29 @@ void CudaDevice::retrieve(const void* from, std::span<std::byte> to) {
   returns_.copy(from, to.data(), to.size(), cudaMemcpyDeviceToHost);
 }
 
-Stream& CudaDevice::stream_of(Queue queue) {
-  if (queue == Queue::kCompute) return compute_;
-  return queue == Queue::kTransfer ? transfers_ : returns_;
+Stream& CudaDevice::stream_of(StreamId stream) {
+  if (stream == StreamId::kCompute) return compute_;
+  return stream == StreamId::kTransfer ? transfers_ : returns_;
 }
 
-Accelerator::Mark CudaDevice::mark(Queue queue) { return {queue, stream_of(queue).mark()}; }
-
-bool CudaDevice::passed(Mark mark) { return stream_of(mark.queue).passed(mark.serial); }
-
-void CudaDevice::wait(Mark mark) { stream_of(mark.queue).wait(mark.serial); }
-
-void CudaDevice::wait_in(Queue queue, Mark mark) {
-  stream_of(queue).wait_for(stream_of(mark.queue), mark.serial);
-  if (queue == Queue::kCompute) has_new_data_ = true;
+Accelerator::Event CudaDevice::record(StreamId stream) {
+  return {stream, stream_of(stream).record()};
 }
 
-std::optional<double> CudaDevice::seconds_between(Mark first, Mark second) {
-  if (first.queue != Queue::kTransfer || second.queue != Queue::kTransfer) return std::nullopt;
+bool CudaDevice::is_complete(Event event) {
+  return stream_of(event.stream).is_complete(event.serial);
+}
+
+void CudaDevice::wait(Event event) { stream_of(event.stream).wait(event.serial); }
+
+void CudaDevice::wait_in(StreamId stream, Event event) {
+  stream_of(stream).wait_for(stream_of(event.stream), event.serial);
+  if (stream == StreamId::kCompute) has_new_data_ = true;
+}
+
+std::optional<double> CudaDevice::seconds_between(Event first, Event second) {
+  if (first.stream != StreamId::kTransfer || second.stream != StreamId::kTransfer)
+    return std::nullopt;
   return transfers_.seconds_between(first.serial, second.serial);
 }
 

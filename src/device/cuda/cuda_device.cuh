@@ -23,7 +23,7 @@ class CudaDevice final : public Accelerator {
   static constexpr size_t kScratchBytes = 48 * kMiB;
   static constexpr size_t kMaxStagedBytes = 256 * kKiB;
 
-  CudaDevice(int card, bool reference);
+  CudaDevice(int gpu, bool reference);
   ~CudaDevice() override;
 
   const Facts& facts() const override { return facts_; }
@@ -42,11 +42,11 @@ class CudaDevice final : public Accelerator {
   std::unique_ptr<Pin> pin(std::span<std::byte> memory) override;
   void transfer(std::span<const std::byte> from, void* to) override;
   void retrieve(const void* from, std::span<std::byte> to) override;
-  Mark mark(Queue queue) override;
-  bool passed(Mark mark) override;
-  void wait(Mark mark) override;
-  void wait_in(Queue queue, Mark mark) override;
-  std::optional<double> seconds_between(Mark first, Mark second) override;
+  Event record(StreamId stream) override;
+  bool is_complete(Event event) override;
+  void wait(Event event) override;
+  void wait_in(StreamId stream, Event event) override;
+  std::optional<double> seconds_between(Event first, Event second) override;
 
   void linear(Rows x, std::span<const Projection> projections) override;
   void grouped_linear(Rows x, const Matrix& weights, size_t groups, Rows out) override;
@@ -56,20 +56,20 @@ class CudaDevice final : public Accelerator {
   void clamp(Rows x, float low, float high) override;
   void add(Rows x, Rows y, float factor) override;
   void gate(Rows x, Rows gates, Activation activation) override;
-  void rope(Rows x, const Rope& rope, size_t position) override;
+  void rope(Rows x, const Rope& rope, SequenceBatch sequences) override;
   void hadamard(Rows x) override;
   void round(Rows x, const Rounding& rounding) override;
 
   size_t attention_page_bytes(const AttentionShape& shape) const override;
   void attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
-                 PagedState cache, size_t position, Rows out) override;
+                 SequenceBatch sequences, Rows out) override;
 
-  size_t entry_value_bytes() const override { return reference_ ? 4 : 2; }
-  void store_entries(Rows entries, const EntryTable& table, size_t first) override;
-  void select_entries(Rows queries, Rows head_weights, const EntryTable& keys, size_t position,
-                      Rows chosen) override;
-  void attend_entries(Rows queries, const EntryAttention& attention, size_t position,
-                      Rows out) override;
+  size_t latent_value_bytes() const override { return reference_ ? 4 : 2; }
+  void store_latent_kv(Rows entries, const LatentKvTable& table, size_t first) override;
+  void index_top_k(Rows queries, Rows head_weights, const LatentKvTable& keys, size_t position,
+                   Rows chosen) override;
+  void sparse_attention(Rows queries, const SparseAttention& attention, SequenceBatch sequences,
+                        Rows out) override;
   void compress(Rows values, Rows scores, const Compression& compression, float* state,
                 size_t position, Rows out) override;
 
@@ -77,11 +77,11 @@ class CudaDevice final : public Accelerator {
   void merge_streams(Rows streams, Rows weights, Rows out) override;
   void spread_streams(Rows y, Rows weights, Rows streams) override;
 
-  void convolve(Rows x, const Convolution& convolution, float* tail) override;
+  void convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) override;
 
   size_t delta_rule_state_bytes(const DeltaRuleShape& shape) const override;
-  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs, float* state,
-                  Rows out) override;
+  void delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
+                  SequenceBatch sequences, Rows out) override;
 
   void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override;
   void route_meanwhile(Rows logits, const RouterRule& rule, std::span<Route> routes,
@@ -116,13 +116,13 @@ class CudaDevice final : public Accelerator {
   }
 
  private:
-  // Whether the card runs code that was compiled to wait for earlier kernels by itself.
+  // Whether the GPU runs code that was compiled to wait for earlier kernels by itself.
   static bool can_overlap_kernels();
 
-  Stream& stream_of(Queue queue);
+  Stream& stream_of(StreamId stream);
   const void* stage_bytes(std::span<const std::byte> bytes);
 
-  int card_;
+  int gpu_;
   bool reference_;
   Facts facts_;
   size_t multiprocessors_ = 0;

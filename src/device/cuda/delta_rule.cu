@@ -4,6 +4,7 @@
 #include "device/cuda/activations.cuh"
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/instructions.cuh"
+#include "device/cuda/sequences.cuh"
 #include "device/cuda/warp.cuh"
 
 // The columns of a head's [key, value] state never meet. A team of eight lanes keeps two of them in
@@ -125,15 +126,17 @@ __device__ float take_in(Cells<kRows>& cells, const PreparedToken<kRows>& token,
   return warp_sum<kHalf>((lane < kHalf ? result.x : result.y) + theirs);
 }
 
-// Block (x, y) has the x-th kBlockColumns columns of value head y.
+// Block (x, y, z) has the x-th kBlockColumns columns of value head y of sequence z.
 template <unsigned kRows>
 __global__ void __launch_bounds__(kThreads)
-    advance_state(DeltaRuleShape shape, DeltaRuleInputs inputs, float2* state, Rows out) {
+    advance_state(DeltaRuleShape shape, DeltaRuleInputs inputs,
+                  const __grid_constant__ RecurrentSequences sequences, Rows out) {
   follow_earlier_kernels();
+  const RecurrentSequence sequence = sequences[blockIdx.z];
   const unsigned team = threadIdx.x / kTeamLanes;
   const unsigned lane = threadIdx.x % kTeamLanes;
   const unsigned head = blockIdx.y;
-  const unsigned tokens = inputs.qkv.count;
+  const unsigned tokens = sequence.count;
   const unsigned skipped = blockIdx.x * kBlockColumns;
   const unsigned columns = shape.value_size - skipped;
   const size_t first_column = head * shape.value_size + skipped;
@@ -144,7 +147,7 @@ __global__ void __launch_bounds__(kThreads)
   auto* batch = shared_memory<PreparedToken<kRows>>();
 
   const auto fetch = [&](unsigned first) -> RawToken<kRows> {
-    const unsigned token = min(first + team, tokens - 1);
+    const unsigned token = sequence.first_row + min(first + team, tokens - 1);
     const float* row = inputs.qkv.row(token);
     return {load_share<kRows>(row + query_at, shape.key_size, lane),
             load_share<kRows>(row + shape.key_width() + query_at, shape.key_size, lane),
@@ -162,14 +165,15 @@ __global__ void __launch_bounds__(kThreads)
     token.beta = sigmoid(raw.strength);
   };
 
-  state += (size_t{head} * gridDim.x + blockIdx.x) * kRows * kThreads + threadIdx.x;
+  float2* state = reinterpret_cast<float2*>(sequence.state) +
+                  (size_t{head} * gridDim.x + blockIdx.x) * kRows * kThreads + threadIdx.x;
   Cells<kRows> cells;
 #pragma unroll
   for (size_t i = 0; i < kRows; ++i) cells[i] = state[i * kThreads];
 
   const unsigned column = 2 * team + lane / (kTeamLanes / 2);
   const bool writes = lane % (kTeamLanes / 2) == 0 && column < columns;
-  float* to = out.data + first_column + column;
+  float* to = out.row(sequence.first_row) + first_column + column;
   RawToken<kRows> next = fetch(0);
   for (unsigned first = 0; first < tokens; first += kTeams) {
     prepare(next, batch[team]);
@@ -190,7 +194,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 struct Variant {
-  void (*kernel)(DeltaRuleShape, DeltaRuleInputs, float2*, Rows);
+  void (*kernel)(DeltaRuleShape, DeltaRuleInputs, RecurrentSequences, Rows);
   size_t key_size;
   size_t shared_bytes;
 };
@@ -217,12 +221,11 @@ size_t CudaDevice::delta_rule_state_bytes(const DeltaRuleShape& shape) const {
 }
 
 void CudaDevice::delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
-                            float* state, Rows out) {
-  if (inputs.qkv.count == 0) return;
+                            SequenceBatch sequences, Rows out) {
   const Variant chosen = variant_for(shape);
-  const dim3 blocks(ceil_div(shape.value_size, kBlockColumns), shape.value_heads);
+  const dim3 blocks(ceil_div(shape.value_size, kBlockColumns), shape.value_heads, sequences.size());
   launch(chosen.kernel, {blocks, kThreads, chosen.shared_bytes}, shape, inputs,
-         reinterpret_cast<float2*>(state), out);
+         list_recurrent(*this, sequences), out);
 }
 
 }  // namespace spillway::cuda

@@ -13,7 +13,7 @@ namespace spillway::cuda {
 
 // The shape of a kernel's launch.
 struct Grid {
-  // What a block may have on every supported card.
+  // What a block may have on every supported GPU.
   static constexpr size_t kMaxSharedBytes = 99 * kKiB;
 
   dim3 blocks;

@@ -13,7 +13,7 @@ namespace {
 // Many times the launches of the deepest model's step, so that few of those share a place.
 constexpr size_t kSightings = 32768;
 constexpr size_t kShortestRun = 3;
-// The card may be idle while a run is held.
+// The GPU may be idle while a run is held.
 constexpr size_t kLongestRun = 32;
 // Recording a run costs as much as launching it several times.
 constexpr uint32_t kSightingsToRecord = 4;
@@ -22,8 +22,8 @@ constexpr size_t kMaxRecordedLaunches = 4096;
 
 }  // namespace
 
-Launcher::Launcher(int card, cudaStream_t stream)
-    : card_(card), stream_(stream), sightings_(kSightings), launches_(kLongestRun) {}
+Launcher::Launcher(int gpu, cudaStream_t stream)
+    : gpu_(gpu), stream_(stream), sightings_(kSightings), launches_(kLongestRun) {}
 
 void Launcher::launch(void* kernel, const Grid& grid, bool early, Launch::Arguments arguments) {
   const std::scoped_lock lock(mutex_);
@@ -36,7 +36,7 @@ void Launcher::launch(void* kernel, const Grid& grid, bool early, Launch::Argume
     return;
   }
   send_held();
-  use_card(card_);
+  use_gpu(gpu_);
   launch.queue(stream_);
 }
 
@@ -70,12 +70,12 @@ void Launcher::send_held() {
   if (held_ == 0) return;
   const std::span run(launches_.data(), std::exchange(held_, 0));
   const uint64_t hash = std::exchange(held_hash_, 0);
-  use_card(card_);
+  use_gpu(gpu_);
   if (run.size() >= kShortestRun && replay(hash, run)) return;
   for (Launch& launch : run) launch.queue(stream_);
 }
 
-// Returns false if the run is still too rare, or the card has no room for its graph.
+// Returns false if the run is still too rare, or the GPU has no room for its graph.
 bool Launcher::replay(uint64_t hash, std::span<Launch> run) {
   if (!replays_.contains(hash) && count_sighting(hash) == kSightingsToRecord) record(hash, run);
   const auto found = replays_.find(hash);

@@ -15,11 +15,11 @@
 namespace spillway::cuda {
 
 // Queues kernels on a stream. A launch takes the host longer than most of a decode step's kernels
-// take the card, and most launches are exactly those of the step before. So those that have been
+// take the GPU, and most launches are exactly those of the step before. So those that have been
 // seen are held back, and a run of them that keeps coming goes out as one graph.
 class Launcher {
  public:
-  Launcher(int card, cudaStream_t stream);
+  Launcher(int gpu, cudaStream_t stream);
 
   void launch(void* kernel, const Grid& grid, bool early, Launch::Arguments arguments);
   // Must come before anything else is done with the stream, or with memory that its kernels use.
@@ -44,7 +44,7 @@ class Launcher {
   bool replay(uint64_t hash, std::span<Launch> run);
   void record(uint64_t hash, std::span<Launch> run);
 
-  int card_;
+  int gpu_;
   cudaStream_t stream_;
   std::mutex mutex_;
   std::vector<Sighting> sightings_;

@@ -8,56 +8,56 @@
 
 namespace spillway::cuda {
 
-void finish_work(int card) noexcept {
-  cudaSetDevice(card);
+void finish_work(int gpu) noexcept {
+  cudaSetDevice(gpu);
   cudaDeviceSynchronize();
 }
 
 namespace {
 
-class CardBuffer final : public Buffer {
+class GpuBuffer final : public Buffer {
  public:
-  CardBuffer(int card, size_t bytes, std::weak_ptr<Launcher> user)
-      : card_(card), user_(std::move(user)) {
-    use_card(card);
+  GpuBuffer(int gpu, size_t bytes, std::weak_ptr<Launcher> user)
+      : gpu_(gpu), user_(std::move(user)) {
+    use_gpu(gpu);
     if (!has_room(cudaMalloc(&data_, bytes), "cudaMalloc")) {
       throw OutOfMemory("the GPU has no room for {} more; close what else uses it, or lower --vram",
                         format_bytes(bytes));
     }
   }
-  CardBuffer(const CardBuffer&) = delete;
-  CardBuffer& operator=(const CardBuffer&) = delete;
-  ~CardBuffer() override {
+  GpuBuffer(const GpuBuffer&) = delete;
+  GpuBuffer& operator=(const GpuBuffer&) = delete;
+  ~GpuBuffer() override {
     if (const auto user = user_.lock()) user->flush_quietly();
-    finish_work(card_);
+    finish_work(gpu_);
     cudaFree(data_);
   }
 
   uint8_t* data() const override { return static_cast<uint8_t*>(data_); }
 
  private:
-  int card_;
+  int gpu_;
   std::weak_ptr<Launcher> user_;
   void* data_ = nullptr;
 };
 
 class Registration final : public Pin {
  public:
-  Registration(int card, void* start) : card_(card), start_(start) {}
+  Registration(int gpu, void* start) : gpu_(gpu), start_(start) {}
   Registration(const Registration&) = delete;
   Registration& operator=(const Registration&) = delete;
   ~Registration() override {
-    finish_work(card_);
+    finish_work(gpu_);
     cudaHostUnregister(start_);
   }
 
  private:
-  int card_;
+  int gpu_;
   void* start_;
 };
 
-cudaPointerAttributes attributes_of(int card, const void* address) {
-  use_card(card);
+cudaPointerAttributes attributes_of(int gpu, const void* address) {
+  use_gpu(gpu);
   cudaPointerAttributes attributes{};
   check(cudaPointerGetAttributes(&attributes, address), "cudaPointerGetAttributes");
   return attributes;
@@ -65,29 +65,29 @@ cudaPointerAttributes attributes_of(int card, const void* address) {
 
 }  // namespace
 
-std::unique_ptr<Buffer> allocate_on(int card, size_t bytes, std::weak_ptr<Launcher> user) {
-  return std::make_unique<CardBuffer>(card, bytes, std::move(user));
+std::unique_ptr<Buffer> allocate_on(int gpu, size_t bytes, std::weak_ptr<Launcher> user) {
+  return std::make_unique<GpuBuffer>(gpu, bytes, std::move(user));
 }
 
-std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory) {
-  use_card(card);
+std::unique_ptr<Pin> pin_for(int gpu, std::span<std::byte> memory) {
+  use_gpu(gpu);
   const cudaError_t status =
       cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterDefault);
-  if (status == cudaSuccess) return std::make_unique<Registration>(card, memory.data());
+  if (status == cudaSuccess) return std::make_unique<Registration>(gpu, memory.data());
   cudaGetLastError();
   require(status != cudaErrorHostMemoryAlreadyRegistered, "pins do not overlap");
   return nullptr;
 }
 
-bool is_pinned(int card, const void* address) {
-  return attributes_of(card, address).type == cudaMemoryTypeHost;
+bool is_pinned(int gpu, const void* address) {
+  return attributes_of(gpu, address).type == cudaMemoryTypeHost;
 }
 
-HostMemory::HostMemory(int card, size_t bytes) : card_(card), memory_(bytes) {
+HostMemory::HostMemory(int gpu, size_t bytes) : gpu_(gpu), memory_(bytes) {
   // Touched now, so that a memory plan finds it in the size of the process.
   std::memset(memory_.data(), 0, memory_.size());
-  pin_ = pin_for(card, std::as_writable_bytes(std::span(memory_.data(), memory_.size())));
-  if (pin_) mapped_ = static_cast<uint8_t*>(attributes_of(card, memory_.data()).devicePointer);
+  pin_ = pin_for(gpu, std::as_writable_bytes(std::span(memory_.data(), memory_.size())));
+  if (pin_) mapped_ = static_cast<uint8_t*>(attributes_of(gpu, memory_.data()).devicePointer);
 }
 
 }  // namespace spillway::cuda

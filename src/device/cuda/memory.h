@@ -7,34 +7,34 @@
 #include "device/accelerator.h"
 #include "device/cuda/launcher.h"
 
-// Buffers and pins may outlive the device, and wait for the whole card when they are destroyed.
+// Buffers and pins may outlive the device, and wait for the whole GPU when they are destroyed.
 namespace spillway::cuda {
 
-// For destructors. If the card has failed, the next call that can throw says so.
-void finish_work(int card) noexcept;
+// For destructors. If the GPU has failed, the next call that can throw says so.
+void finish_work(int gpu) noexcept;
 
 // Not zeroed. Before it is freed, the kernels that `user` holds back are run.
-std::unique_ptr<Buffer> allocate_on(int card, size_t bytes, std::weak_ptr<Launcher> user);
+std::unique_ptr<Buffer> allocate_on(int gpu, size_t bytes, std::weak_ptr<Launcher> user);
 
 // Null if the system refuses.
-std::unique_ptr<Pin> pin_for(int card, std::span<std::byte> memory);
-bool is_pinned(int card, const void* address);
+std::unique_ptr<Pin> pin_for(int gpu, std::span<std::byte> memory);
+bool is_pinned(int gpu, const void* address);
 
 // Memory of the host's that is pinned, unless the system refuses. Kernels that use it must have
 // been queued, and not just held back, before it goes.
 class HostMemory {
  public:
-  HostMemory(int card, size_t bytes);
+  HostMemory(int gpu, size_t bytes);
   HostMemory(const HostMemory&) = delete;
   HostMemory& operator=(const HostMemory&) = delete;
-  ~HostMemory() { finish_work(card_); }
+  ~HostMemory() { finish_work(gpu_); }
 
   uint8_t* data() const { return memory_.data(); }
   // Where kernels find it. Null if it is not pinned.
   uint8_t* mapped() const { return mapped_; }
 
  private:
-  int card_;
+  int gpu_;
   Mapping memory_;
   std::unique_ptr<Pin> pin_;
   uint8_t* mapped_ = nullptr;

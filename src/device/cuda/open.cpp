@@ -21,35 +21,35 @@ void check_driver() {
   }
 }
 
-std::vector<cudaDeviceProp> list_cards() {
+std::vector<cudaDeviceProp> list_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status != cudaSuccess && status != cudaErrorNoDevice) {
     throw Error("the NVIDIA driver does not start ({}); see whether nvidia-smi works",
                 cudaGetErrorString(status));
   }
-  if (count == 0) throw Error("the NVIDIA driver finds no card");
-  std::vector<cudaDeviceProp> cards(count);
+  if (count == 0) throw Error("the NVIDIA driver finds no GPU");
+  std::vector<cudaDeviceProp> gpus(count);
   for (int i = 0; i < count; ++i) {
-    check(cudaGetDeviceProperties(&cards[i], i), "cudaGetDeviceProperties");
+    check(cudaGetDeviceProperties(&gpus[i], i), "cudaGetDeviceProperties");
   }
-  return cards;
+  return gpus;
 }
 
 }  // namespace
 
 std::unique_ptr<Accelerator> open(bool reference) {
   check_driver();
-  const std::vector<cudaDeviceProp> cards = list_cards();
-  const auto best = std::ranges::max_element(cards, {}, [](const cudaDeviceProp& card) {
-    return std::pair(card.major >= kOldestMajor, card.totalGlobalMem);
+  const std::vector<cudaDeviceProp> gpus = list_gpus();
+  const auto best = std::ranges::max_element(gpus, {}, [](const cudaDeviceProp& gpu) {
+    return std::pair(gpu.major >= kOldestMajor, gpu.totalGlobalMem);
   });
   if (best->major < kOldestMajor) {
     throw Error("{} has compute capability {}.{}, and the kernels need {}.0 (RTX 30 or later)",
                 best->name, best->major, best->minor, kOldestMajor);
   }
   try {
-    return std::make_unique<CudaDevice>(static_cast<int>(best - cards.begin()), reference);
+    return std::make_unique<CudaDevice>(static_cast<int>(best - gpus.begin()), reference);
   } catch (const OutOfMemory&) {
     throw OutOfMemory("{} has too little free memory; close what else uses it", best->name);
   }

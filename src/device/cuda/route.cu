@@ -122,7 +122,7 @@ void CudaDevice::route_meanwhile(Rows logits, const RouterRule& rule, std::span<
     }
     if (rule.preset) std::memcpy(routes_.data(), some.data(), some.size());
     route_at(routes_.mapped());
-    const uint64_t routed = compute_.mark();
+    const uint64_t routed = compute_.record();
     if (first + count == logits.count) meanwhile();
     compute_.wait(routed);
     std::memcpy(some.data(), routes_.data(), some.size());

@@ -7,7 +7,7 @@
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/softmax.cuh"
 
-// How attention of any kind fills a card with few queries. Block (x, y, z) takes some queries of kv
+// How attention of any kind fills a GPU with few queries. Block (x, y, z) takes some queries of kv
 // head y through the z-th split of their keys, and a second kernel merges the splits.
 namespace spillway::cuda {
 
@@ -60,7 +60,7 @@ struct Splits {
   Softmax* softmaxes;
   float* sums;
 
-  // As many as fill the card once, fit the scratch, and still read more than they write.
+  // As many as fill the GPU once, fit the scratch, and still read more than they write.
   template <typename Call>
   static Splits plan(const CudaDevice& device, const SplitKernel<Call>& kernel, size_t query_blocks,
                      const Heads& out, size_t kv_heads, size_t keys) {

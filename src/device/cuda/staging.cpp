@@ -12,13 +12,13 @@ constexpr size_t kAlignment = 256;
 
 }  // namespace
 
-Staging::Staging(int card, Stream& stream, size_t segment_bytes)
-    : stream_(stream), segment_bytes_(segment_bytes), memory_(card, kSegments * segment_bytes) {}
+Staging::Staging(int gpu, Stream& stream, size_t segment_bytes)
+    : stream_(stream), segment_bytes_(segment_bytes), memory_(gpu, kSegments * segment_bytes) {}
 
 std::span<std::byte> Staging::take(size_t bytes) {
   bytes = std::min(bytes, segment_bytes_);
   if (used_ + bytes > segment_bytes_) {
-    free_after_[segment_] = stream_.mark();
+    free_after_[segment_] = stream_.record();
     segment_ = (segment_ + 1) % kSegments;
     used_ = 0;
     stream_.wait(free_after_[segment_]);

@@ -9,10 +9,10 @@
 namespace spillway::cuda {
 
 // A ring of pinned memory through which one stream copies any amount to and from memory that is
-// not. Small copies share a segment, and so a mark. If pinning is refused, it is only slower.
+// not. Small copies share a segment, and so an event. If pinning is refused, it is only slower.
 class Staging {
  public:
-  Staging(int card, Stream& stream, size_t segment_bytes);
+  Staging(int gpu, Stream& stream, size_t segment_bytes);
 
   // Done with `from` when it returns, which it does at once unless the ring is full.
   void upload(std::span<const std::byte> from, void* to);
@@ -30,7 +30,7 @@ class Staging {
   Stream& stream_;
   size_t segment_bytes_;
   HostMemory memory_;
-  std::array<uint64_t, kSegments> free_after_{};  // marks
+  std::array<uint64_t, kSegments> free_after_{};  // events
   size_t segment_ = 0;
   size_t used_ = 0;
 };

@@ -7,12 +7,12 @@
 
 namespace spillway::cuda {
 
-Stream::Stream(int card, Use use) : card_(card), events_(kRememberedMarks) {
-  use_card(card);
+Stream::Stream(int gpu, Use use) : gpu_(gpu), events_(kRememberedEvents) {
+  use_gpu(gpu);
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreateWithFlags");
   stream_.reset(stream);
-  if (use == Use::kKernels) launcher_ = std::make_shared<Launcher>(card, stream);
+  if (use == Use::kKernels) launcher_ = std::make_shared<Launcher>(gpu, stream);
   const unsigned flags = use == Use::kTimedCopies ? cudaEventDefault : cudaEventDisableTiming;
   for (auto& owner : events_) {
     cudaEvent_t event = nullptr;
@@ -23,7 +23,7 @@ Stream::Stream(int card, Use use) : card_(card), events_(kRememberedMarks) {
 
 cudaStream_t Stream::handle() const {
   if (launcher_) launcher_->flush();
-  use_card(card_);
+  use_gpu(gpu_);
   return stream_.get();
 }
 
@@ -37,40 +37,40 @@ void Stream::zero(void* to, size_t bytes) const {
 
 void Stream::finish() {
   check(cudaStreamSynchronize(handle()), "cudaStreamSynchronize");
-  passed_ = newest_;
+  completed_ = newest_;
 }
 
-uint64_t Stream::mark() {
-  check(cudaEventRecord(events_[(newest_ + 1) % kRememberedMarks].get(), handle()),
+uint64_t Stream::record() {
+  check(cudaEventRecord(events_[(newest_ + 1) % kRememberedEvents].get(), handle()),
         "cudaEventRecord");
   return ++newest_;
 }
 
-cudaEvent_t Stream::event_of(uint64_t mark) const {
-  require(mark <= newest_, "a mark is made before it is used");
-  use_card(card_);
-  return events_[std::max(mark, oldest()) % kRememberedMarks].get();
+cudaEvent_t Stream::event_of(uint64_t event) const {
+  require(event <= newest_, "an event is recorded before it is used");
+  use_gpu(gpu_);
+  return events_[std::max(event, oldest()) % kRememberedEvents].get();
 }
 
-bool Stream::passed(uint64_t mark) {
-  if (mark <= passed_) return true;
-  const cudaError_t status = cudaEventQuery(event_of(mark));
+bool Stream::is_complete(uint64_t event) {
+  if (event <= completed_) return true;
+  const cudaError_t status = cudaEventQuery(event_of(event));
   if (status == cudaErrorNotReady) return false;
   check(status, "cudaEventQuery");
-  passed_ = std::max(mark, oldest());
+  completed_ = std::max(event, oldest());
   return true;
 }
 
-void Stream::wait(uint64_t mark) {
-  if (launcher_) launcher_->flush();  // so that the card has them to go on with
-  if (mark <= passed_) return;
-  check(cudaEventSynchronize(event_of(mark)), "cudaEventSynchronize");
-  passed_ = std::max(mark, oldest());
+void Stream::wait(uint64_t event) {
+  if (launcher_) launcher_->flush();  // so that the GPU has them to go on with
+  if (event <= completed_) return;
+  check(cudaEventSynchronize(event_of(event)), "cudaEventSynchronize");
+  completed_ = std::max(event, oldest());
 }
 
-void Stream::wait_for(const Stream& other, uint64_t mark) const {
-  if (&other == this || mark <= other.passed_) return;
-  check(cudaStreamWaitEvent(handle(), other.event_of(mark)), "cudaStreamWaitEvent");
+void Stream::wait_for(const Stream& other, uint64_t event) const {
+  if (&other == this || event <= other.completed_) return;
+  check(cudaStreamWaitEvent(handle(), other.event_of(event)), "cudaStreamWaitEvent");
 }
 
 std::optional<double> Stream::seconds_between(uint64_t first, uint64_t second) const {

@@ -12,15 +12,15 @@
 
 namespace spillway::cuda {
 
-// A queue of work on a card, with numbered marks. Only the newest marks keep an event each, and
+// A queue of work on a GPU, with numbered events. Only the newest events keep an event each, and
 // the oldest of those stands for all before it. Mark 0 has always passed.
 class Stream {
  public:
-  static constexpr size_t kRememberedMarks = 2048;
+  static constexpr size_t kRememberedEvents = 2048;
 
   enum class Use : uint8_t { kKernels, kCopies, kTimedCopies };
 
-  Stream(int card, Use use);
+  Stream(int gpu, Use use);
 
   // Null unless it is for kernels.
   const std::shared_ptr<Launcher>& launcher() const { return launcher_; }
@@ -30,27 +30,27 @@ class Stream {
   // Holds up the host until the queue is empty.
   void finish();
 
-  uint64_t mark();
-  bool passed(uint64_t mark);
-  void wait(uint64_t mark);
+  uint64_t record();
+  bool is_complete(uint64_t event);
+  void wait(uint64_t event);
   // Holds up what is queued here from now on.
-  void wait_for(const Stream& other, uint64_t mark) const;
+  void wait_for(const Stream& other, uint64_t event) const;
   std::optional<double> seconds_between(uint64_t first, uint64_t second) const;
 
  private:
-  // Also queues the kernels that are held back, and makes its card the calling thread's.
+  // Also queues the kernels that are held back, and makes its GPU the calling thread's.
   cudaStream_t handle() const;
   uint64_t oldest() const {
-    return newest_ < kRememberedMarks ? 1 : newest_ - kRememberedMarks + 1;
+    return newest_ < kRememberedEvents ? 1 : newest_ - kRememberedEvents + 1;
   }
-  cudaEvent_t event_of(uint64_t mark) const;
+  cudaEvent_t event_of(uint64_t event) const;
 
-  int card_;
+  int gpu_;
   Owned<cudaStream_t> stream_;
   std::shared_ptr<Launcher> launcher_;
   std::vector<Owned<cudaEvent_t>> events_;
   uint64_t newest_ = 0;
-  uint64_t passed_ = 0;
+  uint64_t completed_ = 0;
 };
 
 }  // namespace spillway::cuda

@@ -39,7 +39,7 @@ void CudaDevice::upload(std::span<const std::byte> from, void* to) {
   has_new_data_ = true;
 }
 
-// A newer card may be running the code for an older one.
+// A newer GPU may be running the code for an older one.
 bool CudaDevice::can_overlap_kernels() {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, handle_of(fetch)), "cudaFuncGetAttributes");

@@ -11,7 +11,7 @@ namespace {
 // Enough to keep a disk busy, and little for a needed read to queue behind.
 constexpr size_t kMaxInFlightForHints = 16;
 // A read cannot be stopped once it has begun, so few of those that may be for nothing do.
-constexpr uint64_t kMaxBytesInFlightForGuesses = 12 * kMiB;
+constexpr uint64_t kMaxSpeculativeBytesInFlight = 12 * kMiB;
 constexpr uint64_t kMaxBytesInFlightForSpares = 32 * kMiB;
 
 }  // namespace
@@ -87,7 +87,8 @@ Read* ReadQueue::next_to_start() {
     if (list.next_ == &list) continue;
     const Priority priority = list.next_->priority_;
     if (priority >= Priority::kHint && in_flight_ >= kMaxInFlightForHints) break;
-    if (priority == Priority::kGuess && bytes_in_flight_ >= kMaxBytesInFlightForGuesses) break;
+    if (priority == Priority::kSpeculative && bytes_in_flight_ >= kMaxSpeculativeBytesInFlight)
+      break;
     if (priority == Priority::kSpare && bytes_in_flight_ >= kMaxBytesInFlightForSpares) break;
     return list.next_;
   }

@@ -13,28 +13,28 @@ namespace {
 constexpr size_t kMaxLayers = 1024;
 
 // A GGUF counts its draft heads among its layers, unless they are in another file.
-size_t count_layers(const Blueprint& plan) {
-  const size_t blocks = plan.config.size({"num_hidden_layers", "block_count"}, {}, kMaxLayers);
-  const size_t layers = blocks - plan.config.count({"", "nextn_predict_layers"}, blocks - 1);
+size_t count_layers(const BuildContext& build) {
+  const size_t blocks = build.config.size({"num_hidden_layers", "block_count"}, {}, kMaxLayers);
+  const size_t layers = blocks - build.config.count({"", "nextn_predict_layers"}, blocks - 1);
   const Name next{"", fmt::format("blk.{}.", layers)};
-  const bool is_ordinary = plan.weights.contains(next + "attn_norm.weight") &&
-                           !plan.weights.contains(next + "nextn.eh_proj.weight");
+  const bool is_ordinary = build.weights.contains(next + "attn_norm.weight") &&
+                           !build.weights.contains(next + "nextn.eh_proj.weight");
   return is_ordinary ? blocks : layers;
 }
 
 }  // namespace
 
-Decoder::Decoder(Blueprint& plan)
-    : norm{plan.config.number({"rms_norm_eps", "attention.layer_norm_rms_epsilon"})},
-      plan_(plan),
-      layers_(count_layers(plan)) {
+Decoder::Decoder(BuildContext& build)
+    : norm{build.config.number({"rms_norm_eps", "attention.layer_norm_rms_epsilon"})},
+      plan_(build),
+      layers_(count_layers(build)) {
   // Checkpoints with a vision tower keep the text model one level down.
-  if (plan.weights.contains({"model.language_model.embed_tokens.weight", ""})) {
+  if (build.weights.contains({"model.language_model.embed_tokens.weight", ""})) {
     names.prefix = "model.language_model.";
   }
-  const std::string activation = plan.config.text({"hidden_act", ""}, "silu");
-  if (activation != "silu") plan.config.refuse(fmt::format("the activation '{}'", activation));
-  plan.shape.hidden = plan.config.size({"hidden_size", "embedding_length"});
+  const std::string activation = build.config.text({"hidden_act", ""}, "silu");
+  if (activation != "silu") build.config.refuse(fmt::format("the activation '{}'", activation));
+  build.shape.hidden = build.config.size({"hidden_size", "embedding_length"});
 }
 
 Name Decoder::layer(size_t index) const {
@@ -105,13 +105,13 @@ Network Decoder::finish() {
 bool Decoder::begin_draft_head(Network& network, const Name& sign) {
   network.stores_draft_head = plan_.weights.contains(sign);
   if (!network.stores_draft_head || !plan_.layers.draft_head) return false;
-  // At four bits, GLM-5.2's guesses are nearly all wrong.
+  // At four bits, GLM-5.2's draft tokens are nearly all wrong.
   plan_.weights.keep_eight_bits();
   plan_.experts.end_main_layers();
   return true;
 }
 
-Network::DraftHead Decoder::draft_head(std::unique_ptr<DraftEntry> entry, const Name& name,
+Network::DraftHead Decoder::draft_head(std::unique_ptr<DraftInput> entry, const Name& name,
                                        std::unique_ptr<Layer> mixer,
                                        std::unique_ptr<Layer> feed_forward, const Name& norm_name) {
   return {std::move(entry), mixer_block(name, std::move(mixer)),

@@ -26,7 +26,7 @@ class Decoder {
   };
 
   // Reads the sizes that layers need, so it comes before any of them.
-  explicit Decoder(Blueprint& plan);
+  explicit Decoder(BuildContext& build);
 
   // A family may change these before it adds layers.
   RmsNorm::Style norm;
@@ -52,7 +52,7 @@ class Decoder {
   // Whether the family must add one. Only a checkpoint that has one has the tensor `sign`.
   bool begin_draft_head(Network& network, const Name& sign);
   // `name` is its layer's. Under hyper-connections, that has an "hc_head" too.
-  Network::DraftHead draft_head(std::unique_ptr<DraftEntry> entry, const Name& name,
+  Network::DraftHead draft_head(std::unique_ptr<DraftInput> entry, const Name& name,
                                 std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward,
                                 const Name& norm_name);
 
@@ -64,7 +64,7 @@ class Decoder {
                                std::unique_ptr<Layer> inner);
   FinalNorm final_norm(const Name& norm_name, const Name& connection);
 
-  Blueprint& plan_;
+  BuildContext& plan_;
   size_t layers_;
   std::vector<std::unique_ptr<Block>> blocks_;
 };

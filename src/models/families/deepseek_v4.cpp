@@ -25,9 +25,9 @@ float swiglu_limit(const Config& config, const char* gguf_key, size_t layer) {
   return limit > 0 ? limit : kNoLimit;
 }
 
-std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Decoder& decoder, const Name& layer,
+std::unique_ptr<Layer> feed_forward(BuildContext& build, const Decoder& decoder, const Name& layer,
                                     size_t index) {
-  const Config& config = plan.config;
+  const Config& config = build.config;
   MixtureOfExperts::Spec experts{
       .router = Router::Spec::read(config, RouterRule::Score::kSqrtSoftplus),
       .width = config.size({"moe_intermediate_size", "expert_feed_forward_length"}),
@@ -48,28 +48,29 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Decoder& decoder, con
       .width = experts.width * config.size({"n_shared_experts", "expert_shared_count"}),
       .limit = swiglu_limit(config, "swiglu_clamp_shexp", index),
   };
-  return std::make_unique<MixtureOfExperts>(plan, layer, experts,
-                                            std::make_unique<FeedForward>(plan, shared));
+  return std::make_unique<MixtureOfExperts>(build, layer, experts,
+                                            std::make_unique<FeedForward>(build, shared));
 }
 
 // The first release's. The 0731 release has another kind, and a GGUF has none.
-void add_draft_head(Blueprint& plan, Decoder& decoder, const CompressedAttention::Spec& attention,
-                    const Rotary& rotary, Network& network) {
+void add_draft_head(BuildContext& build, Decoder& decoder,
+                    const CompressedAttention::Spec& attention, const Rotary& rotary,
+                    Network& network) {
   const Name layer{"mtp.0.", "mtp.0."};
   if (!decoder.begin_draft_head(network, {"mtp.0.e_proj.weight", ""})) return;
   network.draft_head.emplace(decoder.draft_head(
-      std::make_unique<StreamwiseEntry>(plan, layer, decoder.norm), layer,
-      std::make_unique<CompressedAttention>(plan, layer, attention, rotary, 0),
-      feed_forward(plan, decoder, layer, decoder.draft_layer()), layer + "norm"));
+      std::make_unique<StreamwiseDraftInput>(build, layer, decoder.norm), layer,
+      std::make_unique<CompressedAttention>(build, layer, attention, rotary, 0),
+      feed_forward(build, decoder, layer, decoder.draft_layer()), layer + "norm"));
 }
 
 }  // namespace
 
 // DeepSeek-V4: compressed attention and experts in every layer, between hyper-connections. Its
 // safetensors have the maker's own names.
-Network build_deepseek_v4(Blueprint& plan) {
-  const Config& config = plan.config;
-  Decoder decoder(plan);
+Network build_deepseek_v4(BuildContext& build) {
+  const Config& config = build.config;
+  Decoder decoder(build);
   decoder.names = {.prefix = "",
                    .embedding = "embed",
                    .head = "head",
@@ -79,19 +80,19 @@ Network build_deepseek_v4(Blueprint& plan) {
 
   const auto attention = CompressedAttention::Spec::read(config, decoder.norm);
   // Only layers that see past the window have their positions stretched.
-  const Rotary near(plan, {attention.rotary_size, rope_theta(config)});
+  const Rotary near(build, {attention.rotary_size, rope_theta(config)});
   const float far_theta =
       config.number({"compress_rope_theta", "attention.compress_rope_freq_base"});
-  const Rotary far(plan, {attention.rotary_size, far_theta, true});
+  const Rotary far(build, {attention.rotary_size, far_theta, true});
 
   for (const size_t i : decoder.layers()) {
     const size_t block = block_tokens(config, i);
-    auto mixer = std::make_unique<CompressedAttention>(plan, decoder.layer(i), attention,
+    auto mixer = std::make_unique<CompressedAttention>(build, decoder.layer(i), attention,
                                                        block == 0 ? near : far, block);
-    decoder.add_layer(std::move(mixer), feed_forward(plan, decoder, decoder.layer(i), i));
+    decoder.add_layer(std::move(mixer), feed_forward(build, decoder, decoder.layer(i), i));
   }
   Network network = decoder.finish();
-  add_draft_head(plan, decoder, attention, near, network);
+  add_draft_head(build, decoder, attention, near, network);
   network.context = std::min(network.context, kMaxEntries * CompressedAttention::kShortBlock);
   return network;
 }

@@ -5,11 +5,11 @@
 // Each is defined in the file of its name, and listed in registry.cpp.
 namespace spillway {
 
-Network build_deepseek_v4(Blueprint& plan);
-Network build_glm_moe_dsa(Blueprint& plan);
-Network build_granite_moe(Blueprint& plan);
-Network build_llama(Blueprint& plan);
-Network build_qwen3(Blueprint& plan);
-Network build_qwen3_5(Blueprint& plan);
+Network build_deepseek_v4(BuildContext& build);
+Network build_glm_moe_dsa(BuildContext& build);
+Network build_granite_moe(BuildContext& build);
+Network build_llama(BuildContext& build);
+Network build_qwen3(BuildContext& build);
+Network build_qwen3_5(BuildContext& build);
 
 }  // namespace spillway

@@ -45,10 +45,10 @@ bool is_dense(const Config& config, size_t layer) {
       .value_or(layer < config.count({"first_k_dense_replace", "leading_dense_block_count"}));
 }
 
-std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, bool dense) {
-  const Config& config = plan.config;
+std::unique_ptr<Layer> feed_forward(BuildContext& build, const Name& layer, bool dense) {
+  const Config& config = build.config;
   if (dense) {
-    return std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(config, layer));
+    return std::make_unique<FeedForward>(build, FeedForward::Spec::dense(config, layer));
   }
   MixtureOfExperts::Spec experts{
       .router = Router::Spec::read(config, RouterRule::Score::kSigmoid),
@@ -60,30 +60,30 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, bool den
       .gguf_suffix = "_shexp",
       .width = experts.width * config.size({"n_shared_experts", "expert_shared_count"}),
   };
-  return std::make_unique<MixtureOfExperts>(plan, layer, experts,
-                                            std::make_unique<FeedForward>(plan, shared));
+  return std::make_unique<MixtureOfExperts>(build, layer, experts,
+                                            std::make_unique<FeedForward>(build, shared));
 }
 
-void add_draft_head(Blueprint& plan, Decoder& decoder, const LatentAttention::Spec& attention,
+void add_draft_head(BuildContext& build, Decoder& decoder, const LatentAttention::Spec& attention,
                     const Rotary& rotary, Network& network) {
   const Name layer = decoder.layer(decoder.draft_layer());
   const Name own = layer + Name{"", "nextn."};
-  const JoinedEntry::Names entry{own + "enorm", own + "hnorm", own + "eh_proj"};
+  const JoinedDraftInput::Names entry{own + "enorm", own + "hnorm", own + "eh_proj"};
   if (!decoder.begin_draft_head(network, entry.projection + ".weight")) return;
-  // A guess is made outside any step, so there is no other layer's choice to share.
+  // A draft token is made outside any batch, so there is no other layer's choice to share.
   const Choice choice =
-      LatentAttention::stores_indexer(plan.weights, layer) ? Choice::kOwn : Choice::kLatest;
+      LatentAttention::stores_indexer(build.weights, layer) ? Choice::kOwn : Choice::kLatest;
   network.draft_head.emplace(decoder.draft_head(
-      std::make_unique<JoinedEntry>(plan, entry, decoder.norm), layer,
-      std::make_unique<LatentAttention>(plan, layer, attention, rotary, choice),
-      feed_forward(plan, layer, false), own + Name{"shared_head.norm", "shared_head_norm"}));
+      std::make_unique<JoinedDraftInput>(build, entry, decoder.norm), layer,
+      std::make_unique<LatentAttention>(build, layer, attention, rotary, choice),
+      feed_forward(build, layer, false), own + Name{"shared_head.norm", "shared_head_norm"}));
 }
 
 }  // namespace
 
 // GLM-5.2: sparse latent attention, in which a few layers choose the tokens for all.
-Network build_glm_moe_dsa(Blueprint& plan) {
-  const Config& config = plan.config;
+Network build_glm_moe_dsa(BuildContext& build) {
+  const Config& config = build.config;
   if (has_rope_scaling(config)) config.refuse("RoPE scaling in this family");
   if (!config.flag({"rope_interleave", ""}, true) ||
       !config.flag({"indexer_rope_interleave", ""}, true)) {
@@ -91,20 +91,20 @@ Network build_glm_moe_dsa(Blueprint& plan) {
   }
   config.check(has_own_indexer(config, 0), "the first layer has no indexer");
 
-  Decoder decoder(plan);
+  Decoder decoder(build);
   const auto attention = LatentAttention::Spec::read(config, decoder.norm);
-  const Rotary rotary(plan, {attention.rotary_size, rope_theta(config)});
+  const Rotary rotary(build, {attention.rotary_size, rope_theta(config)});
   // A conversion may leave the indexers out. Until they would drop a token, nothing is lost.
-  const bool indexed = LatentAttention::stores_indexer(plan.weights, decoder.layer(0));
+  const bool indexed = LatentAttention::stores_indexer(build.weights, decoder.layer(0));
 
   for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
     const Choice choice = indexed && has_own_indexer(config, i) ? Choice::kOwn : Choice::kShared;
-    auto mixer = std::make_unique<LatentAttention>(plan, layer, attention, rotary, choice);
-    decoder.add_layer(std::move(mixer), feed_forward(plan, layer, is_dense(config, i)));
+    auto mixer = std::make_unique<LatentAttention>(build, layer, attention, rotary, choice);
+    decoder.add_layer(std::move(mixer), feed_forward(build, layer, is_dense(config, i)));
   }
   Network network = decoder.finish();
-  add_draft_head(plan, decoder, attention, rotary, network);
+  add_draft_head(build, decoder, attention, rotary, network);
   network.context = std::min(network.context, indexed ? kMaxEntries : attention.indexer.top_k);
   if (!indexed) {
     network.caveat = fmt::format(

@@ -6,9 +6,9 @@
 namespace spillway {
 
 // Llama's attention and a mixture of experts, with four constant factors.
-Network build_granite_moe(Blueprint& plan) {
-  const Config& config = plan.config;
-  Decoder decoder(plan);
+Network build_granite_moe(BuildContext& build) {
+  const Config& config = build.config;
+  Decoder decoder(build);
   if (config.count({"", "expert_shared_feed_forward_length"}) > 0) {
     config.refuse("Granite with a shared expert");
   }
@@ -17,7 +17,7 @@ Network build_granite_moe(Blueprint& plan) {
   decoder.logit_factor = 1 / config.number({"logits_scaling", "logit_scale"}, 1);
 
   auto attention = Attention::Spec::read(
-      plan, config.is_gguf() ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves);
+      build, config.is_gguf() ? Rope::Pairing::kAdjacent : Rope::Pairing::kHalves);
   attention.shape.scale = config.number({"attention_multiplier", "attention.scale"});
 
   auto experts = MixtureOfExperts::Spec::read(config, {"intermediate_size", "feed_forward_length"});
@@ -27,8 +27,8 @@ Network build_granite_moe(Blueprint& plan) {
 
   for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
-    auto mixer = std::make_unique<Attention>(plan, layer, attention);
-    decoder.add_layer(std::move(mixer), std::make_unique<MixtureOfExperts>(plan, layer, experts));
+    auto mixer = std::make_unique<Attention>(build, layer, attention);
+    decoder.add_layer(std::move(mixer), std::make_unique<MixtureOfExperts>(build, layer, experts));
   }
   return decoder.finish();
 }

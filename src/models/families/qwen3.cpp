@@ -16,30 +16,30 @@ bool has_experts(const Config& config, size_t layer) {
          std::ranges::find(dense, layer) == dense.end();
 }
 
-std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer, size_t index) {
-  const Config& config = plan.config;
+std::unique_ptr<Layer> feed_forward(BuildContext& build, const Name& layer, size_t index) {
+  const Config& config = build.config;
   if (!has_experts(config, index)) {
-    return std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(config, layer));
+    return std::make_unique<FeedForward>(build, FeedForward::Spec::dense(config, layer));
   }
   auto experts =
       MixtureOfExperts::Spec::read(config, {"moe_intermediate_size", "expert_feed_forward_length"});
   // A GGUF does not record this, and every published model sets it.
   experts.router.rule.renormalize = config.flag({"norm_topk_prob", ""}, config.is_gguf());
-  return std::make_unique<MixtureOfExperts>(plan, layer, experts);
+  return std::make_unique<MixtureOfExperts>(build, layer, experts);
 }
 
 }  // namespace
 
 // Llama with a norm on each query and key head, dense or with experts.
-Network build_qwen3(Blueprint& plan) {
-  Decoder decoder(plan);
-  auto attention = Attention::Spec::read(plan, Rope::Pairing::kHalves);
+Network build_qwen3(BuildContext& build) {
+  Decoder decoder(build);
+  auto attention = Attention::Spec::read(build, Rope::Pairing::kHalves);
   attention.head_norm = decoder.norm;
 
   for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
-    auto mixer = std::make_unique<Attention>(plan, layer, attention);
-    decoder.add_layer(std::move(mixer), feed_forward(plan, layer, i));
+    auto mixer = std::make_unique<Attention>(build, layer, attention);
+    decoder.add_layer(std::move(mixer), feed_forward(build, layer, i));
   }
   return decoder.finish();
 }

@@ -14,10 +14,10 @@ bool has_full_attention(const Config& config, size_t layer) {
   return (layer + 1) % config.size({"full_attention_interval", "full_attention_interval"}, 4) == 0;
 }
 
-std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer) {
-  const Config& config = plan.config;
+std::unique_ptr<Layer> feed_forward(BuildContext& build, const Name& layer) {
+  const Config& config = build.config;
   if (config.count({"num_experts_per_tok", "expert_used_count"}) == 0) {
-    return std::make_unique<FeedForward>(plan, FeedForward::Spec::dense(config, layer));
+    return std::make_unique<FeedForward>(build, FeedForward::Spec::dense(config, layer));
   }
   const FeedForward::Spec shared{
       .prefix = layer + Name{"mlp.shared_expert.", "ffn_"},
@@ -28,50 +28,50 @@ std::unique_ptr<Layer> feed_forward(Blueprint& plan, const Name& layer) {
   };
   const auto experts =
       MixtureOfExperts::Spec::read(config, {"moe_intermediate_size", "expert_feed_forward_length"});
-  return std::make_unique<MixtureOfExperts>(plan, layer, experts,
-                                            std::make_unique<FeedForward>(plan, shared));
+  return std::make_unique<MixtureOfExperts>(build, layer, experts,
+                                            std::make_unique<FeedForward>(build, shared));
 }
 
-void add_draft_head(Blueprint& plan, Decoder& decoder, const Attention::Spec& attention,
+void add_draft_head(BuildContext& build, Decoder& decoder, const Attention::Spec& attention,
                     Network& network) {
   const Name layer{"mtp.layers.0.", decoder.layer(decoder.draft_layer()).gguf};
   const Name own{"mtp.", layer.gguf + "nextn."};
-  const JoinedEntry::Names entry{own + Name{"pre_fc_norm_embedding", "enorm"},
-                                 own + Name{"pre_fc_norm_hidden", "hnorm"},
-                                 own + Name{"fc", "eh_proj"}};
+  const JoinedDraftInput::Names entry{own + Name{"pre_fc_norm_embedding", "enorm"},
+                                      own + Name{"pre_fc_norm_hidden", "hnorm"},
+                                      own + Name{"fc", "eh_proj"}};
   if (!decoder.begin_draft_head(network, entry.projection + ".weight")) return;
   network.draft_head.emplace(
-      decoder.draft_head(std::make_unique<JoinedEntry>(plan, entry, decoder.norm), layer,
-                         std::make_unique<Attention>(plan, layer, attention),
-                         feed_forward(plan, layer), own + Name{"norm", "shared_head_norm"}));
+      decoder.draft_head(std::make_unique<JoinedDraftInput>(build, entry, decoder.norm), layer,
+                         std::make_unique<Attention>(build, layer, attention),
+                         feed_forward(build, layer), own + Name{"norm", "shared_head_norm"}));
 }
 
 }  // namespace
 
 // Qwen3.5 and 3.6: Gated DeltaNet with gated attention every few layers, dense or with experts.
-Network build_qwen3_5(Blueprint& plan) {
-  Decoder decoder(plan);
+Network build_qwen3_5(BuildContext& build) {
+  Decoder decoder(build);
   // Norm weights are centred on zero. Converting to GGUF has added the 1 already.
-  decoder.norm.offset = plan.config.is_gguf() ? 0 : 1;
+  decoder.norm.offset = build.config.is_gguf() ? 0 : 1;
   decoder.names.feed_forward_norm.gguf = "post_attention_norm";
 
-  auto attention = Attention::Spec::read(plan, Rope::Pairing::kHalves);
+  auto attention = Attention::Spec::read(build, Rope::Pairing::kHalves);
   attention.head_norm = decoder.norm;
   attention.gated = true;
-  const auto delta_net = GatedDeltaNet::Spec::read(plan.config, decoder.norm.epsilon);
+  const auto delta_net = GatedDeltaNet::Spec::read(build.config, decoder.norm.epsilon);
 
   for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
     std::unique_ptr<Layer> mixer;
-    if (has_full_attention(plan.config, i)) {
-      mixer = std::make_unique<Attention>(plan, layer, attention);
+    if (has_full_attention(build.config, i)) {
+      mixer = std::make_unique<Attention>(build, layer, attention);
     } else {
-      mixer = std::make_unique<GatedDeltaNet>(plan, layer, delta_net);
+      mixer = std::make_unique<GatedDeltaNet>(build, layer, delta_net);
     }
-    decoder.add_layer(std::move(mixer), feed_forward(plan, layer));
+    decoder.add_layer(std::move(mixer), feed_forward(build, layer));
   }
   Network network = decoder.finish();
-  add_draft_head(plan, decoder, attention, network);
+  add_draft_head(build, decoder, attention, network);
   return network;
 }
 

@@ -10,7 +10,7 @@ namespace {
 struct Family {
   std::string_view model_type;    // in config.json
   std::string_view architecture;  // in a GGUF
-  Network (*build)(Blueprint&);
+  Network (*build)(BuildContext&);
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
@@ -26,19 +26,19 @@ constexpr auto kFamilies = std::to_array<Family>({
 
 }  // namespace
 
-Network build_network(Blueprint& plan) {
+Network build_network(BuildContext& build) {
   // The text model of a multimodal family, saved on its own, has this after its type.
-  std::string_view name = plan.config.family();
+  std::string_view name = build.config.family();
   if (name.ends_with("_text")) name.remove_suffix(std::string_view("_text").size());
 
   std::string known;
   for (const Family& family : kFamilies) {
-    const auto candidate = plan.config.is_gguf() ? family.architecture : family.model_type;
-    if (candidate == name) return family.build(plan);
+    const auto candidate = build.config.is_gguf() ? family.architecture : family.model_type;
+    if (candidate == name) return family.build(build);
     known += fmt::format("{}{}", known.empty() ? "" : ", ", candidate);
   }
-  plan.config.refuse(fmt::format("the model family '{}'", plan.config.family()),
-                     "use a model of one of these: " + known);
+  build.config.refuse(fmt::format("the model family '{}'", build.config.family()),
+                      "use a model of one of these: " + known);
 }
 
 }  // namespace spillway

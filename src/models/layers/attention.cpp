@@ -17,39 +17,39 @@ size_t projected_width(const Attention::Spec& spec) {
 
 }  // namespace
 
-Attention::Spec Attention::Spec::read(Blueprint& plan, Rope::Pairing pairing) {
-  const Config& config = plan.config;
+Attention::Spec Attention::Spec::read(BuildContext& build, Rope::Pairing pairing) {
+  const Config& config = build.config;
   if (config.flag({"use_sliding_window", ""}, false)) config.refuse("sliding-window attention");
   const size_t heads = config.size({"num_attention_heads", "attention.head_count"});
   const size_t kv_heads = config.size({"num_key_value_heads", "attention.head_count_kv"}, heads);
   config.check(heads % kv_heads == 0, "the attention heads are not a multiple of the key heads");
   const size_t head_size =
-      config.size({"head_dim", "attention.key_length"}, plan.shape.hidden / heads);
+      config.size({"head_dim", "attention.key_length"}, build.shape.hidden / heads);
   config.check(head_size >= 2 && head_size <= kMaxHeadSize, "the head size is out of range");
   const float scale = 1 / std::sqrt(static_cast<float>(head_size));
-  return {{heads, kv_heads, head_size, scale}, Rotary(plan, head_size, pairing)};
+  return {{heads, kv_heads, head_size, scale}, Rotary(build, head_size, pairing)};
 }
 
-Attention::Attention(Blueprint& plan, const Name& layer, const Spec& spec)
+Attention::Attention(BuildContext& build, const Name& layer, const Spec& spec)
     : spec_(spec),
-      q_proj_(plan.weights, layer + Name{"self_attn.q_proj", "attn_q"}, projected_width(spec),
-              plan.shape.hidden),
-      k_proj_(plan.weights, layer + Name{"self_attn.k_proj", "attn_k"}, key_width(spec.shape),
-              plan.shape.hidden),
-      v_proj_(plan.weights, layer + Name{"self_attn.v_proj", "attn_v"}, key_width(spec.shape),
-              plan.shape.hidden),
-      o_proj_(plan.weights, layer + Name{"self_attn.o_proj", "attn_output"}, plan.shape.hidden,
+      q_proj_(build.weights, layer + Name{"self_attn.q_proj", "attn_q"}, projected_width(spec),
+              build.shape.hidden),
+      k_proj_(build.weights, layer + Name{"self_attn.k_proj", "attn_k"}, key_width(spec.shape),
+              build.shape.hidden),
+      v_proj_(build.weights, layer + Name{"self_attn.v_proj", "attn_v"}, key_width(spec.shape),
+              build.shape.hidden),
+      o_proj_(build.weights, layer + Name{"self_attn.o_proj", "attn_output"}, build.shape.hidden,
               query_width(spec.shape)),
-      cache_(plan.state.add_paged(plan.device.attention_page_bytes(spec.shape))) {
+      cache_(build.state.add_kv_cache(build.device.attention_page_bytes(spec.shape))) {
   require(spec.head_norm || !spec.gated, "it is the norm that parts queries from their gates");
   if (spec.head_norm) {
     const size_t size = spec.shape.head_size;
-    norms_.emplace(RmsNorm(plan.weights, layer + Name{"self_attn.q_norm", "attn_q_norm"}, size,
+    norms_.emplace(RmsNorm(build.weights, layer + Name{"self_attn.q_norm", "attn_q_norm"}, size,
                            *spec.head_norm),
-                   RmsNorm(plan.weights, layer + Name{"self_attn.k_norm", "attn_k_norm"}, size,
+                   RmsNorm(build.weights, layer + Name{"self_attn.k_norm", "attn_k_norm"}, size,
                            *spec.head_norm));
   }
-  Scratch scratch(plan.shape);
+  Scratch scratch(build.shape);
   projected_ = scratch.add(projected_width(spec));
   queries_ = spec.gated ? scratch.add(query_width(spec.shape)) : projected_;
   keys_ = scratch.add(key_width(spec.shape));
@@ -72,12 +72,10 @@ void Attention::forward_tile(const Tile& tile, Rows x, Rows y) const {
     norms_->query.apply(device, projected_heads.columns(0, size), queries.heads(size));
     norms_->key.apply(device, keys.heads(size), keys.heads(size));
   }
-  for (const Segment& segment : tile.segments) {
-    spec_.rotary.apply(device, segment.of(queries), segment.position);
-    spec_.rotary.apply(device, segment.of(keys), segment.position);
-    device.attention(spec_.shape, segment.of(queries), segment.of(keys), segment.of(values),
-                     segment.sequence->paged(cache_), segment.position, segment.of(attended));
-  }
+  const std::vector<SequenceRows> sequences = tile.sequences(cache_);
+  spec_.rotary.apply(device, queries, sequences);
+  spec_.rotary.apply(device, keys, sequences);
+  device.attention(spec_.shape, queries, keys, values, sequences, attended);
   if (spec_.gated) {
     device.gate(attended.heads(size), projected_heads.columns(size, size), Activation::kSigmoid);
   }
@@ -92,11 +90,9 @@ void Attention::remember(const Pass& pass, Rows x) const {
     const Rows values = values_.in(tile);
     Linear::apply_all(device, tile.of(x), k_proj_.into(keys), v_proj_.into(values));
     if (norms_) norms_->key.apply(device, key_heads, key_heads);
-    for (const Segment& segment : tile.segments) {
-      spec_.rotary.apply(device, segment.of(keys), segment.position);
-      device.attention(spec_.shape, {}, segment.of(keys), segment.of(values),
-                       segment.sequence->paged(cache_), segment.position, {});
-    }
+    const std::vector<SequenceRows> sequences = tile.sequences(cache_);
+    spec_.rotary.apply(device, keys, sequences);
+    device.attention(spec_.shape, {}, keys, values, sequences, {});
   }
 }
 

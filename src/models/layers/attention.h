@@ -14,14 +14,14 @@ class Attention final : public TiledLayer {
   struct Spec {
     AttentionShape shape;
     Rotary rotary;
-    std::optional<RmsNorm::Style> head_norm;  // of each query and key head, before it turns
+    std::optional<RmsNorm::Style> head_norm;  // of each query and key head, before RoPE
     bool gated = false;  // each head's query rows are followed by those of a gate on its result
 
     // The usual settings, with no norm and no gate.
-    static Spec read(Blueprint& plan, Rope::Pairing pairing);
+    static Spec read(BuildContext& build, Rope::Pairing pairing);
   };
 
-  Attention(Blueprint& plan, const Name& layer, const Spec& spec);
+  Attention(BuildContext& build, const Name& layer, const Spec& spec);
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
   void remember(const Pass& pass, Rows x) const override;

@@ -14,9 +14,9 @@ class Block {
   virtual ~Block() = default;
 
   // As Layer's functions of these names.
-  void anticipate(const Pass& pass) const { layer_->anticipate(pass); }
-  void look_ahead(const Pass& pass) const {
-    layer_->look_ahead(pass, [&] { return read_residual(pass); });
+  void prefetch_known(const Pass& pass) const { layer_->prefetch_known(pass); }
+  void prefetch_predicted(const Pass& pass) const {
+    layer_->prefetch_predicted(pass, [&] { return read_residual(pass); });
   }
   void forward(const Pass& pass) const {
     layer_->forward(pass, read_residual(pass), pass.output);

@@ -19,8 +19,8 @@ constexpr size_t kRowsAtOnce = 64;
 
 Spec Spec::read(const Config& config, RmsNorm::Style norm) {
   Spec spec{
-      .heads = config.size({"num_attention_heads", "attention.head_count"}, {}, kMaxEntryHeads),
-      .head_size = config.size({"head_dim", "attention.key_length"}, {}, kMaxEntryWidth),
+      .heads = config.size({"num_attention_heads", "attention.head_count"}, {}, kMaxLatentHeads),
+      .head_size = config.size({"head_dim", "attention.key_length"}, {}, kMaxLatentWidth),
       .rotary_size = config.size({"qk_rope_head_dim", "rope.dimension_count"}),
       .query_rank = config.size({"q_lora_rank", "attention.q_lora_rank"}),
       .output_groups = config.size({"o_groups", "attention.output_group_count"}),
@@ -33,7 +33,7 @@ Spec Spec::read(const Config& config, RmsNorm::Style norm) {
   spec.indexer.rounded = true;
   config.check(spec.heads % spec.output_groups == 0,
                "the attention heads are not a multiple of the output groups");
-  config.check(spec.rotary_size % kEntryWidthUnit == 0 && spec.head_size > spec.rotary_size &&
+  config.check(spec.rotary_size % kLatentWidthUnit == 0 && spec.head_size > spec.rotary_size &&
                    (spec.head_size - spec.rotary_size) % kRoundingGroup == 0,
                "the sizes of the attention heads are out of range");
   config.check(std::has_single_bit(spec.indexer.width) &&
@@ -42,29 +42,30 @@ Spec Spec::read(const Config& config, RmsNorm::Style norm) {
   return spec;
 }
 
-CompressedAttention::CompressedAttention(Blueprint& plan, const Name& layer, const Spec& spec,
+CompressedAttention::CompressedAttention(BuildContext& build, const Name& layer, const Spec& spec,
                                          const Rotary& rotary, size_t block)
     : spec_(spec),
       block_(block),
       rotary_(rotary.within(spec.head_size, spec.head_size - spec.rotary_size)),
-      query_down_(plan.weights, layer + Name{"attn.wq_a", "attn_q_a"}, spec.query_rank,
-                  plan.shape.hidden),
-      query_norm_(plan.weights, layer + Name{"attn.q_norm", "attn_q_a_norm"}, spec.query_rank,
+      query_down_(build.weights, layer + Name{"attn.wq_a", "attn_q_a"}, spec.query_rank,
+                  build.shape.hidden),
+      query_norm_(build.weights, layer + Name{"attn.q_norm", "attn_q_a_norm"}, spec.query_rank,
                   spec.norm),
-      query_up_(plan.weights, layer + Name{"attn.wq_b", "attn_q_b"}, spec.width(), spec.query_rank),
-      entry_proj_(plan.weights, layer + Name{"attn.wkv", "attn_kv"}, spec.head_size,
-                  plan.shape.hidden),
-      entry_norm_(plan.weights, layer + Name{"attn.kv_norm", "attn_kv_a_norm"}, spec.head_size,
+      query_up_(build.weights, layer + Name{"attn.wq_b", "attn_q_b"}, spec.width(),
+                spec.query_rank),
+      entry_proj_(build.weights, layer + Name{"attn.wkv", "attn_kv"}, spec.head_size,
+                  build.shape.hidden),
+      entry_norm_(build.weights, layer + Name{"attn.kv_norm", "attn_kv_a_norm"}, spec.head_size,
                   spec.norm),
-      sinks_(plan.weights.vector(layer + Name{"attn.attn_sink", "attn_sinks.weight"}, spec.heads)),
-      out_down_(plan.weights.matrix(layer + Name{"attn.wo_a", "attn_output_a"} + ".weight",
-                                    spec.output_groups * spec.output_rank,
-                                    spec.width() / spec.output_groups)),
-      out_up_(plan.weights, layer + Name{"attn.wo_b", "attn_output_b"}, plan.shape.hidden,
+      sinks_(build.weights.vector(layer + Name{"attn.attn_sink", "attn_sinks.weight"}, spec.heads)),
+      out_down_(build.weights.matrix(layer + Name{"attn.wo_a", "attn_output_a"} + ".weight",
+                                     spec.output_groups * spec.output_rank,
+                                     spec.width() / spec.output_groups)),
+      out_up_(build.weights, layer + Name{"attn.wo_b", "attn_output_b"}, build.shape.hidden,
               spec.output_groups * spec.output_rank),
-      ring_(plan.state.add_fixed((spec.window + kRowsAtOnce) * spec.head_size *
-                                 plan.device.entry_value_bytes())) {
-  Scratch scratch(plan.shape);
+      ring_(build.state.add_recurrent((spec.window + kRowsAtOnce) * spec.head_size *
+                                      build.device.latent_value_bytes())) {
+  Scratch scratch(build.shape);
   latent_queries_ = scratch.add(spec.query_rank);
   queries_ = scratch.add(spec.width());
   new_entries_ = scratch.add(spec.head_size);
@@ -75,16 +76,16 @@ CompressedAttention::CompressedAttention(Blueprint& plan, const Name& layer, con
   const bool is_short = block == kShortBlock;
   const size_t reach = is_short ? spec.indexer.top_k * block : StateLayout::kAllTokens;
   const auto compressor = [&](const Name& module, size_t width) {
-    return Compressor(plan, layer + module, {block, width, is_short}, spec.norm, scratch);
+    return Compressor(build, layer + module, {block, width, is_short}, spec.norm, scratch);
   };
   blocks_.emplace(Blocks{compressor({"attn.compressor.", "attn_compressor_"}, spec.head_size),
-                         EntryStore(plan, spec.head_size, block, reach)});
+                         LatentKvCache(build, spec.head_size, block, reach)});
   if (!is_short) return;
 
   const size_t width = spec.indexer.width;
   index_.emplace(
       Index{compressor({"attn.indexer.compressor.", "indexer_compressor_"}, width),
-            Indexer(plan, layer + Name{"attn.indexer.", "indexer."}, spec.indexer,
+            Indexer(build, layer + Name{"attn.indexer.", "indexer."}, spec.indexer,
                     rotary.within(width, width - spec.rotary_size), spec.query_rank, scratch),
             scratch.add(spec.indexer.top_k)});
 }
@@ -101,17 +102,15 @@ void CompressedAttention::forward_tile(const Tile& tile, Rows x, Rows y) const {
   query_up_.apply(device, latent_queries, queries_.in(tile));
   device.rms_norm(heads, nullptr, spec_.norm.epsilon, heads);
   compress(tile, x);
-  for (const Segment& segment : tile.segments) attend(tile, segment);
+  attend(tile);
   device.grouped_linear(attended_.in(tile), out_down_, spec_.output_groups,
                         latent_results_.in(tile));
   out_up_.apply(device, latent_results_.in(tile), y);
 }
 
-// Turns them, and rounds them as the model was trained to expect.
-void CompressedAttention::finish_entries(Device& device, Rows entries, size_t position,
-                                         size_t block) const {
+// As the model was trained to expect.
+void CompressedAttention::round_entries(Device& device, Rows entries) const {
   const size_t plain = spec_.head_size - spec_.rotary_size;
-  rotary_.apply_to_blocks(device, entries, position, block);
   device.round(entries.columns(0, plain), Rounding::fp8(kRoundingGroup));
   device.round(entries.columns(plain, spec_.rotary_size), Rounding::bf16());
 }
@@ -123,7 +122,8 @@ void CompressedAttention::compress(const Tile& tile, Rows x) const {
   for (const Segment& segment : tile.segments) {
     const Rows entries = blocks_->compressor.advance(tile, segment);
     if (entries.count == 0) continue;
-    finish_entries(tile.device, entries, segment.position, block_);
+    rotary_.apply_to_blocks(tile.device, entries, segment.position, block_);
+    round_entries(tile.device, entries);
     blocks_->entries.append(tile.device, segment, entries);
   }
   if (!index_) return;
@@ -134,32 +134,33 @@ void CompressedAttention::compress(const Tile& tile, Rows x) const {
   index_->indexer.choose(tile, x, latent_queries_.in(tile), index_->chosen.in(tile));
 }
 
-void CompressedAttention::attend(const Tile& tile, const Segment& segment) const {
+void CompressedAttention::attend(const Tile& tile) const {
   Device& device = tile.device;
-  const Rows queries = segment.of(queries_.in(tile));
-  const Rows entries = segment.of(new_entries_.in(tile));
-  const Rows attended = segment.of(attended_.in(tile));
-  const std::array ring{reinterpret_cast<uint8_t*>(tile.resume(segment, ring_))};
-  EntryAttention attention{
+  const Rows queries = queries_.in(tile);
+  const Rows entries = new_entries_.in(tile);
+  const Rows attended = attended_.in(tile);
+  const SparseAttention attention{
       .heads = spec_.heads,
       .scale = 1 / std::sqrt(static_cast<float>(spec_.head_size)),
-      .table = blocks_ ? blocks_->entries.table(segment) : EntryTable{},
-      .ring = {{ring}, spec_.head_size, spec_.window + kRowsAtOnce},
+      .table = blocks_ ? blocks_->entries.layout() : LatentKvLayout{},
+      .chosen = index_ ? index_->chosen.in(tile) : Rows{},
+      .ring = {spec_.head_size, spec_.window + kRowsAtOnce},
       .window = spec_.window,
       .sinks = sinks_.data,
   };
-
-  rotary_.apply(device, queries, segment.position);
-  finish_entries(device, entries, segment.position, 1);
-  for (size_t first = 0; first < segment.rows; first += kRowsAtOnce) {
-    const size_t rows = std::min(kRowsAtOnce, segment.rows - first);
-    if (index_) attention.chosen = segment.of(index_->chosen.in(tile)).slice(first, rows);
-    device.store_entries(entries.slice(first, rows), attention.ring, segment.position + first);
-    device.attend_entries(queries.slice(first, rows), attention, segment.position + first,
-                          attended.slice(first, rows));
-  }
-  tile.snapshot(segment, ring_);
-  rotary_.undo(device, attended, segment.position);
+  const std::vector<SequenceRows> whole = tile.sequences();
+  rotary_.apply(device, queries, whole);
+  rotary_.apply(device, entries, whole);
+  round_entries(device, entries);
+  const auto kv_cache = blocks_ ? std::optional(blocks_->entries.region()) : std::nullopt;
+  tile.for_each_wave({ring_, kv_cache, kRowsAtOnce}, [&](SequenceBatch sequences) {
+    for (const SequenceRows& sequence : sequences) {
+      const std::array ring{reinterpret_cast<uint8_t*>(sequence.state)};
+      device.store_latent_kv(sequence.of(entries), {attention.ring, {ring}}, sequence.position);
+    }
+    device.sparse_attention(queries, attention, sequences, attended);
+  });
+  rotary_.undo(device, attended, whole);
 }
 
 }  // namespace spillway

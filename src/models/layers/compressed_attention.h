@@ -9,7 +9,7 @@
 namespace spillway {
 
 // Attention to a window of the last tokens, and to the earlier ones as compressed blocks. One
-// vector is the key and the value of every head, so results are turned back after the softmax.
+// vector is the key and the value of every head, so results are rotated back after the softmax.
 class CompressedAttention final : public TiledLayer {
  public:
   struct Spec {
@@ -31,15 +31,15 @@ class CompressedAttention final : public TiledLayer {
   static constexpr size_t kShortBlock = 4;
 
   // `block` is the tokens in each, which divides a page. With 0 there is only the window.
-  CompressedAttention(Blueprint& plan, const Name& layer, const Spec& spec, const Rotary& rotary,
-                      size_t block);
+  CompressedAttention(BuildContext& build, const Name& layer, const Spec& spec,
+                      const Rotary& rotary, size_t block);
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
 
  private:
   struct Blocks {
     Compressor compressor;
-    EntryStore entries;
+    LatentKvCache entries;
   };
 
   struct Index {
@@ -48,9 +48,9 @@ class CompressedAttention final : public TiledLayer {
     Temporary chosen;
   };
 
-  void finish_entries(Device& device, Rows entries, size_t position, size_t block) const;
+  void round_entries(Device& device, Rows entries) const;
   void compress(const Tile& tile, Rows x) const;
-  void attend(const Tile& tile, const Segment& segment) const;
+  void attend(const Tile& tile) const;
 
   Spec spec_;
   size_t block_;

@@ -2,16 +2,17 @@
 
 namespace spillway {
 
-Compressor::Compressor(Blueprint& plan, const Name& module, const Compression& shape,
+Compressor::Compressor(BuildContext& build, const Name& module, const Compression& shape,
                        RmsNorm::Style norm, Scratch& scratch)
     : shape_(shape),
-      value_proj_(plan.weights, module + Name{"wkv", "kv"}, shape.input_width(), plan.shape.hidden),
-      score_proj_(plan.weights, module + Name{"wgate", "gate"}, shape.input_width(),
-                  plan.shape.hidden),
-      bias_(plan.weights.vector(module + Name{"ape", "ape.weight"},
-                                shape.ratio * shape.input_width())),
-      norm_(plan.weights, module + "norm", shape.width, norm),
-      state_(plan.state.add_fixed(shape.state_floats() * sizeof(float))),
+      value_proj_(build.weights, module + Name{"wkv", "kv"}, shape.input_width(),
+                  build.shape.hidden),
+      score_proj_(build.weights, module + Name{"wgate", "gate"}, shape.input_width(),
+                  build.shape.hidden),
+      bias_(build.weights.vector(module + Name{"ape", "ape.weight"},
+                                 shape.ratio * shape.input_width())),
+      norm_(build.weights, module + "norm", shape.width, norm),
+      state_(build.state.add_recurrent(shape.state_floats() * sizeof(float))),
       values_(scratch.add(shape.input_width())),
       scores_(scratch.add(shape.input_width())),
       results_(scratch.add(shape.width)) {}

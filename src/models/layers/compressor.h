@@ -7,11 +7,11 @@
 
 namespace spillway {
 
-// Makes one normalised vector of each block of tokens. A block under way is fixed state.
+// Makes one normalised vector of each block of tokens. A block under way is recurrent state.
 class Compressor {
  public:
   // The bias of `shape` is left out.
-  Compressor(Blueprint& plan, const Name& module, const Compression& shape, RmsNorm::Style norm,
+  Compressor(BuildContext& build, const Name& module, const Compression& shape, RmsNorm::Style norm,
              Scratch& scratch);
 
   void project(const Tile& tile, Rows x) const;

@@ -7,19 +7,21 @@ FeedForward::Spec FeedForward::Spec::dense(const Config& config, const Name& lay
           .width = config.size({"intermediate_size", "feed_forward_length"})};
 }
 
-FeedForward::FeedForward(Blueprint& plan, const Spec& spec)
+FeedForward::FeedForward(BuildContext& build, const Spec& spec)
     : limit_(spec.limit),
-      gate_proj_(plan.weights, spec.prefix + Name{spec.projections.gate, "gate" + spec.gguf_suffix},
-                 spec.width, plan.shape.hidden),
-      up_proj_(plan.weights, spec.prefix + Name{spec.projections.up, "up" + spec.gguf_suffix},
-               spec.width, plan.shape.hidden),
-      down_proj_(plan.weights, spec.prefix + Name{spec.projections.down, "down" + spec.gguf_suffix},
-                 plan.shape.hidden, spec.width) {
+      gate_proj_(build.weights,
+                 spec.prefix + Name{spec.projections.gate, "gate" + spec.gguf_suffix}, spec.width,
+                 build.shape.hidden),
+      up_proj_(build.weights, spec.prefix + Name{spec.projections.up, "up" + spec.gguf_suffix},
+               spec.width, build.shape.hidden),
+      down_proj_(build.weights,
+                 spec.prefix + Name{spec.projections.down, "down" + spec.gguf_suffix},
+                 build.shape.hidden, spec.width) {
   if (spec.output_gate) {
     output_gate_.emplace(
-        Linear::precise(plan.weights, *spec.output_gate + ".weight", 1, plan.shape.hidden));
+        Linear::precise(build.weights, *spec.output_gate + ".weight", 1, build.shape.hidden));
   }
-  Scratch scratch(plan.shape);
+  Scratch scratch(build.shape);
   gates_ = scratch.add(spec.width);
   hidden_ = scratch.add(spec.width);
   output_gates_ = scratch.add(1);

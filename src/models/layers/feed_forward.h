@@ -29,7 +29,7 @@ class FeedForward final : public TiledLayer {
     static Spec dense(const Config& config, const Name& layer);
   };
 
-  FeedForward(Blueprint& plan, const Spec& spec);
+  FeedForward(BuildContext& build, const Spec& spec);
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
 

@@ -40,31 +40,31 @@ GatedDeltaNet::Spec GatedDeltaNet::Spec::read(const Config& config, float epsilo
   return {shape, config.size({"linear_conv_kernel_dim", "ssm.conv_kernel"}), epsilon};
 }
 
-GatedDeltaNet::GatedDeltaNet(Blueprint& plan, const Name& layer, const Spec& spec)
+GatedDeltaNet::GatedDeltaNet(BuildContext& build, const Name& layer, const Spec& spec)
     : spec_(spec),
-      in_proj_qkv_(plan.weights, layer + Name{"linear_attn.in_proj_qkv", "attn_qkv"},
-                   spec.channels(), plan.shape.hidden),
-      in_proj_z_(plan.weights, layer + Name{"linear_attn.in_proj_z", "attn_gate"},
-                 spec.shape.value_width(), plan.shape.hidden),
-      in_proj_a_(Linear::precise(plan.weights,
+      in_proj_qkv_(build.weights, layer + Name{"linear_attn.in_proj_qkv", "attn_qkv"},
+                   spec.channels(), build.shape.hidden),
+      in_proj_z_(build.weights, layer + Name{"linear_attn.in_proj_z", "attn_gate"},
+                 spec.shape.value_width(), build.shape.hidden),
+      in_proj_a_(Linear::precise(build.weights,
                                  layer + Name{"linear_attn.in_proj_a", "ssm_alpha"} + ".weight",
-                                 spec.shape.value_heads, plan.shape.hidden)),
-      in_proj_b_(Linear::precise(plan.weights,
+                                 spec.shape.value_heads, build.shape.hidden)),
+      in_proj_b_(Linear::precise(build.weights,
                                  layer + Name{"linear_attn.in_proj_b", "ssm_beta"} + ".weight",
-                                 spec.shape.value_heads, plan.shape.hidden)),
-      conv1d_(plan.weights.vector(layer + Name{"linear_attn.conv1d.weight", "ssm_conv1d.weight"},
-                                  spec.channels() * spec.taps, taps_first(spec.taps))),
-      decay_rate_(plan.weights.vector(layer + Name{"linear_attn.A_log", "ssm_a"},
-                                      spec.shape.value_heads, to_decay_rate(plan.config))),
-      dt_bias_(plan.weights.vector(layer + Name{"linear_attn.dt_bias", "ssm_dt.bias"},
-                                   spec.shape.value_heads)),
-      norm_(plan.weights, layer + Name{"linear_attn.norm", "ssm_norm"}, spec.shape.value_size,
+                                 spec.shape.value_heads, build.shape.hidden)),
+      conv1d_(build.weights.vector(layer + Name{"linear_attn.conv1d.weight", "ssm_conv1d.weight"},
+                                   spec.channels() * spec.taps, taps_first(spec.taps))),
+      decay_rate_(build.weights.vector(layer + Name{"linear_attn.A_log", "ssm_a"},
+                                       spec.shape.value_heads, to_decay_rate(build.config))),
+      dt_bias_(build.weights.vector(layer + Name{"linear_attn.dt_bias", "ssm_dt.bias"},
+                                    spec.shape.value_heads)),
+      norm_(build.weights, layer + Name{"linear_attn.norm", "ssm_norm"}, spec.shape.value_size,
             {spec.epsilon}),
-      out_proj_(plan.weights, layer + Name{"linear_attn.out_proj", "ssm_out"}, plan.shape.hidden,
+      out_proj_(build.weights, layer + Name{"linear_attn.out_proj", "ssm_out"}, build.shape.hidden,
                 spec.shape.value_width()),
-      conv_tail_(plan.state.add_fixed((spec.taps - 1) * spec.channels() * sizeof(float))),
-      recurrent_(plan.state.add_fixed(plan.device.delta_rule_state_bytes(spec.shape))) {
-  Scratch scratch(plan.shape);
+      conv_tail_(build.state.add_recurrent((spec.taps - 1) * spec.channels() * sizeof(float))),
+      recurrent_(build.state.add_recurrent(build.device.delta_rule_state_bytes(spec.shape))) {
+  Scratch scratch(build.shape);
   qkv_ = scratch.add(spec.channels());
   z_ = scratch.add(spec.shape.value_width());
   a_ = scratch.add(spec.shape.value_heads);
@@ -82,15 +82,12 @@ void GatedDeltaNet::forward_tile(const Tile& tile, Rows x, Rows y) const {
 
   Linear::apply_all(device, x, in_proj_qkv_.into(qkv), in_proj_z_.into(z), in_proj_a_.into(a),
                     in_proj_b_.into(b));
-  for (const Segment& segment : tile.segments) {
-    device.convolve(segment.of(qkv), {conv1d_.data, spec_.taps}, tile.resume(segment, conv_tail_));
-    device.delta_rule(
-        spec_.shape,
-        {segment.of(qkv), segment.of(a), segment.of(b), decay_rate_.data, dt_bias_.data},
-        tile.resume(segment, recurrent_), segment.of(mixed));
-    tile.snapshot(segment, conv_tail_);
-    tile.snapshot(segment, recurrent_);
-  }
+  tile.for_each_wave({conv_tail_}, [&](SequenceBatch sequences) {
+    device.convolve(qkv, {conv1d_.data, spec_.taps}, sequences);
+  });
+  tile.for_each_wave({recurrent_}, [&](SequenceBatch sequences) {
+    device.delta_rule(spec_.shape, {qkv, a, b, decay_rate_.data, dt_bias_.data}, sequences, mixed);
+  });
   const Rows heads = mixed.heads(spec_.shape.value_size);
   norm_.apply(device, heads, heads);
   device.gate(mixed, z, Activation::kSilu);

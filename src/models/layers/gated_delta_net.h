@@ -17,7 +17,7 @@ class GatedDeltaNet final : public TiledLayer {
     size_t channels() const { return 2 * shape.key_width() + shape.value_width(); }
   };
 
-  GatedDeltaNet(Blueprint& plan, const Name& layer, const Spec& spec);
+  GatedDeltaNet(BuildContext& build, const Name& layer, const Spec& spec);
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
 

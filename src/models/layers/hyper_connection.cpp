@@ -17,18 +17,18 @@ HyperConnection::Spec HyperConnection::Spec::read(const Config& config, float no
       config.size({"hc_sinkhorn_iters", "hyper_connection.sinkhorn_iterations"}, {}, kMaxRounds)};
 }
 
-HyperConnection::HyperConnection(Blueprint& plan, const Name& module, const Spec& spec,
+HyperConnection::HyperConnection(BuildContext& build, const Name& module, const Spec& spec,
                                  size_t weights)
     : spec_(spec),
       weights_(weights),
-      logits_(Linear::precise(plan.weights, module + Name{"_fn", "_fn.weight"}, weights,
-                              kResidualStreams * plan.shape.hidden)),
-      scales_(plan.weights.vector(module + Name{"_scale", "_scale.weight"},
-                                  weights == kStreamWeights ? 3 : 1)),
-      bases_(plan.weights.vector(module + Name{"_base", "_base.weight"}, weights)),
-      normalized_(Scratch(plan.shape).add(kResidualStreams * plan.shape.hidden)) {
-  plan.shape.streams = kResidualStreams;
-  plan.shape.carry(kStreamWeights);
+      logits_(Linear::precise(build.weights, module + Name{"_fn", "_fn.weight"}, weights,
+                              kResidualStreams * build.shape.hidden)),
+      scales_(build.weights.vector(module + Name{"_scale", "_scale.weight"},
+                                   weights == kStreamWeights ? 3 : 1)),
+      bases_(build.weights.vector(module + Name{"_base", "_base.weight"}, weights)),
+      normalized_(Scratch(build.shape).add(kResidualStreams * build.shape.hidden)) {
+  build.shape.streams = kResidualStreams;
+  build.shape.carry(kStreamWeights);
 }
 
 void HyperConnection::merge(const Pass& pass) const {

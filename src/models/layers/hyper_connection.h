@@ -18,7 +18,7 @@ class HyperConnection {
   };
 
   // `weights` is kStreamWeights, or kResidualStreams for one that only merges.
-  HyperConnection(Blueprint& plan, const Name& module, const Spec& spec, size_t weights);
+  HyperConnection(BuildContext& build, const Name& module, const Spec& spec, size_t weights);
 
   // Leaves the weighted sum of the streams in the pass's input.
   void merge(const Pass& pass) const;

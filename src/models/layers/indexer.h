@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "models/layers/entry_store.h"
+#include "models/layers/latent_kv_cache.h"
 #include "models/layers/linear.h"
 #include "models/layers/rotary.h"
 
@@ -25,7 +25,7 @@ class Indexer {
   static constexpr size_t kRoundingGroup = 32;
 
   // Its queries come from the attention's own latent ones, which are `query_rank` wide.
-  Indexer(Blueprint& plan, const Name& module, const Spec& spec, const Rotary& rotary,
+  Indexer(BuildContext& build, const Name& module, const Spec& spec, const Rotary& rotary,
           size_t query_rank, Scratch& scratch);
 
   // Takes the keys that a segment completes, and changes them.
@@ -40,7 +40,7 @@ class Indexer {
   Rotary rotary_;
   Linear query_proj_;
   Linear weights_proj_;
-  EntryStore keys_;
+  LatentKvCache keys_;
   Temporary queries_;
   Temporary head_weights_;
 };

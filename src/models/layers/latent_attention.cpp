@@ -40,7 +40,7 @@ void choose_latest(const Tile& tile, Rows chosen) {
 
 Spec Spec::read(const Config& config, RmsNorm::Style norm) {
   Spec spec{
-      .heads = config.size({"num_attention_heads", "attention.head_count"}, {}, kMaxEntryHeads),
+      .heads = config.size({"num_attention_heads", "attention.head_count"}, {}, kMaxLatentHeads),
       .query_rank = config.size({"q_lora_rank", "attention.q_lora_rank"}),
       .rank = config.size({"kv_lora_rank", "attention.kv_lora_rank"}),
       .plain_size = config.size({"qk_nope_head_dim", "attention.key_length_mla"}),
@@ -50,22 +50,24 @@ Spec Spec::read(const Config& config, RmsNorm::Style norm) {
       .indexer = Indexer::Spec::read(config),
   };
   if (config.is_gguf()) spec.plain_size = minus(spec.plain_size, spec.rotary_size);
-  config.check(spec.plain_size > 0 && spec.rank % kEntryWidthUnit == 0 &&
-                   spec.entry_width() <= kMaxEntryWidth && spec.rotary_size <= spec.indexer.width,
+  config.check(spec.plain_size > 0 && spec.rank % kLatentWidthUnit == 0 &&
+                   spec.entry_width() <= kMaxLatentWidth && spec.rotary_size <= spec.indexer.width,
                "the sizes of the latent attention are out of range");
   return spec;
 }
 
-LatentAttention::Chooser::Chooser(Blueprint& plan, const Name& module, const Spec& spec,
-                                  const Rotary& rotary, Scratch& scratch)
-    : indexer_(plan, module, spec.indexer, rotary.within(spec.indexer.width, 0), spec.query_rank,
+LatentAttention::TokenIndexer::TokenIndexer(BuildContext& build, const Name& module,
+                                            const Spec& spec, const Rotary& rotary,
+                                            Scratch& scratch)
+    : indexer_(build, module, spec.indexer, rotary.within(spec.indexer.width, 0), spec.query_rank,
                scratch),
-      key_proj_(plan.weights, module + Name{"wk", "attn_k"}, spec.indexer.width, plan.shape.hidden),
-      norm_weight_(plan.weights.vector(module + "k_norm.weight", spec.indexer.width)),
-      norm_bias_(plan.weights.vector(module + "k_norm.bias", spec.indexer.width)),
+      key_proj_(build.weights, module + Name{"wk", "attn_k"}, spec.indexer.width,
+                build.shape.hidden),
+      norm_weight_(build.weights.vector(module + "k_norm.weight", spec.indexer.width)),
+      norm_bias_(build.weights.vector(module + "k_norm.bias", spec.indexer.width)),
       keys_(scratch.add(spec.indexer.width)) {}
 
-void LatentAttention::Chooser::store_keys(const Tile& tile, Rows x) const {
+void LatentAttention::TokenIndexer::store_keys(const Tile& tile, Rows x) const {
   const Rows keys = keys_.in(tile);
   key_proj_.apply(tile.device, x, keys);
   tile.device.layer_norm(keys, norm_weight_.data, norm_bias_.data, kKeyNormEpsilon);
@@ -74,42 +76,43 @@ void LatentAttention::Chooser::store_keys(const Tile& tile, Rows x) const {
   }
 }
 
-void LatentAttention::Chooser::choose(const Tile& tile, Rows x, Rows latent_queries,
-                                      Rows chosen) const {
+void LatentAttention::TokenIndexer::choose(const Tile& tile, Rows x, Rows latent_queries,
+                                           Rows chosen) const {
   indexer_.choose(tile, x, latent_queries, chosen);
 }
 
-LatentAttention::LatentAttention(Blueprint& plan, const Name& layer, const Spec& spec,
+LatentAttention::LatentAttention(BuildContext& build, const Name& layer, const Spec& spec,
                                  const Rotary& rotary, Choice choice)
     : spec_(spec),
       choice_(choice),
       rotary_(rotary.within(spec.entry_width(), spec.rank)),
-      query_down_(plan.weights, layer + Name{"self_attn.q_a_proj", "attn_q_a"}, spec.query_rank,
-                  plan.shape.hidden),
-      query_norm_(plan.weights, layer + Name{"self_attn.q_a_layernorm", "attn_q_a_norm"},
+      query_down_(build.weights, layer + Name{"self_attn.q_a_proj", "attn_q_a"}, spec.query_rank,
+                  build.shape.hidden),
+      query_norm_(build.weights, layer + Name{"self_attn.q_a_layernorm", "attn_q_a_norm"},
                   spec.query_rank, spec.norm),
-      query_up_(plan.weights, layer + Name{"self_attn.q_b_proj", "attn_q_b"},
+      query_up_(build.weights, layer + Name{"self_attn.q_b_proj", "attn_q_b"},
                 spec.heads * spec.query_size(), spec.query_rank),
-      entry_proj_(plan.weights, layer + Name{"self_attn.kv_a_proj_with_mqa", "attn_kv_a_mqa"},
-                  spec.entry_width(), plan.shape.hidden),
-      latent_norm_(plan.weights, layer + Name{"self_attn.kv_a_layernorm", "attn_kv_a_norm"},
+      entry_proj_(build.weights, layer + Name{"self_attn.kv_a_proj_with_mqa", "attn_kv_a_mqa"},
+                  spec.entry_width(), build.shape.hidden),
+      latent_norm_(build.weights, layer + Name{"self_attn.kv_a_layernorm", "attn_kv_a_norm"},
                    spec.rank, spec.norm),
-      into_latent_(plan.weights.matrix(layer + Name{"self_attn.k_b_proj", "attn_k_b"} + ".weight",
-                                       part_of_heads(layer, spec, true))),
-      out_of_latent_(plan.weights.matrix(layer + Name{"self_attn.v_b_proj", "attn_v_b"} + ".weight",
-                                         part_of_heads(layer, spec, false))),
-      out_proj_(plan.weights, layer + Name{"self_attn.o_proj", "attn_output"}, plan.shape.hidden,
+      into_latent_(build.weights.matrix(layer + Name{"self_attn.k_b_proj", "attn_k_b"} + ".weight",
+                                        part_of_heads(layer, spec, true))),
+      out_of_latent_(
+          build.weights.matrix(layer + Name{"self_attn.v_b_proj", "attn_v_b"} + ".weight",
+                               part_of_heads(layer, spec, false))),
+      out_proj_(build.weights, layer + Name{"self_attn.o_proj", "attn_output"}, build.shape.hidden,
                 spec.heads * spec.value_size),
-      entries_(plan, spec.entry_width(), 1, spec.indexer.top_k) {
-  plan.shape.carry(spec.indexer.top_k);
-  Scratch scratch(plan.shape);
+      entries_(build, spec.entry_width(), 1, spec.indexer.top_k) {
+  build.shape.carry(spec.indexer.top_k);
+  Scratch scratch(build.shape);
   latent_queries_ = scratch.add(spec.query_rank);
   queries_ = scratch.add(spec.heads * spec.query_size());
   new_entries_ = scratch.add(spec.entry_width());
   absorbed_ = scratch.add(spec.heads * spec.entry_width());
   attended_ = scratch.add(spec.heads * spec.rank);
   values_ = scratch.add(spec.heads * spec.value_size);
-  if (choice == Choice::kOwn) chooser_.emplace(plan, indexer_of(layer), spec, rotary, scratch);
+  if (choice == Choice::kOwn) indexer_.emplace(build, indexer_of(layer), spec, rotary, scratch);
 }
 
 bool LatentAttention::stores_indexer(const Weights& weights, const Name& layer) {
@@ -133,11 +136,10 @@ void LatentAttention::store(const Tile& tile, Rows x) const {
   Device& device = tile.device;
   const Rows entries = new_entries_.in(tile);
   latent_norm_.apply(device, entries.columns(0, spec_.rank), entries.columns(0, spec_.rank));
-  for (const Segment& segment : tile.segments) {
-    rotary_.apply(device, segment.of(entries), segment.position);
+  rotary_.apply(device, entries, tile.sequences());
+  for (const Segment& segment : tile.segments)
     entries_.append(device, segment, segment.of(entries));
-  }
-  if (chooser_) chooser_->store_keys(tile, x);
+  if (indexer_) indexer_->store_keys(tile, x);
 }
 
 void LatentAttention::forward_tile(const Tile& tile, Rows x, Rows chosen, Rows y) const {
@@ -151,23 +153,22 @@ void LatentAttention::forward_tile(const Tile& tile, Rows x, Rows chosen, Rows y
   Linear::apply_all(device, x, query_down_.into(latent_queries), entry_proj_.into(entries));
   query_norm_.apply(device, latent_queries, latent_queries);
   store(tile, x);
-  if (chooser_) chooser_->choose(tile, x, latent_queries, chosen);
+  if (indexer_) indexer_->choose(tile, x, latent_queries, chosen);
   if (choice_ == Choice::kLatest) choose_latest(tile, chosen);
 
   query_up_.apply(device, latent_queries, queries);
   device.grouped_linear(queries, into_latent_, spec_.heads, absorbed);
   device.copy_rows(queries.heads(spec_.query_size()).columns(spec_.plain_size, spec_.rotary_size),
                    absorbed.heads(spec_.entry_width()).columns(spec_.rank, spec_.rotary_size));
-  for (const Segment& segment : tile.segments) {
-    rotary_.apply(device, segment.of(absorbed), segment.position);
-    const EntryAttention attention{
-        .heads = spec_.heads,
-        .scale = 1 / std::sqrt(static_cast<float>(spec_.query_size())),
-        .table = entries_.table(segment),
-        .chosen = segment.of(chosen),
-    };
-    device.attend_entries(segment.of(absorbed), attention, segment.position, segment.of(attended));
-  }
+  const std::vector<SequenceRows> sequences = tile.sequences(entries_.region());
+  const SparseAttention attention{
+      .heads = spec_.heads,
+      .scale = 1 / std::sqrt(static_cast<float>(spec_.query_size())),
+      .table = entries_.layout(),
+      .chosen = chosen,
+  };
+  rotary_.apply(device, absorbed, sequences);
+  device.sparse_attention(absorbed, attention, sequences, attended);
   device.grouped_linear(attended, out_of_latent_, spec_.heads, values_.in(tile));
   out_proj_.apply(device, values_.in(tile), y);
 }

@@ -9,9 +9,9 @@
 
 namespace spillway {
 
-// Multi-head latent attention over the tokens that an indexer chooses. A token leaves one entry: a
-// latent vector and a rotary key. Heads' keys and values are never made. Instead each head's query
-// is taken into the latent space, and its result out of it.
+// Multi-head latent attention (MLA) over the tokens that an indexer chooses. A token leaves one
+// entry: a latent vector and a rotary key. Heads' keys and values are never made. Instead each
+// head's query is taken into the latent space, and its result out of it.
 class LatentAttention final : public Layer {
  public:
   struct Spec {
@@ -33,7 +33,7 @@ class LatentAttention final : public Layer {
   // chose, or simply the latest.
   enum class Choice : uint8_t { kOwn, kShared, kLatest };
 
-  LatentAttention(Blueprint& plan, const Name& layer, const Spec& spec, const Rotary& rotary,
+  LatentAttention(BuildContext& build, const Name& layer, const Spec& spec, const Rotary& rotary,
                   Choice choice);
 
   // Whether the checkpoint has the tensors of this layer's indexer.
@@ -43,10 +43,10 @@ class LatentAttention final : public Layer {
   void remember(const Pass& pass, Rows x) const override;
 
  private:
-  class Chooser {
+  class TokenIndexer {
    public:
-    Chooser(Blueprint& plan, const Name& module, const Spec& spec, const Rotary& rotary,
-            Scratch& scratch);
+    TokenIndexer(BuildContext& build, const Name& module, const Spec& spec, const Rotary& rotary,
+                 Scratch& scratch);
     void store_keys(const Tile& tile, Rows x) const;
     void choose(const Tile& tile, Rows x, Rows latent_queries, Rows chosen) const;
 
@@ -72,8 +72,8 @@ class LatentAttention final : public Layer {
   const Matrix& into_latent_;
   const Matrix& out_of_latent_;
   Linear out_proj_;
-  EntryStore entries_;
-  std::optional<Chooser> chooser_;
+  LatentKvCache entries_;
+  std::optional<TokenIndexer> indexer_;
   Temporary latent_queries_;
   Temporary queries_;
   Temporary new_entries_;

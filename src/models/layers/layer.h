@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/function_ref.h"
-#include "models/blueprint.h"
+#include "models/build_context.h"
 #include "models/pass.h"
 
 namespace spillway {
@@ -23,7 +23,7 @@ struct Temporary {
 // Lays out one layer's temporaries. Every layer reuses the same memory.
 class Scratch {
  public:
-  explicit Scratch(StepShape& shape) : shape_(shape) {}
+  explicit Scratch(BatchShape& shape) : shape_(shape) {}
 
   Temporary add(size_t width) {
     const size_t offset = std::exchange(used_, used_ + width);
@@ -32,18 +32,18 @@ class Scratch {
   }
 
  private:
-  StepShape& shape_;
+  BatchShape& shape_;
   size_t used_ = 0;
 };
 
-// y = f(x), with a row of each for every token of the step.
+// y = f(x), with a row of each for every token of the batch.
 class Layer {
  public:
   virtual ~Layer() = default;
   // Called before any layer runs, to start the reads that the tokens alone call for.
-  virtual void anticipate(const Pass& /*pass*/) const {}
+  virtual void prefetch_known(const Pass& /*pass*/) const {}
   // Called before the layer that precedes it runs. `rough_x` computes x as if that did nothing.
-  virtual void look_ahead(const Pass& /*pass*/, FunctionRef<Rows()> /*rough_x*/) const {}
+  virtual void prefetch_predicted(const Pass& /*pass*/, FunctionRef<Rows()> /*rough_x*/) const {}
   virtual void forward(const Pass& pass, Rows x, Rows y) const = 0;
   // Leaves the state that forward() would, and no result.
   virtual void remember(const Pass& pass, Rows x) const { forward(pass, x, pass.output); }

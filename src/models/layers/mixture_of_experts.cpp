@@ -14,13 +14,13 @@ Name separate_name(const Name& layer, const Spec& spec, size_t expert, const std
   return layer + Name{fmt::format("{}{}.{}.weight", spec.separate, expert, part), ""};
 }
 
-std::vector<StoredExpert> locate_separate(const Blueprint& plan, const Name& layer,
+std::vector<StoredExpert> locate_separate(const BuildContext& build, const Name& layer,
                                           const Spec& spec) {
-  const size_t hidden = plan.shape.hidden;
+  const size_t hidden = build.shape.hidden;
   std::vector<StoredExpert> experts;
   for (size_t i = 0; i < spec.router.experts; ++i) {
     const auto locate = [&](const std::string& part, size_t rows, size_t cols) {
-      return plan.weights.locate(separate_name(layer, spec, i, part), rows, cols);
+      return build.weights.locate(separate_name(layer, spec, i, part), rows, cols);
     };
     experts.push_back({locate(spec.projections.gate, spec.width, hidden),
                        locate(spec.projections.up, spec.width, hidden),
@@ -30,14 +30,14 @@ std::vector<StoredExpert> locate_separate(const Blueprint& plan, const Name& lay
 }
 
 // Each tensor holds all the experts. Where gate and up share one, an expert's gate rows come first.
-std::vector<StoredExpert> locate_stacked(const Blueprint& plan, const Name& layer,
+std::vector<StoredExpert> locate_stacked(const BuildContext& build, const Name& layer,
                                          const Spec& spec) {
-  const size_t hidden = plan.shape.hidden;
+  const size_t hidden = build.shape.hidden;
   const auto stack = [&](const Name& name, size_t rows, size_t cols) {
-    return plan.weights.locate(layer + name, spec.router.experts * rows, cols);
+    return build.weights.locate(layer + name, spec.router.experts * rows, cols);
   };
   const Name gate_up{spec.stacked_gate_up, "ffn_gate_up_exps.weight"};
-  const bool fused = !plan.config.is_gguf() || plan.weights.contains(layer + gate_up);
+  const bool fused = !build.config.is_gguf() || build.weights.contains(layer + gate_up);
   const size_t stride = fused ? 2 * spec.width : spec.width;
   const StoredMatrix gates =
       stack(fused ? gate_up : Name{"", "ffn_gate_exps.weight"}, stride, hidden);
@@ -54,31 +54,36 @@ std::vector<StoredExpert> locate_stacked(const Blueprint& plan, const Name& laye
   return experts;
 }
 
-std::vector<StoredExpert> locate_experts(const Blueprint& plan, const Name& layer,
+std::vector<StoredExpert> locate_experts(const BuildContext& build, const Name& layer,
                                          const Spec& spec) {
-  const bool separate = plan.weights.contains(separate_name(layer, spec, 0, spec.projections.gate));
-  return separate ? locate_separate(plan, layer, spec) : locate_stacked(plan, layer, spec);
+  const bool separate =
+      build.weights.contains(separate_name(layer, spec, 0, spec.projections.gate));
+  return separate ? locate_separate(build, layer, spec) : locate_stacked(build, layer, spec);
 }
 
 }  // namespace
 
-MixtureOfExperts::MixtureOfExperts(Blueprint& plan, const Name& layer, const Spec& spec,
+MixtureOfExperts::MixtureOfExperts(BuildContext& build, const Name& layer, const Spec& spec,
                                    std::unique_ptr<Layer> shared_expert)
-    : router_(plan, layer, spec.router),
+    : router_(build, layer, spec.router),
       shared_expert_(std::move(shared_expert)),
-      pool_layer_(plan.experts.add_layer(locate_experts(plan, layer, spec))) {}
+      pool_layer_(build.experts.add_layer(locate_experts(build, layer, spec))) {}
 
-void MixtureOfExperts::anticipate(const Pass& pass) const {
-  if (pool_layer_ == 0) pass.experts.begin_step(pass.tokens.size(), router_.top_k());
-  // A prompt's experts stream through in order, and would only flush the cache if read sooner.
-  if (pass.tokens.size() >= ExpertPool::kStreamingRows) return;
-  router_.foresee(pass.tokens, [&](uint32_t expert) { pass.experts.expect(pool_layer_, expert); });
+bool MixtureOfExperts::streams(const Pass& pass) const {
+  return pass.experts.streams(pass.phase, pass.tokens.size() * router_.top_k());
 }
 
-void MixtureOfExperts::look_ahead(const Pass& pass, FunctionRef<Rows()> rough_x) const {
-  if (router_.has_table()) return;
-  pass.experts.look_ahead(pool_layer_, pass.tokens.size(),
-                          [&] { return router_.route(pass, rough_x()); });
+void MixtureOfExperts::prefetch_known(const Pass& pass) const {
+  if (pool_layer_ == 0) pass.experts.begin_batch(pass.tokens.size(), router_.top_k());
+  // A prompt's experts stream through in order, and would only flush the cache if read sooner.
+  if (streams(pass)) return;
+  router_.for_each_known_expert(
+      pass.tokens, [&](uint32_t expert) { pass.experts.prefetch(pool_layer_, expert); });
+}
+
+void MixtureOfExperts::prefetch_predicted(const Pass& pass, FunctionRef<Rows()> rough_x) const {
+  if (router_.has_table() || streams(pass)) return;
+  pass.experts.prefetch_predicted(pool_layer_, [&] { return router_.route(pass, rough_x()); });
 }
 
 void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
@@ -94,7 +99,7 @@ void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
   };
   const std::span<Route> routes = router_.route(pass, x, run_shared);
   if (pass.on_routes) pass.on_routes(pool_layer_, routes);
-  pass.experts.submit(pool_layer_, x, routes);
+  pass.experts.submit(pool_layer_, x, routes, pass.phase);
   run_shared();
   pass.experts.finish(y);
 }

@@ -26,14 +26,16 @@ class MixtureOfExperts final : public Layer {
     }
   };
 
-  MixtureOfExperts(Blueprint& plan, const Name& layer, const Spec& spec,
+  MixtureOfExperts(BuildContext& build, const Name& layer, const Spec& spec,
                    std::unique_ptr<Layer> shared_expert = nullptr);
 
-  void anticipate(const Pass& pass) const override;
-  void look_ahead(const Pass& pass, FunctionRef<Rows()> rough_x) const override;
+  void prefetch_known(const Pass& pass) const override;
+  void prefetch_predicted(const Pass& pass, FunctionRef<Rows()> rough_x) const override;
   void forward(const Pass& pass, Rows x, Rows y) const override;
 
  private:
+  bool streams(const Pass& pass) const;
+
   Router router_;
   std::unique_ptr<Layer> shared_expert_;
   size_t pool_layer_;

@@ -106,22 +106,22 @@ const Vector& declare_frequencies(Weights& weights, size_t pairs, float theta,
 
 }  // namespace
 
-Rotary::Rotary(Blueprint& plan, size_t head_size, Rope::Pairing pairing) {
-  const Config& config = plan.config;
+Rotary::Rotary(BuildContext& build, size_t head_size, Rope::Pairing pairing) {
+  const Config& config = build.config;
   const float share = std::min(config.number(setting(config, "partial_rotary_factor"), 1), 1.0F);
   const auto turned = static_cast<size_t>(static_cast<float>(head_size) * share + 1e-3F);
   const size_t pairs = config.size({"", "rope.dimension_count"}, turned, head_size) / 2;
   const float theta = rope_theta(config);
   const Scaling scaling = read_scaling(config, theta, pairs);
   rope_ = {nullptr, pairs, head_size, pairing, scaling.magnitude};
-  frequencies_ = &declare_frequencies(plan.weights, pairs, theta, scaling);
+  frequencies_ = &declare_frequencies(build.weights, pairs, theta, scaling);
 }
 
-Rotary::Rotary(Blueprint& plan, const Plain& plain)
+Rotary::Rotary(BuildContext& build, const Plain& plain)
     : rope_{nullptr, plain.size / 2, plain.size, Rope::Pairing::kAdjacent},
       frequencies_(&declare_frequencies(
-          plan.weights, rope_.pairs, plain.theta,
-          plain.scaled ? read_scaling(plan.config, plain.theta, rope_.pairs) : Scaling{})) {}
+          build.weights, rope_.pairs, plain.theta,
+          plain.scaled ? read_scaling(build.config, plain.theta, rope_.pairs) : Scaling{})) {}
 
 Rotary Rotary::within(size_t head_size, size_t first) const {
   Rotary moved = *this;
@@ -136,20 +136,20 @@ Rope Rotary::loaded() const {
   return rope;
 }
 
-void Rotary::apply(Device& device, Rows x, size_t position) const {
-  device.rope(x, loaded(), position);
+void Rotary::apply(Device& device, Rows x, SequenceBatch sequences) const {
+  device.rope(x, loaded(), sequences);
 }
 
-void Rotary::undo(Device& device, Rows x, size_t position) const {
+void Rotary::undo(Device& device, Rows x, SequenceBatch sequences) const {
   Rope rope = loaded();
   rope.backwards = true;
-  device.rope(x, rope, position);
+  device.rope(x, rope, sequences);
 }
 
 void Rotary::apply_to_blocks(Device& device, Rows x, size_t position, size_t block) const {
   Rope rope = loaded();
   rope.step = block;
-  device.rope(x, rope, round_down(position, block));
+  device.rope(x, rope, one_sequence(x.count, round_down(position, block)));
 }
 
 float rope_theta(const Config& config) {

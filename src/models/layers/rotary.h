@@ -11,20 +11,20 @@ class Rotary {
  public:
   // Adjacent pairs, which a scaling slows down and does not magnify.
   struct Plain {
-    size_t size = 0;  // the dimensions that turn
+    size_t size = 0;  // the dimensions that rotate
     float theta = 0;
     bool scaled = false;
   };
 
-  // Turns the start of each head.
-  Rotary(Blueprint& plan, size_t head_size, Rope::Pairing pairing);
-  Rotary(Blueprint& plan, const Plain& plain);
+  // Rotates the start of each head.
+  Rotary(BuildContext& build, size_t head_size, Rope::Pairing pairing);
+  Rotary(BuildContext& build, const Plain& plain);
 
-  // The same turn, of the dimensions from `first` on in heads of another size.
+  // The same rotation, of the dimensions from `first` on in heads of another size.
   Rotary within(size_t head_size, size_t first) const;
 
-  void apply(Device& device, Rows x, size_t position) const;
-  void undo(Device& device, Rows x, size_t position) const;
+  void apply(Device& device, Rows x, SequenceBatch sequences) const;
+  void undo(Device& device, Rows x, SequenceBatch sequences) const;
   // Each row is a block of tokens, and stands where that starts. The first holds `position`.
   void apply_to_blocks(Device& device, Rows x, size_t position, size_t block) const;
 

@@ -50,25 +50,26 @@ Spec Spec::read(const Config& config, RouterRule::Score score) {
   return spec;
 }
 
-Router::Router(Blueprint& plan, const Name& layer, const Spec& spec)
+Router::Router(BuildContext& build, const Name& layer, const Spec& spec)
     : rule_(spec.rule),
-      logits_proj_(Linear::precise(plan.weights,
+      logits_proj_(Linear::precise(build.weights,
                                    layer + Name{spec.module, "ffn_gate_inp"} + ".weight",
-                                   spec.experts, plan.shape.hidden)),
-      logits_(Scratch(plan.shape).add(spec.experts)) {
-  plan.shape.routes = std::max(plan.shape.routes, rule_.top_k);
+                                   spec.experts, build.shape.hidden)),
+      logits_(Scratch(build.shape).add(spec.experts)) {
+  build.shape.routes = std::max(build.shape.routes, rule_.top_k);
   if (spec.table_rows > 0) {
-    plan.config.check(rule_.top_k <= kMaxTableWidth, "a token has too many experts");
+    build.config.check(rule_.top_k <= kMaxTableWidth, "a token has too many experts");
     const Name name{spec.module + ".tid2eid", "ffn_gate_tid2eid.weight"};
-    table_ = plan.weights.locate_integers(layer + name, spec.table_rows, rule_.top_k);
+    table_ = build.weights.locate_integers(layer + name, spec.table_rows, rule_.top_k);
     rule_.preset = true;
   } else if (spec.bias) {
     const Name name{spec.module + *spec.bias, "exp_probs_b.bias"};
-    bias_ = &plan.weights.vector(layer + name, spec.experts);
+    bias_ = &build.weights.vector(layer + name, spec.experts);
   }
 }
 
-void Router::foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> visit) const {
+void Router::for_each_known_expert(std::span<const Token> tokens,
+                                   FunctionRef<void(uint32_t)> visit) const {
   if (!table_) return;
   std::array<int64_t, kMaxTableWidth> room{};
   const std::span row = std::span(room).first(rule_.top_k);
@@ -90,7 +91,7 @@ std::span<Route> Router::route(const Pass& pass, Rows x, FunctionRef<void()> mea
   for (const Tile& tile : pass.tiles) {
     const auto routes = pass.routes.subspan(tile.first_row * rule.top_k, tile.rows * rule.top_k);
     size_t next = 0;
-    foresee(pass.tokens.subspan(tile.first_row, tile.rows), [&](uint32_t expert) {
+    for_each_known_expert(pass.tokens.subspan(tile.first_row, tile.rows), [&](uint32_t expert) {
       routes[next] = {expert, static_cast<uint32_t>(next / rule.top_k), 0};
       ++next;
     });

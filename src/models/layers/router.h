@@ -27,12 +27,13 @@ class Router {
     static Spec read(const Config& config, RouterRule::Score score);
   };
 
-  Router(Blueprint& plan, const Name& layer, const Spec& spec);
+  Router(BuildContext& build, const Name& layer, const Spec& spec);
 
   size_t top_k() const { return rule_.top_k; }
   bool has_table() const { return table_.has_value(); }
   // Calls `visit` with each expert that the tokens are already known to need.
-  void foresee(std::span<const Token> tokens, FunctionRef<void(uint32_t)> visit) const;
+  void for_each_known_expert(std::span<const Token> tokens,
+                             FunctionRef<void(uint32_t)> visit) const;
   // `meanwhile` is called at most once, as Device::route_meanwhile says.
   std::span<Route> route(const Pass& pass, Rows x, FunctionRef<void()> meanwhile = [] {}) const;
 

@@ -257,7 +257,7 @@ Kernel choose_kernel(Encoding encoding, std::span<const Task> tasks) {
   });
 }
 
-// The smallest that fills the card, since it reads the inputs least often.
+// The smallest that fills the GPU, since it reads the inputs least often.
 size_t choose_team(const CudaDevice& device, const Kernel& kernel, std::span<const Task> tasks,
                    const Inputs& inputs) {
   size_t team = kSmallestTeam;

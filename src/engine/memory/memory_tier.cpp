@@ -1,0 +1,84 @@
+#include "engine/memory/memory_tier.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/byte_size.h"
+#include "base/error.h"
+
+namespace spillway {
+
+MemoryTier::MemoryTier(const Limits& limits, Hooks hooks, std::recursive_mutex& lock)
+    : limits_(limits),
+      hooks_(std::move(hooks)),
+      lock_(lock),
+      allowed_(limits.budget),
+      cache_limit_(cache_room()) {}
+
+void MemoryTier::take(uint64_t bytes) {
+  const std::scoped_lock lock(lock_);
+  if (state_bytes_ + bytes + limits_.min_cache > limits_.budget) {
+    throw OutOfMemory("sequences need {}, more than the budget has left; raise {}",
+                      format_bytes(state_bytes_ + bytes), limits_.flag);
+  }
+  state_bytes_ += bytes;
+  if (cache_room() < cache_limit_) resize_cache();
+}
+
+bool MemoryTier::free_more() {
+  const std::scoped_lock lock(lock_);
+  const uint64_t cache = hooks_.cache_bytes();
+  if (cache <= limits_.min_cache) return false;
+  allowed_ = std::min(allowed_, state_bytes_ + cache - ceil_div(cache, 16));
+  resize_cache();
+  return true;
+}
+
+// All that the experts have no use for, or else a quarter.
+uint64_t MemoryTier::spare_for_state() const {
+  const std::scoped_lock lock(lock_);
+  return std::max(minus(allowed_, limits_.max_cache), minus(allowed_, limits_.min_cache) / 4);
+}
+
+// Once experts come from disk anyway, more sequences to a pass gain more than a larger cache.
+double MemoryTier::occupancy() const {
+  const std::scoped_lock lock(lock_);
+  const uint64_t room =
+      allowed_ > limits_.max_cache ? spare_for_state() : minus(allowed_, limits_.min_cache);
+  return static_cast<double>(state_bytes_) / static_cast<double>(std::max<uint64_t>(room, 1));
+}
+
+void MemoryTier::set_budget(uint64_t budget) {
+  const std::scoped_lock lock(lock_);
+  limits_.budget = budget;
+  allowed_ = std::min(allowed_, budget);
+  measure_free_memory();
+}
+
+void MemoryTier::measure_free_memory() {
+  const std::scoped_lock lock(lock_);
+  const uint64_t within_reach = state_bytes_ + hooks_.cache_bytes() + hooks_.free_bytes();
+  const uint64_t comfortable = std::min(minus(within_reach, limits_.reserve), limits_.budget);
+  // Half the reserve is slack, so that the cache does not follow every small change.
+  const bool too_much = allowed_ > minus(within_reach, limits_.reserve / 2);
+  allowed_ = too_much ? comfortable : std::max(allowed_, comfortable);
+  if (cache_room() < cache_limit_) resize_cache();
+  fitted_ = false;  // it may be possible to make up for an allocation that failed
+}
+
+void MemoryTier::fit_cache() {
+  const std::scoped_lock lock(lock_);
+  if (!std::exchange(fitted_, true) || cache_room() != cache_limit_) resize_cache();
+}
+
+uint64_t MemoryTier::cache_room() const {
+  return std::clamp(minus(allowed_, state_bytes_), limits_.min_cache, limits_.max_cache);
+}
+
+void MemoryTier::resize_cache() {
+  cache_limit_ = cache_room();
+  hooks_.resize_cache(cache_limit_);
+}
+
+}  // namespace spillway

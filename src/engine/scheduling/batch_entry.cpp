@@ -1,0 +1,42 @@
+#include "engine/scheduling/batch_entry.h"
+
+#include <optional>
+
+namespace spillway {
+
+BatchItem BatchEntry::to_item() {
+  const size_t first = request.computed();
+  const auto own = std::span(request.tokens).subspan(first, rows);
+  input.assign(own.begin(), own.end());
+  input.insert(input.end(), draft.tokens.begin(), draft.tokens.end());
+
+  for (auto& [point, state] : snapshots)
+    snapshot_requests.push_back({point.position - first, &state});
+  for (size_t i = 0; i < draft.rollbacks.size(); ++i) {
+    snapshot_requests.push_back({rows + i, &draft.rollbacks[i]});
+  }
+  const size_t to_sample = rows == request.remaining() ? 1 + draft.tokens.size() : 0;
+  return {&request.state(), input, request.is_scoring() ? rows : to_sample, snapshot_requests};
+}
+
+void BatchEntry::deliver(size_t row, std::span<const float> logits) {
+  if (row >= kept_rows()) return;
+  const size_t position = request.computed() + row;
+  request.notify([&](Request& client) {
+    if (position + 1 < request.tokens.size()) {
+      if (position == request.scored) client.on_prompt_logits(request.scored++, logits);
+    } else if (const std::optional<Request::Choice> choice = client.choose(logits)) {
+      request.tokens.push_back(choice->token);
+      at_breakpoint = choice->breakpoint;
+      // The prefix cache wants the state before a breakpoint, so no draft is accepted past one.
+      if (draft.accepted < draft.tokens.size() && draft.tokens[draft.accepted] == choice->token &&
+          !at_breakpoint) {
+        ++draft.accepted;
+      }
+    } else {
+      request.finish();
+    }
+  });
+}
+
+}  // namespace spillway

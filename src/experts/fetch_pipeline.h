@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "experts/ram_cache.h"
+#include "experts/vram_cache.h"
+
+namespace spillway {
+
+// An expert that a layer uses, for its routes [first, end), and how far along its way it is.
+struct ExpertRequest {
+  ExpertId expert = 0;
+  size_t first = 0;
+  size_t end = 0;
+  size_t done = 0;  // the first route without a result
+
+  bool on_gpu = false;      // is to be computed there
+  bool wants_copy = false;  // is to be copied there, and that has not begun
+  SlotTable::Lease ram;
+  SlotTable::Lease vram;
+  bool was_read = false;
+  bool was_copied = false;
+
+  size_t rows() const { return end - first; }
+};
+
+// Brings a layer's experts from disk to RAM and on to VRAM, in the order of their use and as far
+// ahead as there are slots. After them come prefetches: a later layer's, before its routing is
+// known.
+class FetchPipeline {
+ public:
+  // `vram` may be null. It serves the layers from `first_gpu_layer` on.
+  FetchPipeline(const ExpertCatalog& catalog, RamCache& ram, VramCache* vram,
+                size_t first_gpu_layer);
+
+  // Lists the experts of `routes`, which are sorted by expert, and leases those that are cached.
+  // On a GPU the others are to be copied, unless the caller changes that before advance().
+  std::span<ExpertRequest> begin(size_t layer, std::span<const Route> routes, bool streaming);
+  // For a long chunk. Adds the next layer's experts, to be brought as far as RAM or all the way,
+  // except those that the last long chunk did without.
+  void prefetch_next_layer(bool to_vram);
+  // The same before a batch's first begin(). It takes two layers to outlast the embedding's
+  // lookups.
+  void prefetch_first_layers(bool to_vram);
+
+  // Starts whatever can be started.
+  void advance();
+  // Whether the expert can be computed now, or on a GPU queued. Throws if its read has failed.
+  bool is_ready(const ExpertRequest& request);
+  // How many to compute before the next advance(), so that neither disk nor PCIe runs dry.
+  size_t batch_size() const;
+  // For a request with all its results.
+  void release(ExpertRequest& request);
+  // Returns once the first request without its results may have become ready. `reads_ended` is from
+  // before the last advance().
+  void wait(uint64_t reads_ended);
+
+  // Gives up every slot.
+  void clear();
+
+ private:
+  bool is_prefetch(size_t index) const { return index >= count_; }
+  bool must_wait_for_ring(const SlotTable& table, size_t index) const;
+  void prefetch_layer(size_t layer, bool to_vram);
+  bool claim(ExpertRequest& request);
+  bool start_read(size_t index);
+  bool start_copy(size_t index);
+  void give_up_last(SlotTable::Lease ExpertRequest::* lease);
+  void drop(std::vector<ExpertRequest>& requests);
+
+  const ExpertCatalog& catalog_;
+  RamCache& ram_;
+  VramCache* vram_;
+  size_t first_gpu_layer_;
+
+  std::vector<bool> passed_over_;  // by expert
+
+  size_t layer_ = 0;
+  bool streaming_ = false;
+  std::vector<ExpertRequest> requests_;  // the layer's own, then the prefetches
+  std::vector<ExpertRequest> previous_;  // empty, except within begin()
+  size_t count_ = 0;                     // of the layer's own
+  // Every request before these has its results, has its read under way, and has its copy under way.
+  size_t first_open_ = 0;
+  size_t first_unread_ = 0;
+  size_t first_uncopied_ = 0;
+};
+
+}  // namespace spillway

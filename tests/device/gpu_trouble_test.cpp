@@ -1,0 +1,101 @@
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "base/mapping.h"
+#include "cuda_standin/control.h"
+#include "device/cuda/open.h"
+#include "support/expect_error.h"
+
+// What only the stand-in can arrange, or count.
+namespace spillway {
+namespace {
+
+using standin::ScopedSettings;
+using StreamId = Accelerator::StreamId;
+
+void expect_refusal(const standin::Settings& settings, const char* reason) {
+  const ScopedSettings scope(settings);
+  EXPECT_ERROR(cuda::open(false), reason);
+  EXPECT_EQ(standin::counters().allocated, 0);
+  EXPECT_EQ(standin::counters().pinned, 0);
+}
+
+TEST(OpenGpu, SaysWhyItCannot) {
+  expect_refusal({.driver_version = 0}, "no NVIDIA driver");
+  expect_refusal({.driver_version = 12040}, "for CUDA 12.4, and this build needs 13.0");
+  expect_refusal({.cards = 0}, "no GPU");
+  expect_refusal({.compute_capability = 75}, "compute capability 7.5, and the kernels need 8.0");
+  expect_refusal({.memory = kGiB, .taken_by_others = kGiB - kMiB}, "too little free memory");
+}
+
+TEST(OpenGpu, TakesTheLargestForEveryThread) {
+  const ScopedSettings scope({.memory = 3 * kGiB, .cards = 3});
+  const auto device = cuda::open(false);
+  EXPECT_EQ(device->facts().total_memory, 3 * kGiB);
+  auto buffer = device->allocate(4);
+  const Rows one = Rows::dense(buffer->floats(), 1, 1);
+  std::jthread([&] { device->add(one, one, 1); }).join();
+  std::jthread([&] { buffer.reset(); }).join();
+  std::jthread([&] { EXPECT_EQ(device->free_memory(), 3 * kGiB - device->overhead_bytes()); });
+}
+
+TEST(OpenGpu, HasAnotherIdentityUnderAnotherDriver) {
+  const std::string before = cuda::open(false)->facts().identity;
+  EXPECT_EQ(cuda::open(true)->facts().identity, before);
+  const ScopedSettings scope({.driver_version = 13010});
+  EXPECT_NE(cuda::open(false)->facts().identity, before);
+}
+
+TEST(GpuMemory, ComesAndGoesWithOtherPrograms) {
+  const auto device = cuda::open(false);
+  {
+    const ScopedSettings scope({.memory = kGiB, .taken_by_others = kGiB});
+    EXPECT_EQ(device->free_memory(), 0);
+    EXPECT_THROW(device->allocate(kMiB), OutOfMemory);
+  }
+  const ScopedSettings scope({.failing_allocations = 1});
+  EXPECT_ERROR(device->allocate(kMiB), "no room for 1");
+  EXPECT_NE(device->allocate(kMiB)->data(), nullptr);
+}
+
+TEST(CardLink, CopiesPinnedMemoryInOnePieceAndTimesIt) {
+  const ScopedSettings scope({.link_rate = 2e9});
+  const auto device = cuda::open(false);
+  const Mapping host(10 * kMiB);
+  const auto bytes = std::as_writable_bytes(std::span(host.data(), host.size()));
+  const auto pin = device->pin(bytes);
+  const auto buffer = device->allocate(host.size());
+  const uint64_t copies = standin::counters().copies_to_device;
+
+  const Accelerator::Event start = device->record(StreamId::kTransfer);
+  device->transfer(bytes.subspan(5), buffer->data());
+  const Accelerator::Event end = device->record(StreamId::kTransfer);
+  device->wait(end);
+  EXPECT_EQ(standin::counters().copies_to_device, copies + 1);
+  EXPECT_NEAR(device->seconds_between(start, end).value_or(0), 10.0 * kMiB / 2e9, 1e-7);
+  EXPECT_THROW(device->pin(bytes.last(Mapping::kPage)), std::logic_error);
+}
+
+TEST(CardLink, WorksWithoutPinning) {
+  const ScopedSettings scope({.refuse_pinning = true});
+  const auto device = cuda::open(false);
+  const Mapping host(20 * kMiB);
+  for (size_t i = 0; i < host.size(); ++i) host.data()[i] = i % 251;
+  const auto bytes = std::as_writable_bytes(std::span(host.data(), host.size()));
+  EXPECT_EQ(device->pin(bytes), nullptr);
+  EXPECT_EQ(standin::counters().pinned, 0);
+
+  const auto buffer = device->allocate(2 * host.size());
+  device->transfer(bytes, buffer->data());
+  device->upload(bytes, buffer->data() + host.size());
+  device->wait(device->record(StreamId::kTransfer));
+  std::vector<std::byte> back(host.size());
+  for (const size_t offset : {size_t{0}, host.size()}) {
+    device->download(buffer->data() + offset, back);
+    EXPECT_TRUE(std::ranges::equal(back, bytes));
+  }
+}
+
+}  // namespace
+}  // namespace spillway
