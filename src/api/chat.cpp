@@ -196,7 +196,7 @@ Translation translate_chat(const Field& body, Envelope envelope) {
 
   const size_t alternatives = read_alternatives(body["top_logprobs"]);
   const bool is_scored = body["logprobs"].flag().value_or(alternatives > 0);
-  if (is_scored) request.scoring = Scoring{.alternatives = alternatives};
+  if (is_scored) request.logprobs = LogprobOptions{.alternatives = alternatives};
   return {.request = std::move(request),
           .writer = std::make_unique<ChatWriter>(std::move(envelope), body, is_scored),
           .gather_seconds = read_gather_seconds(body["stream_options"]["gather_ms"])};

@@ -131,10 +131,10 @@ Translation translate_completion(const Field& body, Envelope envelope) {
 
   const bool echoes = body["echo"].flag().value_or(false);
   if (const Field count = body["logprobs"]) {
-    request.scoring = Scoring{.alternatives = read_alternatives(count), .prompt = echoes};
+    request.logprobs = LogprobOptions{.alternatives = read_alternatives(count), .prompt = echoes};
   }
   auto writer = std::make_unique<CompletionWriter>(std::move(envelope), body, echoes,
-                                                   request.scoring.has_value());
+                                                   request.logprobs.has_value());
   return {std::move(request), std::move(writer)};
 }
 

@@ -40,12 +40,12 @@ void check_count(size_t count, size_t most, std::string_view things) {
 
 void limit_scores(PreparedRequest& request) {
   GenerationOptions& options = request.options;
-  if (!options.scoring) return;
-  const size_t most = kMaxScores / (1 + options.scoring->alternatives);
-  const size_t in_prompt = options.scoring->prompt ? request.prompt.tokens.size() : 0;
+  if (!options.logprobs) return;
+  const size_t most = kMaxScores / (1 + options.logprobs->alternatives);
+  const size_t in_prompt = options.logprobs->prompt ? request.prompt.tokens.size() : 0;
   if (in_prompt > most) {
     throw BadRequest("echo with logprobs {} can score {} tokens, and the prompt has {}",
-                     options.scoring->alternatives, most, in_prompt);
+                     options.logprobs->alternatives, most, in_prompt);
   }
   options.max_tokens = std::min(options.max_tokens.value_or(most), most - in_prompt);
 }

@@ -11,7 +11,7 @@ namespace spillway::api {
 // These bound the memory that a request takes, and throw BadRequest past a limit.
 
 RequestSize check_size(const ChatRequest& request);
-// Shortens the reply to what may be scored, and returns the request's held_bytes().
+// Lowers max_tokens to the most logprobs that a reply may have. Returns the held_bytes().
 size_t fit_in_memory(PreparedRequest& request, size_t context, bool is_streamed);
 
 }  // namespace spillway::api

@@ -89,7 +89,7 @@ OfflineRequest Answerer::prepare(Item item, size_t context, Deliver deliver) con
   Recipe recipe = recipe_for(item, context);
   auto generation = std::make_shared<Generation>(
       preprocessor_.model(), [context] { return context; }, std::move(recipe.prepared.prompt),
-      std::move(recipe.prepared.options), Generation::Reader::kAtEnd);
+      std::move(recipe.prepared.options), Generation::Delivery::kAtEnd);
   auto result = [generation, head = std::move(item.head), describe = std::move(recipe.describe)] {
     try {
       return Result::of(head, describe(*generation));

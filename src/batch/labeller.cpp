@@ -37,9 +37,9 @@ Question Labeller::prepare(Item item, size_t context, Deliver deliver) const {
   dialogue.thinking.enabled = false;
   Prompt prompt = preprocessor_.prepare({.input = std::move(dialogue)}, context).prompt;
   // Some templates open the reasoning whatever they are told.
-  const auto& reasoning = prompt.dialect.reasoning;
+  const auto& reasoning = prompt.markup.reasoning;
   if (reasoning &&
-      prompt.dialect.ends_in_reasoning(prompt.tokens, preprocessor_.model().tokenizer())) {
+      prompt.markup.ends_in_reasoning(prompt.tokens, preprocessor_.model().tokenizer())) {
     prompt.tokens.push_back(reasoning->close);
   }
   const size_t length = length_of(prompt.tokens);

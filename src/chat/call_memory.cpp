@@ -34,10 +34,10 @@ std::optional<size_t> find_calls(const Prompt& prompt, const Reply& reply,
                                  const Tokenizer& tokenizer) {
   const std::vector<Token>& tokens = reply.tokens;
   auto answer = tokens.begin();
-  if (const auto& markers = prompt.dialect.reasoning; markers && reply.reasoning_tokens > 0) {
+  if (const auto& markers = prompt.markup.reasoning; markers && reply.reasoning_tokens > 0) {
     answer = std::ranges::find(tokens, markers->close);
   }
-  const auto open = std::find(answer, tokens.end(), prompt.dialect.calls->open_token());
+  const auto open = std::find(answer, tokens.end(), prompt.markup.calls->open_token());
   std::string lead;
   for (const Token token : std::span(answer, open)) lead += tokenizer.bytes(token);
   if (open == tokens.end() || lead.find(reply.text) == std::string::npos) return std::nullopt;

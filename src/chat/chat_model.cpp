@@ -32,10 +32,9 @@ ChatModel::ChatModel(const Checkpoint& checkpoint)
     : path_(checkpoint.path().string()),
       tokenizer_(load_tokenizer(checkpoint)),
       config_(read_text_config(checkpoint, tokenizer_)),
-      dialect_(Dialect::detect(tokenizer_, text_of_templates(config_))),
-      habits_(
-          probe_template([this](const TemplateInput& input) { return join(render(input).text); },
-                         text_of_templates(config_))) {}
+      markup_(ReplyMarkup::detect(tokenizer_, text_of_templates(config_))),
+      caps_(probe_template([this](const TemplateInput& input) { return join(render(input).text); },
+                           text_of_templates(config_))) {}
 
 RenderedChat ChatModel::render(const TemplateInput& input) const {
   const jinja::Template layout = chat_template(!input.tools.empty());

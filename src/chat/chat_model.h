@@ -31,8 +31,8 @@ class ChatModel {
   // Throws Error unless the model has a chat template that can be parsed.
   void check_template() const { chat_template(false); }
 
-  const Dialect& dialect() const { return dialect_; }
-  const TemplateHabits& habits() const { return habits_; }
+  const ReplyMarkup& markup() const { return markup_; }
+  const TemplateCaps& caps() const { return caps_; }
 
   // Some templates print the date, and a long job's prompts must not change at midnight.
   void freeze_clock(std::time_t time) { frozen_time_ = time; }
@@ -50,9 +50,9 @@ class ChatModel {
   std::string path_;
   Tokenizer tokenizer_;
   TextConfig config_;
-  Dialect dialect_;
+  ReplyMarkup markup_;
   std::optional<std::time_t> frozen_time_;
-  TemplateHabits habits_;
+  TemplateCaps caps_;
 };
 
 // Encodes a text that no template rendered, after the BOS token if the model wants one and the text

@@ -125,7 +125,7 @@ struct SamplingChoices {
   SamplingOptions over(const SamplingOptions& defaults) const;
 };
 
-struct Scoring {
+struct LogprobOptions {
   size_t alternatives = 0;  // the likeliest tokens to list at each position
   bool prompt = false;      // score the prompt's tokens too
 };
@@ -138,7 +138,7 @@ struct ChatRequest {
   std::optional<size_t> max_tokens;  // reasoning counts; the context bounds it too; may be 0
   size_t min_tokens = 0;             // before which no stop token is chosen
   std::vector<std::string> stop;
-  std::optional<Scoring> scoring;
+  std::optional<LogprobOptions> logprobs;
 };
 
 }  // namespace spillway

@@ -45,15 +45,15 @@ class GrammarConstraint final : public Constraint {
                     const ReplyRules& rules)
       : lexicon_(std::move(lexicon)),
         tokenizer_(lexicon_->tokenizer),
-        reasoning_(prompt.dialect.reasoning),
-        syntax_(rules.tools.empty() ? nullptr : prompt.dialect.calls),
+        reasoning_(prompt.markup.reasoning),
+        syntax_(rules.tools.empty() ? nullptr : prompt.markup.calls),
         rules_(rules),
         reply_(reply_grammar(grammar_, rules_, syntax_.get(), tools_)),
         matcher_(grammar_, reply_.without_reasoning),
         owes_output_(!matcher_.complete()),
         invites_reasoning_(reply_.after_reasoning != grammar::kNothing &&
-                           !prompt.dialect.ends_after_reasoning(prompt.tokens, tokenizer_)) {
-    if (!prompt.dialect.ends_in_reasoning(prompt.tokens, tokenizer_)) return;
+                           !prompt.markup.ends_after_reasoning(prompt.tokens, tokenizer_)) {
+    if (!prompt.markup.ends_in_reasoning(prompt.tokens, tokenizer_)) return;
     if (reply_.after_reasoning == grammar::kNothing) {
       throw BadRequest(
           "after reasoning, a reply cannot begin with a line break; turn thinking off");
@@ -178,7 +178,7 @@ class GrammarConstraint final : public Constraint {
 
   std::shared_ptr<const Lexicon> lexicon_;
   const Tokenizer& tokenizer_;
-  std::optional<Dialect::Markers> reasoning_;
+  std::optional<ReplyMarkup::Markers> reasoning_;
   std::shared_ptr<const CallSyntax> syntax_;
   ReplyRules rules_;
   std::vector<Callable> tools_ = callable_tools(rules_);
@@ -223,7 +223,7 @@ std::unique_ptr<Constraint> ConstraintMaker::make(const Prompt& prompt,
       throw BadRequest("the chosen tool {:.80} is not among the tools", json_quoted(name));
     }
   }
-  const bool has_markup = prompt.dialect.calls && !rules.tools.empty();
+  const bool has_markup = prompt.markup.calls && !rules.tools.empty();
   const bool has_shape = rules.schema || rules.format;
   if (!has_markup && !has_shape && rules.calls != ReplyRules::Calls::kRequired) return nullptr;
 

@@ -17,13 +17,13 @@ std::string new_call_id() {
 }
 
 // Passes a generation's updates on to its observer, and gathers the reply as the observer saw it.
-class Reader {
+class ReplyCollector {
  public:
-  Reader(Generation& generation, const Observer& observer)
+  ReplyCollector(Generation& generation, const Observer& observer)
       : generation_(generation), observer_(observer) {}
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
-  ~Reader() { generation_.cancel(); }
+  ReplyCollector(const ReplyCollector&) = delete;
+  ReplyCollector& operator=(const ReplyCollector&) = delete;
+  ~ReplyCollector() { generation_.cancel(); }
 
   Reply read() {
     const bool ended = read_to_end();
@@ -84,7 +84,7 @@ class Reader {
 }  // namespace
 
 Reply follow(Generation& generation, const Observer& observer) {
-  return Reader(generation, observer).read();
+  return ReplyCollector(generation, observer).read();
 }
 
 void check_fits(const Prompt& prompt, size_t context) {
@@ -102,7 +102,7 @@ Reply generate(const ChatModel& model, SchedulerInterface& scheduler, const Prom
   check_fits(prompt, scheduler.context());
   const auto generation = std::make_shared<Generation>(
       model, [&scheduler] { return scheduler.context(); }, prompt, options,
-      Generation::Reader::kLive);
+      Generation::Delivery::kLive);
   scheduler.submit(generation);
   return follow(*generation, observer);
 }

@@ -22,7 +22,7 @@ struct GenerationOptions {
   std::optional<size_t> max_tokens;  // reasoning counts
   std::vector<std::string> stop;
   std::optional<size_t> reasoning_budget;
-  std::optional<Scoring> scoring;
+  std::optional<LogprobOptions> logprobs;
   ReplyRules rules;
   std::shared_ptr<Constraint> constraint;  // that enforces the rules; it serves one generation
 };
@@ -35,7 +35,8 @@ struct Observer {
   // For each token but the stop token, before any event that it completes. Only with `scoring`.
   std::function<void(const ScoredToken&)> on_score = [](const ScoredToken&) {};
   EventSink on_event = [](const Event&) {};
-  // Asked at least ten times a second, in the queue and during prefill too.
+  // Is polled at least ten times a second, in the queue and during prefill too, so it may also keep
+  // a connection alive.
   std::function<bool()> cancelled = [] { return false; };
 };
 

@@ -11,12 +11,12 @@
 namespace spillway {
 
 Generation::Generation(const ChatModel& model, std::function<size_t()> context, Prompt prompt,
-                       GenerationOptions options, Reader reader)
+                       GenerationOptions options, Delivery delivery)
     : model_(model),
       context_(std::move(context)),
       prompt_(std::move(prompt)),
       options_(std::move(options)),
-      reader_(reader),
+      delivery_(delivery),
       sampler_(options_.sampling, prompt_.tokens),
       parser_(model.tokenizer(), prompt_, options_.rules, options_.stop,
               [this](const Event& event) {
@@ -44,15 +44,15 @@ Reply Generation::tally() const {
   return tally_;
 }
 
-// A live reader has set aside what the request holds while it waits.
+// The server has already charged a live request's held_bytes() to its own quota.
 size_t Generation::host_bytes() const {
-  const bool is_live = reader_ == Reader::kLive;
+  const bool is_live = delivery_ == Delivery::kLive;
   return generating_bytes(options_, context_(), model_.tokenizer().size(), is_live) +
          (is_live ? 0 : held_bytes(prompt_, options_, context_(), /*is_streamed=*/false));
 }
 
 void Generation::on_prefill(double done, size_t total) {
-  if (reader_ == Reader::kLive) post(Prefilled{done, total});
+  if (delivery_ == Delivery::kLive) post(Prefilled{done, total});
 }
 
 void Generation::on_start(const CacheHit& cache_hit) {
@@ -69,22 +69,22 @@ void Generation::on_prompt_logits(size_t token, std::span<const float> logits) {
   post(score(prompt()[token + 1], logits));
 }
 
-std::optional<Request::Choice> Generation::choose(std::span<const float> logits) {
+std::optional<Request::SampledToken> Generation::sample(std::span<const float> logits) {
   if (options_.max_tokens == 0) return finish(FinishReason::kLength, false);
-  const Token token = sample(logits);
+  const Token token = sample_token(logits);
   const bool is_stop = std::ranges::count(model_.config().stop_tokens, token) > 0;
   count(token, is_stop);
-  // Whoever scores a prompt cuts off the last score, and must not lose one of the prompt's.
-  if (options_.scoring && (!is_stop || scores_prompt())) post(score(token, logits));
+  // Clients that score a prompt drop the last logprob, so the stop token must supply one.
+  if (options_.logprobs && (!is_stop || scores_prompt())) post(score(token, logits));
   if (is_stop) return finish(FinishReason::kStop, true);
 
   if (options_.constraint) options_.constraint->accept(token);
-  const auto& calls = prompt_.dialect.calls;
+  const auto& calls = prompt_.markup.calls;
   // A syntax may have the same token in every tag.
   const bool opens_calls = calls && calls->open_token() == token && !parser_.in_calls();
   parser_.push(token);
   if (const auto reason = limit_reached()) return finish(*reason, false);
-  return Choice{token, opens_calls};
+  return SampledToken{token, opens_calls};
 }
 
 void Generation::on_preempt() {
@@ -92,8 +92,8 @@ void Generation::on_preempt() {
   if (options_.constraint) options_.constraint->free_buffers();
 }
 
-Token Generation::sample(std::span<const float> logits) {
-  const auto& markers = prompt_.dialect.reasoning;
+Token Generation::sample_token(std::span<const float> logits) {
+  const auto& markers = prompt_.markup.reasoning;
   const auto& budget = options_.reasoning_budget;
   if (markers && budget && parser_.in_reasoning() && tally_.reasoning_tokens >= *budget) {
     sampler_.accept(markers->close);
@@ -141,7 +141,7 @@ ScoredToken Generation::score(Token token, std::span<const float> logits) const 
   const auto ids =
       std::views::iota(Token{0}, static_cast<Token>(std::min(logits.size(), tokenizer.size())));
   std::vector<Token> best(
-      std::min<size_t>(options_.scoring.value_or(Scoring{}).alternatives, ids.size()));
+      std::min<size_t>(options_.logprobs.value_or(LogprobOptions{}).alternatives, ids.size()));
   const auto logit = [&](Token id) { return logits[id]; };
   std::ranges::partial_sort_copy(ids, best, std::greater(), logit, logit);
 

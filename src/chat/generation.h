@@ -32,11 +32,11 @@ class Generation final : public Request {
   using Update = std::variant<CacheHit, Prefilled, ScoredToken, Event, Ended>;
 
   // Whether its updates are collected as they come, or only once it has ended.
-  enum class Reader : uint8_t { kLive, kAtEnd };
+  enum class Delivery : uint8_t { kLive, kAtEnd };
 
   // `context` gives the most tokens that it may reach, which can change.
   Generation(const ChatModel& model, std::function<size_t()> context, Prompt prompt,
-             GenerationOptions options, Reader reader);
+             GenerationOptions options, Delivery delivery);
 
   // Waits for some, but no longer than `patience`.
   std::vector<Update> collect(std::chrono::milliseconds patience);
@@ -46,7 +46,7 @@ class Generation final : public Request {
 
   std::span<const Token> prompt() const override { return prompt_.tokens; }
   const Breakpoints& breakpoints() const override { return prompt_.breakpoints; }
-  bool scores_prompt() const override { return options_.scoring && options_.scoring->prompt; }
+  bool scores_prompt() const override { return options_.logprobs && options_.logprobs->prompt; }
   size_t most_tokens() const override {
     return prompt_.tokens.size() + options_.max_tokens.value_or(kNoOutputLimit);
   }
@@ -55,12 +55,12 @@ class Generation final : public Request {
   void on_start(const CacheHit& cache_hit) override;
   void on_prefill(double done, size_t total) override;
   void on_prompt_logits(size_t token, std::span<const float> logits) override;
-  std::optional<Choice> choose(std::span<const float> logits) override;
+  std::optional<SampledToken> sample(std::span<const float> logits) override;
   void on_preempt() override;
   void on_end(std::exception_ptr failure) noexcept override { post(Ended{failure}); }
 
  private:
-  Token sample(std::span<const float> logits);
+  Token sample_token(std::span<const float> logits);
   void count(Token token, bool is_stop);
   std::optional<FinishReason> limit_reached() const;
   std::nullopt_t finish(FinishReason reason, bool ended_turn);
@@ -71,7 +71,7 @@ class Generation final : public Request {
   std::function<size_t()> context_;
   Prompt prompt_;
   GenerationOptions options_;
-  Reader reader_;
+  Delivery delivery_;
   Sampler sampler_;
   ReplyCheck check_{options_.rules};
   ReplyParser parser_;

@@ -98,7 +98,7 @@ PreparedRequest Preprocessor::prepare(ChatRequest request, size_t context) const
   GenerationOptions options{.sampling = request.sampling.over(model_.config().sampling),
                             .max_tokens = request.max_tokens,
                             .stop = std::move(request.stop),
-                            .scoring = request.scoring};
+                            .logprobs = request.logprobs};
   blaming_request([&] { options.sampling.validate(); });
   if (const auto* dialogue = std::get_if<Dialogue>(&request.input)) {
     if (request.rules.fixes_form() && !dialogue->reply_start.empty()) {
@@ -168,7 +168,7 @@ Prompt Preprocessor::prompt_for(ChatRequest& request, size_t context) const {
 std::optional<size_t> Preprocessor::reasoning_budget(const Thinking& thinking) const {
   // A model may open its reasoning though its template has not.
   if (thinking.enabled == false) return 0;
-  if (thinking.budget || !thinking.effort || model_.habits().efforts) return thinking.budget;
+  if (thinking.budget || !thinking.effort || model_.caps().efforts) return thinking.budget;
   return kEffortBudgets.at(static_cast<size_t>(*thinking.effort));
 }
 

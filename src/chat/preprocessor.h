@@ -22,7 +22,7 @@ class Preprocessor {
   // `keep_thinking` is for requests that do not say.
   Preprocessor(const ChatModel& model, const CallMemory& calls, bool keep_thinking);
 
-  // Rendering makes several copies of a text, so more than this is refused without it.
+  // Rendering makes several copies of a text, so a longer one is refused before that.
   static size_t most_text_bytes(size_t context);
 
   const ChatModel& model() const { return model_; }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "base/token.h"
-#include "chat/dialect.h"
+#include "chat/reply_markup.h"
 #include "engine/request.h"
 
 namespace spillway {
@@ -13,7 +13,7 @@ struct Prompt {
   std::vector<Token> tokens;
   Breakpoints breakpoints;
   std::vector<size_t> message_starts;  // in tokens, for each of the messages that the template got
-  Dialect dialect;                     // of the reply
+  ReplyMarkup markup;                  // of the reply
 };
 
 }  // namespace spillway

@@ -44,7 +44,7 @@ struct Splice {
 // `rendered` ends with the reply, before its stop token.
 Splice find_splice(const ChatModel& model, const CallMemory::Record& record,
                    std::span<const Token> rendered) {
-  const CallSyntax& syntax = *model.dialect().calls;
+  const CallSyntax& syntax = *model.markup().calls;
   const std::span<const Token> own = record.tokens;
   // Such a call is the whole reply, however it is spelt. A record begins with the reply's header.
   if (syntax.bare_opening() && !own.empty() && model.tokenizer().is_control(own.front())) {

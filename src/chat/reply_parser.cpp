@@ -8,13 +8,13 @@ namespace spillway {
 ReplyParser::ReplyParser(const Tokenizer& tokenizer, const Prompt& prompt, const ReplyRules& rules,
                          std::vector<std::string> stops, EventSink sink)
     : tokenizer_(tokenizer),
-      dialect_(prompt.dialect),
+      markup_(prompt.markup),
       tools_(callable_tools(rules)),
       text_is_json_(rules.schema.has_value()),
       stops_(std::move(stops)),
       sink_(std::move(sink)) {
-  if (tools_.empty()) dialect_.calls = nullptr;
-  if (dialect_.ends_in_reasoning(prompt.tokens, tokenizer)) enter(Part::kReasoning);
+  if (tools_.empty()) markup_.calls = nullptr;
+  if (markup_.ends_in_reasoning(prompt.tokens, tokenizer)) enter(Part::kReasoning);
   // The line breaks of reasoning that the prompt has begun are not layout.
   for (const Token token : std::views::reverse(prompt.tokens)) {
     if (!after_marker_ || tokenizer.is_control(token)) break;
@@ -23,8 +23,8 @@ ReplyParser::ReplyParser(const Tokenizer& tokenizer, const Prompt& prompt, const
 }
 
 void ReplyParser::push(Token token) {
-  const auto& markers = dialect_.reasoning;
-  const auto marker = dialect_.calls ? dialect_.calls->markers().symbol(token) : std::nullopt;
+  const auto& markers = markup_.reasoning;
+  const auto marker = markup_.calls ? markup_.calls->markers().symbol(token) : std::nullopt;
   if (markers && part_ == Part::kStart && token == markers->open) {
     held_space_.clear();
     enter(Part::kReasoning);
@@ -50,7 +50,7 @@ void ReplyParser::finish(bool ended_turn) {
   if (reader_) {
     reader_->finish(unread_, ended_turn);
     // Markup that a limit cut off before the tool's name is no part of the answer.
-    if (!ended_turn && dialect_.calls->begins_block(unread_)) unread_.clear();
+    if (!ended_turn && markup_.calls->begins_block(unread_)) unread_.clear();
   }
   reader_.reset();
   add_text(std::exchange(unread_, {}));
@@ -62,7 +62,7 @@ void ReplyParser::enter(Part part) {
   finish(false);
   part_ = part;
   after_marker_ = true;
-  if (part == Part::kReasoning && dialect_.calls) trailing_.emplace(*dialect_.calls, tools_);
+  if (part == Part::kReasoning && markup_.calls) trailing_.emplace(*markup_.calls, tools_);
 }
 
 void ReplyParser::add(std::string symbols) {
@@ -75,7 +75,7 @@ void ReplyParser::add(std::string symbols) {
     return;
   }
   if (symbols.find_first_not_of(" \n") != std::string::npos) part_ = Part::kText;
-  if (dialect_.calls) {
+  if (markup_.calls) {
     add_text_and_calls(symbols);
   } else {
     emit(Event::Kind::kText, stops_.push(symbols));
@@ -89,7 +89,7 @@ void ReplyParser::add_reasoning(std::string_view symbols) {
 }
 
 void ReplyParser::add_text_and_calls(std::string_view symbols) {
-  const CallSyntax& syntax = *dialect_.calls;
+  const CallSyntax& syntax = *markup_.calls;
   unread_ += symbols;
   for (;;) {
     if (!reader_) {
@@ -110,7 +110,7 @@ void ReplyParser::add_text_and_calls(std::string_view symbols) {
 std::optional<size_t> ReplyParser::find_bare_opening() const {
   const size_t first = unread_.find_first_not_of(kWhiteSpace);
   if (has_text_ || first == std::string::npos) return std::nullopt;
-  return unread_[first] == dialect_.calls->bare_opening() ? std::optional(first) : std::nullopt;
+  return unread_[first] == markup_.calls->bare_opening() ? std::optional(first) : std::nullopt;
 }
 
 void ReplyParser::add_text(std::string_view symbols) {
@@ -134,7 +134,7 @@ void ReplyParser::on_call_event(const Event& event) {
 }
 
 std::string ReplyParser::spell(std::string_view symbols) const {
-  return dialect_.calls ? dialect_.calls->markers().spell(symbols) : std::string(symbols);
+  return markup_.calls ? markup_.calls->markers().spell(symbols) : std::string(symbols);
 }
 
 void ReplyParser::emit(Event::Kind kind, std::string text) {

@@ -54,7 +54,7 @@ class ReplyParser {
   void emit(Event::Kind kind, std::string text);
 
   const Tokenizer& tokenizer_;
-  Dialect dialect_;  // its `calls` is null if no tool may be called
+  ReplyMarkup markup_;  // its `calls` is null if no tool may be called
   std::vector<Callable> tools_;
   bool text_is_json_;
   StopStrings stops_;

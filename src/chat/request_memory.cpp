@@ -64,10 +64,10 @@ size_t preprocessing_bytes(const RequestSize& size, size_t context) {
 size_t held_bytes(const Prompt& prompt, const GenerationOptions& options, size_t context,
                   bool is_streamed) {
   size_t scores = 0;
-  if (const std::optional<Scoring>& scoring = options.scoring) {
-    const size_t tokens =
-        (scoring->prompt ? prompt.tokens.size() : 0) + unsent_tokens(options, context, is_streamed);
-    scores = std::min(tokens, context) * (1 + scoring->alternatives);
+  if (const std::optional<LogprobOptions>& logprobs = options.logprobs) {
+    const size_t tokens = (logprobs->prompt ? prompt.tokens.size() : 0) +
+                          unsent_tokens(options, context, is_streamed);
+    scores = std::min(tokens, context) * (1 + logprobs->alternatives);
   }
   return kCopiesOfRules * rule_bytes(options.rules) + kBytesPerScore * scores +
          kBytesPerToken * prompt.tokens.size();

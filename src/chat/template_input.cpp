@@ -89,13 +89,13 @@ TemplateInput TemplateInput::of(std::span<const Message> messages, std::span<con
   return input;
 }
 
-Json thinking_switches(const Thinking& thinking, const TemplateHabits& habits) {
+Json thinking_switches(const Thinking& thinking, const TemplateCaps& caps) {
   Json switches = Json::object();
   if (thinking.enabled) {
     for (const char* name : {"enable_thinking", "thinking"}) switches[name] = *thinking.enabled;
   }
-  if (thinking.effort && habits.efforts) {
-    switches["reasoning_effort"] = (*habits.efforts)[*thinking.effort];
+  if (thinking.effort && caps.efforts) {
+    switches["reasoning_effort"] = (*caps.efforts)[*thinking.effort];
   }
   if (thinking.keep) {
     switches["preserve_thinking"] = *thinking.keep;
@@ -104,8 +104,8 @@ Json thinking_switches(const Thinking& thinking, const TemplateHabits& habits) {
   return switches;
 }
 
-TemplateHabits probe_template(FunctionRef<std::string(const TemplateInput&)> render,
-                              std::string_view source) {
+TemplateCaps probe_template(FunctionRef<std::string(const TemplateInput&)> render,
+                            std::string_view source) {
   const auto attempt = [&](const TemplateInput& input) -> std::optional<std::string> {
     try {
       return render(input);
@@ -148,17 +148,17 @@ TemplateHabits probe_template(FunctionRef<std::string(const TemplateInput&)> ren
   };
 }
 
-std::vector<Message> arrange(std::vector<Message> messages, const TemplateHabits& habits) {
+std::vector<Message> arrange(std::vector<Message> messages, const TemplateCaps& caps) {
   order_results(messages);
   std::vector<Message> arranged;
   for (Message& message : messages) {
-    if (message.role == Role::kTool && !habits.results) wrap(message, "tool_response");
+    if (message.role == Role::kTool && !caps.results) wrap(message, "tool_response");
     const bool is_late = message.role == Role::kSystem && !arranged.empty();
     if (is_late && arranged.back().role == Role::kSystem) {
       append(arranged.back(), message);
       continue;
     }
-    if (is_late && !habits.late_system) {
+    if (is_late && !caps.late_system) {
       wrap(message, "system-reminder");
       // As a user message of its own, it would make the template drop the turn's reasoning.
       if (arranged.back().role != Role::kAssistant) {
@@ -168,7 +168,7 @@ std::vector<Message> arrange(std::vector<Message> messages, const TemplateHabits
     }
     arranged.push_back(std::move(message));
   }
-  if (!habits.no_user && std::ranges::none_of(arranged, is_users_own)) {
+  if (!caps.no_user && std::ranges::none_of(arranged, is_users_own)) {
     const bool has_system = !arranged.empty() && arranged.front().role == Role::kSystem;
     arranged.insert(arranged.begin() + (has_system ? 1 : 0), {Role::kUser});
   }

@@ -24,7 +24,7 @@ struct TemplateInput {
 };
 
 // What a template renders by itself. The rest has to be put to it in other ways.
-struct TemplateHabits {
+struct TemplateCaps {
   bool system = false;
   bool late_system = false;  // system messages after the first, where they stand
   bool tools = false;
@@ -36,14 +36,14 @@ struct TemplateHabits {
 };
 
 // `render` throws Error for what the template refuses.
-TemplateHabits probe_template(FunctionRef<std::string(const TemplateInput&)> render,
-                              std::string_view source);
+TemplateCaps probe_template(FunctionRef<std::string(const TemplateInput&)> render,
+                            std::string_view source);
 
 // The variables through which templates are told how to think.
-Json thinking_switches(const Thinking& thinking, const TemplateHabits& habits);
+Json thinking_switches(const Thinking& thinking, const TemplateCaps& caps);
 
 // Turns messages into ones that the template takes, without moving any text past another message's,
 // so that a dialogue that grows gives a prompt that grows.
-std::vector<Message> arrange(std::vector<Message> messages, const TemplateHabits& habits);
+std::vector<Message> arrange(std::vector<Message> messages, const TemplateCaps& caps);
 
 }  // namespace spillway

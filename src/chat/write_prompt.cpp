@@ -35,10 +35,10 @@ Records restore_replies(std::vector<Message>& messages, const CallMemory& calls)
 
 // The parts of the system message, or of the first user's where the template shows no such thing.
 std::vector<std::string>& instructions_in(std::vector<Message>& messages,
-                                          const TemplateHabits& habits) {
-  const Role role = habits.system ? Role::kSystem : Role::kUser;
+                                          const TemplateCaps& caps) {
+  const Role role = caps.system ? Role::kSystem : Role::kUser;
   auto found = std::ranges::find(messages, role, &Message::role);
-  if (found == messages.end() || (habits.system && found != messages.begin())) {
+  if (found == messages.end() || (caps.system && found != messages.begin())) {
     found = messages.insert(messages.begin(), {role});
   }
   return found->parts;
@@ -107,22 +107,22 @@ void put_calls(RenderedChat& chat, const WrittenCalls& written) {
 
 Prompt write_prompt(const ChatModel& model, Dialogue dialogue, const ReplyRules& rules,
                     const CallMemory& calls, size_t limit) {
-  const TemplateHabits& habits = model.habits();
-  const CallSyntax& syntax = *model.dialect().calls;
+  const TemplateCaps& caps = model.caps();
+  const CallSyntax& syntax = *model.markup().calls;
   std::span<const Tool> tools = rules.tools;
-  std::vector<Message> messages = arrange(std::move(dialogue.messages), habits);
-  if (!tools.empty() && !habits.tools) {
-    std::vector<std::string>& parts = instructions_in(messages, habits);
+  std::vector<Message> messages = arrange(std::move(dialogue.messages), caps);
+  if (!tools.empty() && !caps.tools) {
+    std::vector<std::string>& parts = instructions_in(messages, caps);
     parts.insert(parts.begin(), syntax.declare(std::exchange(tools, {})));
   }
-  if (rules.schema && !habits.response_schema) {
-    instructions_in(messages, habits).push_back(describe_schema(*rules.schema));
+  if (rules.schema && !caps.response_schema) {
+    instructions_in(messages, caps).push_back(describe_schema(*rules.schema));
   }
   const Records records = restore_replies(messages, calls);
-  const WrittenCalls written = habits.calls ? WrittenCalls() : take_calls(messages, syntax);
+  const WrittenCalls written = caps.calls ? WrittenCalls() : take_calls(messages, syntax);
   const bool has_reasoned = !dialogue.reasoning_start.empty();
   if (has_reasoned) {
-    if (!model.dialect().reasoning) {
+    if (!model.markup().reasoning) {
       throw BadRequest("the final assistant message has reasoning, and this model does not reason");
     }
     dialogue.thinking.enabled = true;
@@ -132,9 +132,9 @@ Prompt write_prompt(const ChatModel& model, Dialogue dialogue, const ReplyRules&
   }
 
   TemplateInput input = TemplateInput::of(messages, tools);
-  input.switches = thinking_switches(dialogue.thinking, habits);
+  input.switches = thinking_switches(dialogue.thinking, caps);
   if (dialogue.template_variables.is_object()) input.data = std::move(dialogue.template_variables);
-  if (rules.schema && habits.response_schema) input.data["response_schema"] = *rules.schema;
+  if (rules.schema && caps.response_schema) input.data["response_schema"] = *rules.schema;
   RenderedChat chat = model.render(input);
   if (dialogue.thinking.enabled == false) close_reasoning(chat.text);
   put_calls(chat, written);
@@ -148,7 +148,7 @@ Prompt write_prompt(const ChatModel& model, Dialogue dialogue, const ReplyRules&
     if (i > 0) replay(model, *record, map, i, encoded);
   }
   Prompt prompt = mark_up(std::move(encoded), map, messages, chat.history_bytes);
-  prompt.dialect = model.dialect();
+  prompt.markup = model.markup();
   return prompt;
 }
 

@@ -53,9 +53,11 @@ Engine::Engine(Setup setup, const Progress& progress)
   }
   const auto busy = memory_.mark_busy();
   for (const Stage& stage : setup_.model->stages()) {
-    workspaces_.emplace_back(stage.device, stage.shape, setup_.plan.prefill_chunk);
+    workspaces_.emplace_back(stage.device, stage.shape, setup_.plan.prefill_chunk,
+                             setup_.options.parallel);
     if (setup_.options.parallel > 1) {
-      decode_workspaces_.emplace_back(stage.device, stage.shape, kDecodeRows);
+      decode_workspaces_.emplace_back(stage.device, stage.shape, kDecodeRows,
+                                      setup_.options.parallel);
     }
     const bool in_ram = &stage.device == setup_.hardware.cpu.get();
     state_.emplace_back(stage.device, stage.state, in_ram ? memory_.ram() : memory_.fastest());

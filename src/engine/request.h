@@ -38,7 +38,7 @@ struct CacheHit {
 // may block. An exception from any of them ends the request.
 class Request {
  public:
-  struct Choice {
+  struct SampledToken {
     Token token = 0;
     bool breakpoint = false;  // a later prompt may well differ from this token on
   };
@@ -60,9 +60,9 @@ class Request {
   // How many of the uncached prompt tokens are done, in fractions.
   virtual void on_prefill(double /*done*/, size_t /*total*/) {}
   // For each of the prompt's tokens but the last, in order.
-  virtual void on_prompt_logits(size_t /*token*/, std::span<const float> /*logits*/) {}
+  virtual void on_prompt_logits(size_t /*position*/, std::span<const float> /*logits*/) {}
   // Samples the token to append, or nothing to end. Logits may cover more ids than the tokenizer.
-  virtual std::optional<Choice> choose(std::span<const float> logits) = 0;
+  virtual std::optional<SampledToken> sample(std::span<const float> logits) = 0;
   // The request waits for memory, and should free what it can make again.
   virtual void on_preempt() {}
   // The last call, made exactly once. `failure` is null if the request ended or was cancelled.

@@ -16,7 +16,8 @@ class EvictionPolicy {
  public:
   virtual ~EvictionPolicy() = default;
 
-  // A layer has run. `shares` holds, for each of its experts, the share of the tokens that used it.
+  // A layer has been routed. `shares` holds, for each of its experts, the share of the tokens that
+  // used it.
   virtual void record(size_t layer, std::span<const float> shares) = 0;
   // The expert with the highest is evicted first.
   virtual float expected_wait(ExpertId expert) const = 0;

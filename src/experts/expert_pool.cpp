@@ -51,7 +51,7 @@ bool ExpertPool::is_in_vram(ExpertId expert) const {
 }
 
 bool ExpertPool::cpu_may_help(size_t rows, size_t routes) const {
-  return rows <= HybridExecutor::kMaxSharedRows && routes <= wave_routes(cpu_.traits());
+  return rows <= HybridExecutor::kMaxHybridRows && routes <= wave_routes(cpu_.traits());
 }
 
 bool ExpertPool::streams(Phase phase, size_t routes) const {
@@ -152,7 +152,7 @@ void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes, Phase pha
 void ExpertPool::record_use() {
   std::ranges::fill(shares_, 0.0F);
   if (layer_ == 0) {
-    // A draft head's experts must cool in the batches that do without it.
+    // The usage rates of a draft head's experts must decay in the batches that skip it.
     for (size_t layer = last_recorded_ + 1; layer < catalog_.layers(); ++layer) {
       if (layer >= catalog_.main_layers()) record_shares(layer);
     }
@@ -213,7 +213,7 @@ void ExpertPool::run_wave(size_t first, size_t end, Rows sums) {
 // Computes the wave's experts that are where they should be, and returns whether there were any.
 bool ExpertPool::run_ready(std::span<ExpertRequest> wave, size_t first, Rows results) {
   const size_t end = first + results.count;
-  const size_t limit = pipeline_.batch_size();
+  const size_t limit = pipeline_.max_experts_per_run();
   ready_.clear();
   jobs_.clear();
   for (ExpertRequest& request : wave) {

@@ -38,7 +38,7 @@ class ExpertPool {
              uint64_t ram_bytes, const GpuTier* gpu = nullptr,
              PrefetchMode prefetch_predicted = PrefetchMode::kAuto);
 
-  // Whether a batch with this many routes in each layer streams its experts past the cache.
+  // Whether a batch with this many routes in each layer streams its experts through a ring.
   bool streams(Phase phase, size_t routes) const;
 
   // Prefetches the first layers' experts, if a batch of this size will need nearly all of them.

@@ -55,7 +55,7 @@ bool FetchPipeline::claim(ExpertRequest& request) {
   request.wants_copy = request.on_gpu && !request.vram;
   SlotTable::Slot* slot = request.vram ? request.vram.get() : request.ram.get();
   if (!slot) return false;
-  slot->streamed &= streaming_;
+  slot->evict_first &= streaming_;
   if (request.ram && ram_.hasten(*slot, Priority::kNeeded)) request.was_read = true;
   return true;
 }
@@ -106,13 +106,13 @@ bool FetchPipeline::start_read(size_t index) {
   if (request.ram || request.vram) return true;
   const bool in_vram = request.on_gpu && vram_->table().find(request.expert) != nullptr;
   const SlotTable::Lease in_ram = in_vram ? nullptr : ram_.find(request.expert);
-  if (in_ram && is_prefetch(index)) ram_.hasten(*in_ram, Priority::kHint);
+  if (in_ram && is_prefetch(index)) ram_.hasten(*in_ram, Priority::kSoon);
   const bool cached = in_vram || in_ram;
   if (is_prefetch(index) ? cached : request.done == request.end) return true;
   if (cached && claim(request)) return true;  // it was given up, and is still there
   if (must_wait_for_ring(ram_.table(), index)) return false;
   request.ram = ram_.load(request.expert, streaming_,
-                          is_prefetch(index) ? Priority::kHint : Priority::kNeeded);
+                          is_prefetch(index) ? Priority::kSoon : Priority::kNeeded);
   request.was_read |= request.ram != nullptr;
   return request.ram != nullptr;
 }
@@ -142,7 +142,7 @@ bool FetchPipeline::is_ready(const ExpertRequest& request) {
   return status == Read::Status::kDone && !request.on_gpu;
 }
 
-size_t FetchPipeline::batch_size() const {
+size_t FetchPipeline::max_experts_per_run() const {
   const ExpertId like = catalog_.id(layer_, 0);
   if (layer_ >= first_gpu_layer_) {
     return first_uncopied_ < count_ ? ceil_div(vram_->table().ring_size(like), 4) : count_;

@@ -42,8 +42,7 @@ class FetchPipeline {
   // For a long chunk. Adds the next layer's experts, to be brought as far as RAM or all the way,
   // except those that the last long chunk did without.
   void prefetch_next_layer(bool to_vram);
-  // The same before a batch's first begin(). It takes two layers to outlast the embedding's
-  // lookups.
+  // The same for the first two layers, which keep the disk busy while embeddings are looked up.
   void prefetch_first_layers(bool to_vram);
 
   // Starts whatever can be started.
@@ -51,7 +50,7 @@ class FetchPipeline {
   // Whether the expert can be computed now, or on a GPU queued. Throws if its read has failed.
   bool is_ready(const ExpertRequest& request);
   // How many to compute before the next advance(), so that neither disk nor PCIe runs dry.
-  size_t batch_size() const;
+  size_t max_experts_per_run() const;
   // For a request with all its results.
   void release(ExpertRequest& request);
   // Returns once the first request without its results may have become ready. `reads_ended` is from
@@ -83,7 +82,7 @@ class FetchPipeline {
   std::vector<ExpertRequest> requests_;  // the layer's own, then the prefetches
   std::vector<ExpertRequest> previous_;  // empty, except within begin()
   size_t count_ = 0;                     // of the layer's own
-  // Every request before these has its results, has its read under way, and has its copy under way.
+  // The first request that is not computed, whose read has not begun, and whose copy has not.
   size_t first_open_ = 0;
   size_t first_unread_ = 0;
   size_t first_uncopied_ = 0;

@@ -29,7 +29,7 @@ void fill_empty_slots(RamCache& ram, const Usage& usage) {
   for (const ExpertId expert : usage.hottest_first()) {
     if (!holds_all && usage.rate(expert) == 0) return;
     const bool has_room = holds_all || ram.table().has_empty_slot(expert);
-    if (has_room && !ram.find(expert)) ram.load(expert, false, Read::Priority::kSpare);
+    if (has_room && !ram.find(expert)) ram.load(expert, false, Read::Priority::kBackground);
   }
 }
 

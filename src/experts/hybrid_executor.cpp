@@ -8,7 +8,7 @@
 namespace spillway {
 
 uint64_t HybridExecutor::host_bytes(const ExpertCatalog& catalog) {
-  return VramCache::host_bytes(catalog) + kMaxSharedRows * catalog.hidden() * sizeof(float);
+  return VramCache::host_bytes(catalog) + kMaxHybridRows * catalog.hidden() * sizeof(float);
 }
 
 HybridExecutor::HybridExecutor(const GpuTier& tier, Device& cpu, const ExpertCatalog& catalog,
@@ -18,7 +18,7 @@ HybridExecutor::HybridExecutor(const GpuTier& tier, Device& cpu, const ExpertCat
       catalog_(catalog),
       policy_(policy),
       cache_(tier.device, catalog, policy, tier.first_layer),
-      host_x_(kMaxSharedRows * catalog.hidden() * sizeof(float)),
+      host_x_(kMaxHybridRows * catalog.hidden() * sizeof(float)),
       host_x_pin_(device_.pin(std::as_writable_bytes(std::span(host_x_.data(), host_x_.size())))) {
   for (const MissCosts& times : tier.times) splitters_.emplace_back(times, tier.mode);
   ram.yield_to(cache_.table());

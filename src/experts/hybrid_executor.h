@@ -27,7 +27,7 @@ struct GpuTier {
 class HybridExecutor {
  public:
   // A longer batch keeps the GPU busier than PCIe, and leaves the CPU out.
-  static constexpr size_t kMaxSharedRows = 128;
+  static constexpr size_t kMaxHybridRows = 128;
 
   static uint64_t host_bytes(const ExpertCatalog& catalog);
 
@@ -40,7 +40,7 @@ class HybridExecutor {
 
   // Moves some of a layer's requests to the CPU's path. Returns whether it moved any.
   bool split(std::span<ExpertRequest> requests);
-  // Sends for the CPU's copy of the layer's input.
+  // Starts copying the layer's input from the GPU to the host.
   void retrieve(Rows x);
   // Runs jobs[i] for requests[i]. `x` and the jobs' results are on the GPU, and `host_results` has
   // a row for each of their routes.

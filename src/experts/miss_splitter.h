@@ -36,7 +36,7 @@ class MissSplitter {
 
   double cpu_seconds(size_t rows) const;
 
-  // Sets each one's path. Those in RAM come first, and the sooner the more they gain from the GPU.
+  // Sets each one's path. Those in RAM are listed first, by how much they gain from the GPU.
   // `backlog` counts earlier copies that have not ended.
   void split(std::span<Miss> misses, size_t backlog, bool cache_has_room);
 

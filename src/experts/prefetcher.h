@@ -21,7 +21,7 @@ class Prefetcher {
   Prefetcher(const ExpertCatalog& catalog, RamCache& ram, const SlotTable* vram, PrefetchMode mode)
       : catalog_(catalog), ram_(ram), vram_(vram), begun_(catalog.size()), tuner_(mode) {}
 
-  void prefetch(ExpertId expert) { read(expert, Read::Priority::kHint); }
+  void prefetch(ExpertId expert) { read(expert, Read::Priority::kSoon); }
   // If it seems worth the time, calls `predict` and starts reading those routes' experts.
   void prefetch_predicted(size_t layer, FunctionRef<std::span<Route>()> predict);
 

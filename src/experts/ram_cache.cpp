@@ -90,7 +90,8 @@ RamCache::Lease RamCache::find(ExpertId expert) {
 RamCache::Lease RamCache::load(ExpertId expert, bool streaming, ReadQueue::Priority priority) {
   Lease lease = table_.admit(expert, streaming, [this](const Slot& slot) {
     const Read& read = read_of(slot);
-    return read.status() == Read::Status::kPending && read.priority() != Read::Priority::kSpare;
+    return read.status() == Read::Status::kPending &&
+           read.priority() != Read::Priority::kBackground;
   });
   if (!lease) return nullptr;
   Read& read = read_of(*lease);

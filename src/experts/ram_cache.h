@@ -42,7 +42,7 @@ class RamCache {
   // The slot that holds the expert or is being filled with it, or null.
   Lease find(ExpertId expert);
   // Starts reading an expert that find() does not know. Null if every slot is leased, or
-  // waits for a read that is more than spare.
+  // awaits a read that is not a background one.
   Lease load(ExpertId expert, bool streaming, ReadQueue::Priority priority);
   // Gives the slot's read at least this priority. Returns false if it has ended.
   bool hasten(const Slot& slot, Read::Priority priority);

@@ -53,7 +53,7 @@ void SlotTable::release(Slot& slot) {
   if (--slot.leases > 0) return;
   if (std::exchange(slot.in_ring, false)) --ring_used_;
   // It is now a better victim than any that are not spare.
-  if (slot.streamed) {
+  if (slot.evict_first) {
     std::erase_if(classes_[slot.size_class].shortlist,
                   [](const Candidate& candidate) { return !candidate.rank.first; });
   }
@@ -72,7 +72,7 @@ SlotTable::Lease SlotTable::admit(ExpertId expert, bool streaming,
   if (slot->expert) forget(*slot->expert);
   slot->expert = expert;
   slot_of_[expert] = slot;
-  slot->streamed = slot->in_ring = streaming;
+  slot->evict_first = slot->in_ring = streaming;
   ring_used_ += streaming ? 1 : 0;
   return lease(*slot);
 }
@@ -120,8 +120,8 @@ std::pair<bool, float> SlotTable::rank(const Slot& slot) const {
   const float wait = policy_.expected_wait(*slot.expert);
   const Slot* elsewhere = faster_ ? faster_->find(*slot.expert) : nullptr;
   // The sooner it is wanted, the longer the faster cache will keep it.
-  if (elsewhere && !elsewhere->streamed) return {true, 1 / wait};
-  return {slot.streamed, wait};
+  if (elsewhere && !elsewhere->evict_first) return {true, 1 / wait};
+  return {slot.evict_first, wait};
 }
 
 }  // namespace spillway

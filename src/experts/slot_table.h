@@ -24,8 +24,8 @@ class SlotTable {
     uint32_t size_class = 0;
     uint32_t index = 0;  // within its class
     uint32_t leases = 0;
-    bool streamed = false;  // only prompts have used it, so it leaves before any other
-    bool in_ring = false;   // leased ever since a prompt brought it in
+    bool evict_first = false;  // a prefill or a prefetch brought it in, and no decode has used it
+    bool in_ring = false;      // leased ever since a prompt brought it in
     bool shortlisted = false;
   };
 

@@ -5,8 +5,8 @@
 
 namespace spillway {
 
-void update_draft_head(const Network& network, const ForwardBatch& batch, const Pass& pass,
-                       Workspace& workspace) {
+void update_draft_head(const Network& network, const ForwardBatch& batch,
+                       const ForwardContext& pass, Workspace& workspace) {
   if (!network.draft_head) return;
   const Network::DraftHead& head = *network.draft_head;
   std::vector<Token> following;
@@ -22,7 +22,7 @@ void update_draft_head(const Network& network, const ForwardBatch& batch, const 
   }
   network.embedding.look_up(following, workspace, pass.output);
   head.entry->forward(pass);
-  head.mixer->remember(pass);
+  head.mixer->update_state(pass);
 }
 
 void draft(const Network& network, Sequence& sequence, std::span<const float> hidden_state,
@@ -36,7 +36,7 @@ void draft(const Network& network, Sequence& sequence, std::span<const float> hi
 
   // Each pass has the same rows, so it goes on from what the last one left in them.
   for (size_t position = sequence.length() - 1;; ++position) {
-    const Pass pass = workspace.begin(batch, experts, position);
+    const ForwardContext pass = workspace.begin(batch, experts, position);
     if (position < sequence.length()) {
       pass.device.upload(std::as_bytes(hidden_state), head.entry->source(pass).data);
     }

@@ -15,8 +15,8 @@ namespace spillway {
 using OnDraft = FunctionRef<std::optional<Token>(std::span<const float> logits)>;
 
 // After the batch's logits, with its pass as the network's final norm left it.
-void update_draft_head(const Network& network, const ForwardBatch& batch, const Pass& pass,
-                       Workspace& workspace);
+void update_draft_head(const Network& network, const ForwardBatch& batch,
+                       const ForwardContext& pass, Workspace& workspace);
 
 // Drafts the tokens after a AcceptedTokens's `next`. The sequence must end with what that kept, and
 // have room reserved for the draft tokens.

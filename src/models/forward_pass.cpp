@@ -7,7 +7,7 @@
 namespace spillway {
 namespace {
 
-void produce_outputs(const ForwardBatch& batch, const Pass& pass, Workspace& workspace,
+void produce_outputs(const ForwardBatch& batch, const ForwardContext& pass, Workspace& workspace,
                      const Network::Head& head) {
   Device& device = pass.device;
   head.norm.apply(pass);
@@ -53,7 +53,7 @@ ForwardPass::ForwardPass(const Model& model, const ForwardBatch& batch,
 }
 
 void ForwardPass::begin_stage() {
-  const Pass& pass = passes_.emplace_back(workspaces_[stage_].begin(batch_, experts_));
+  const ForwardContext& pass = passes_.emplace_back(workspaces_[stage_].begin(batch_, experts_));
   for (const auto& block : network().blocks) block->prefetch_known(pass);
   if (stage_ == 0) {
     network().embedding.look_up(pass.tokens, workspaces_[stage_], pass.residual);

@@ -45,8 +45,8 @@ class ForwardPass {
   size_t parts_ = 1;  // the blocks and the head
   size_t parts_done_ = 0;
   size_t stage_ = 0;
-  size_t block_ = 0;          // the next, within the stage
-  std::vector<Pass> passes_;  // one for each stage that has begun
+  size_t block_ = 0;                    // the next, within the stage
+  std::vector<ForwardContext> passes_;  // one for each stage that has begun
 };
 
 }  // namespace spillway

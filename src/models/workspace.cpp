@@ -16,16 +16,19 @@ size_t scratch_bytes(const BatchShape& shape, size_t rows, size_t tile_rows) {
   return std::min(rows, tile_rows) * shape.scratch * sizeof(float);
 }
 
-size_t logit_bytes(const BatchShape& shape) {
-  return Workspace::kLogitRows * shape.vocabulary * sizeof(float);
+size_t logit_rows(size_t sequences) { return std::max<size_t>(sequences, 16); }
+
+size_t logit_bytes(const BatchShape& shape, size_t sequences) {
+  return logit_rows(sequences) * shape.vocabulary * sizeof(float);
 }
 
 }  // namespace
 
-uint64_t Workspace::device_bytes(const BatchShape& shape, size_t rows, const DeviceTraits& device) {
+uint64_t Workspace::device_bytes(const BatchShape& shape, size_t rows, size_t sequences,
+                                 const DeviceTraits& device) {
   return round_up(activation_bytes(shape, rows), device.allocation_unit) +
          round_up(scratch_bytes(shape, rows, device.tile_rows), device.allocation_unit) +
-         round_up(logit_bytes(shape), device.allocation_unit);
+         round_up(logit_bytes(shape, sequences), device.allocation_unit);
 }
 
 uint64_t Workspace::host_bytes(const BatchShape& shape, size_t rows) {
@@ -33,14 +36,15 @@ uint64_t Workspace::host_bytes(const BatchShape& shape, size_t rows) {
          (shape.vocabulary + 2 * shape.hidden) * sizeof(float);
 }
 
-Workspace::Workspace(Device& device, const BatchShape& shape, size_t rows)
+Workspace::Workspace(Device& device, const BatchShape& shape, size_t rows, size_t sequences)
     : device_(device),
       shape_(shape),
       rows_(rows),
       tile_rows_(device.tile_rows()),
+      logit_rows_(logit_rows(sequences)),
       activations_(device.allocate(activation_bytes(shape, rows))),
       scratch_(device.allocate(scratch_bytes(shape, rows, tile_rows_))),
-      logits_(device.allocate(logit_bytes(shape))),
+      logits_(device.allocate(logit_bytes(shape, sequences))),
       host_row_(std::max(shape.vocabulary, shape.hidden)),
       routes_(rows * shape.routes) {
   read_buffer_.reserve(shape.hidden * sizeof(float));
@@ -54,8 +58,8 @@ Workspace::Lease Workspace::lease() {
   return Lease(this);
 }
 
-Pass Workspace::begin(const ForwardBatch& batch, ExpertPool& experts,
-                      std::optional<size_t> position) {
+ForwardContext Workspace::begin(const ForwardBatch& batch, ExpertPool& experts,
+                                std::optional<size_t> position) {
   tokens_.clear();
   segments_.clear();
   tiles_.clear();

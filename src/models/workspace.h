@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "models/forward_batch.h"
-#include "models/pass.h"
+#include "models/forward_context.h"
 
 namespace spillway {
 
@@ -28,16 +28,17 @@ struct BatchShape {
 // All the memory of one stage of a batch of up to `rows` tokens.
 class Workspace {
  public:
-  static constexpr size_t kLogitRows = 16;
-
-  static uint64_t device_bytes(const BatchShape& shape, size_t rows, const DeviceTraits& device);
+  static uint64_t device_bytes(const BatchShape& shape, size_t rows, size_t sequences,
+                               const DeviceTraits& device);
   static uint64_t host_bytes(const BatchShape& shape, size_t rows);
 
-  Workspace(Device& device, const BatchShape& shape, size_t rows);
+  // The logits of that many `sequences` take one pass over the head's weights.
+  Workspace(Device& device, const BatchShape& shape, size_t rows, size_t sequences);
 
   // Cuts a batch into tiles and segments, which last until the next call. With `position`, its
   // tokens start there, and not at the end of their sequence.
-  Pass begin(const ForwardBatch& batch, ExpertPool& experts, std::optional<size_t> position = {});
+  ForwardContext begin(const ForwardBatch& batch, ExpertPool& experts,
+                       std::optional<size_t> position = {});
 
   // A workspace serves one forward pass at a time, which holds its lease.
   struct Release {
@@ -48,7 +49,7 @@ class Workspace {
   bool is_leased() const { return is_leased_; }
 
   Device& device() const { return device_; }
-  Rows logits() const { return Rows::dense(logits_->floats(), kLogitRows, shape_.vocabulary); }
+  Rows logits() const { return Rows::dense(logits_->floats(), logit_rows_, shape_.vocabulary); }
   // Host memory for one row of logits or of the residual.
   std::span<float> host_row(size_t width) { return std::span(host_row_).first(width); }
   // The same memory, as many rows of the residual's width as it holds.
@@ -64,6 +65,7 @@ class Workspace {
   BatchShape shape_;
   size_t rows_;
   size_t tile_rows_;
+  size_t logit_rows_;
   bool is_leased_ = false;
   std::unique_ptr<Buffer> activations_;
   std::unique_ptr<Buffer> scratch_;

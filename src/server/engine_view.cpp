@@ -47,7 +47,7 @@ Json describe_defaults(const ChatModel& model) {
           {"repetition_penalty", shortest(sampling.repetition_penalty)},
           {"presence_penalty", shortest(sampling.presence_penalty)},
           {"frequency_penalty", shortest(sampling.frequency_penalty)},
-          {"can_think", model.dialect().reasoning.has_value()}};
+          {"can_think", model.markup().reasoning.has_value()}};
 }
 
 char letter(ExpertMap::Tier tier) {

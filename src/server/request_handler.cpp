@@ -35,7 +35,7 @@ void reserve(Quota::Share& memory, size_t bytes) {
 
 }  // namespace
 
-struct RequestHandler::Call {
+struct RequestHandler::RequestContext {
   const api::Api& api;
   const ChatService& chat;
   http::Exchange& exchange;
@@ -54,22 +54,22 @@ struct RequestHandler::Call {
 };
 
 // A request's turn to be parsed and rendered, and the memory for that.
-class RequestHandler::Reading {
+class RequestHandler::ParseGuard {
  public:
-  Reading(RequestHandler& handler, http::Body body)
+  ParseGuard(RequestHandler& handler, http::Body body)
       : handler_(handler),
-        turn_(handler.reading_),
+        turn_(handler.parsing_),
         memory_(handler.memory_),
         is_small_(body->size() <= kSmallBody),
         body_(std::move(body)) {}
-  Reading(const Reading&) = delete;
-  Reading& operator=(const Reading&) = delete;
+  ParseGuard(const ParseGuard&) = delete;
+  ParseGuard& operator=(const ParseGuard&) = delete;
   // What was freed would otherwise stay resident, while other requests are promised it.
-  ~Reading() {
+  ~ParseGuard() {
     if (!is_small_) malloc_trim(0);
   }
 
-  api::Translation translate(Call& call) {
+  api::Translation translate(RequestContext& call) {
     reserve(memory_, api::parsing_bytes(body_->size()));
     api::Translation translation = parse(call);
     reserve(memory_, preprocessing_bytes(api::check_size(translation.request),
@@ -78,13 +78,13 @@ class RequestHandler::Reading {
   }
 
   // From here on, `call` holds this much instead.
-  void hand_over(Call& call, size_t bytes) {
+  void hand_over(RequestContext& call, size_t bytes) {
     memory_.resize(0);
     reserve(call.memory, bytes);
   }
 
  private:
-  api::Translation parse(Call& call) {
+  api::Translation parse(RequestContext& call) {
     Json json = api::parse_body(*std::exchange(body_, nullptr));
     const api::Field root(json);
     if (root["stream"].flag().value_or(false)) {
@@ -111,7 +111,7 @@ void RequestHandler::answer(const api::Api& api, const ChatService& chat,
                             http::Exchange& exchange) {
   Quota::Share place(places_);
   if (!place.resize(1)) throw Busy("the queue is full, at {} requests", options_.queue);
-  Call call{api, chat, exchange, Quota::Share(memory_)};
+  RequestContext call{api, chat, exchange, Quota::Share(memory_)};
   try {
     if (!prepare(call)) return;
     if (call.prepared) {
@@ -134,20 +134,20 @@ void RequestHandler::answer(const api::Api& api, const ChatService& chat,
 void RequestHandler::count_tokens(const ChatService& chat, http::Exchange& exchange) {
   http::Body body = exchange.read_body();
   if (!body) return;
-  Call call{api::kMessagesApi, chat, exchange, Quota::Share(memory_)};
+  RequestContext call{api::kMessagesApi, chat, exchange, Quota::Share(memory_)};
   const size_t tokens = [&] {
-    Reading reading(*this, std::move(body));
-    return chat.count_tokens(reading.translate(call).request);
+    ParseGuard parsing(*this, std::move(body));
+    return chat.count_tokens(parsing.translate(call).request);
   }();
   exchange.send({.body = api::dump({{"input_tokens", tokens}})});
 }
 
-bool RequestHandler::prepare(Call& call) {
+bool RequestHandler::prepare(RequestContext& call) {
   http::Body body = call.exchange.read_body();
   if (!body) return false;
-  Reading reading(*this, std::move(body));
+  ParseGuard parsing(*this, std::move(body));
   if (call.exchange.closed()) return false;
-  api::Translation translation = reading.translate(call);
+  api::Translation translation = parsing.translate(call);
   call.writer = std::move(translation.writer);
   call.streams_overflow = translation.streams_overflow;
   call.stream.gather(translation.gather_seconds);
@@ -155,12 +155,12 @@ bool RequestHandler::prepare(Call& call) {
 
   PreparedRequest prepared = call.chat.prepare(std::move(translation.request));
   const size_t context = call.chat.scheduler().context();
-  reading.hand_over(call, api::fit_in_memory(prepared, context, call.stream.wanted()));
+  parsing.hand_over(call, api::fit_in_memory(prepared, context, call.stream.wanted()));
   call.prepared = std::move(prepared);
   return true;
 }
 
-void RequestHandler::generate(Call& call, const PreparedRequest& prepared) {
+void RequestHandler::generate(RequestContext& call, const PreparedRequest& prepared) {
   const Tokenizer& tokenizer = call.chat.model().tokenizer();
   const double longest_silence = std::chrono::duration<double>(options_.keep_alive).count();
   api::Writer& writer = *call.writer;

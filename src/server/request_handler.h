@@ -26,19 +26,19 @@ class RequestHandler {
   void count_tokens(const ChatService& chat, http::Exchange& exchange);
 
  private:
-  struct Call;
-  class Reading;
+  struct RequestContext;
+  class ParseGuard;
 
   // Frees the body and all that was made of it but the prepared request. False if the client has
   // gone.
-  bool prepare(Call& call);
-  void generate(Call& call, const PreparedRequest& prepared);
+  bool prepare(RequestContext& call);
+  void generate(RequestContext& call, const PreparedRequest& prepared);
 
   const Options& options_;
   Monitor& monitor_;
   Quota places_;
   Quota memory_;        // besides the bodies, which the transport counts
-  std::mutex reading_;  // parsing and rendering take several times a body's size
+  std::mutex parsing_;  // parsing and rendering take several times a body's size
 };
 
 }  // namespace spillway::server

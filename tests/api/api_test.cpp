@@ -33,7 +33,7 @@ TEST(RequestLimits, RefuseTooManyMessages) {
 }
 
 TEST(RequestLimits, ShortenAScoredReplyAndHoldLessOfAStreamedOne) {
-  PreparedRequest request{{.tokens = {1, 2}}, {.scoring = Scoring{.alternatives = 15}}};
+  PreparedRequest request{{.tokens = {1, 2}}, {.logprobs = LogprobOptions{.alternatives = 15}}};
   const size_t whole = fit_in_memory(request, 100'000, /*is_streamed=*/false);
   EXPECT_EQ(request.options.max_tokens, 8192);
   EXPECT_LT(fit_in_memory(request, 100'000, /*is_streamed=*/true), whole / 4);

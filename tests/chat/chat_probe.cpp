@@ -28,7 +28,7 @@ int main(int argc, char** argv) try {
     const spillway::TokenizedText prompt = model.tokenizer().encode_with_offsets(chat.text);
     result["tokens"] = prompt.tokens;
     result["stable"] = prompt.tokens_before(chat.history_bytes);
-    result["in_reasoning"] = model.dialect().ends_in_reasoning(prompt.tokens, model.tokenizer());
+    result["in_reasoning"] = model.markup().ends_in_reasoning(prompt.tokens, model.tokenizer());
   }
   std::cout << result;
   return 0;

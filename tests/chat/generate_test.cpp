@@ -68,7 +68,7 @@ struct ScriptedSource final : SchedulerInterface {
       std::vector<float> logits(kVocabulary + 1);
       logits.back() = 2;
       logits.at(position < script.size() ? script[position] : kEnd) = 1;
-      const std::optional<Request::Choice> choice = job->choose(logits);
+      const std::optional<Request::SampledToken> choice = job->sample(logits);
       if (!choice) break;
       sequence.push_back(choice->token);
       EXPECT_LE(sequence.size(), capacity);

@@ -138,7 +138,7 @@ int main(int argc, char** argv) try {
   for (std::string line; std::getline(std::cin, line);) {
     const Json request = Json::parse(line);
     const Prompt prompt{.tokens = tokenizer.encode(request.value("prompt", "")),
-                        .dialect = Dialect::detect(tokenizer, request.value("template", ""))};
+                        .markup = ReplyMarkup::detect(tokenizer, request.value("template", ""))};
     std::cout << answer({tokenizer, maker, stop.at(0), prompt, read_rules(request)}, request)
               << '\n';
   }

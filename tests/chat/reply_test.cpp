@@ -73,7 +73,7 @@ struct Parse : testing::Test {
                      const std::function<bool(size_t)>& cuts_at) const {
     std::string list;
     std::optional<Event::Kind> last;
-    const Prompt prompt{.dialect = Dialect::detect(pieces.tokenizer, chat_template)};
+    const Prompt prompt{.markup = ReplyMarkup::detect(pieces.tokenizer, chat_template)};
     ReplyParser parser(pieces.tokenizer, prompt, rules, stops, [&](const Event& event) {
       EXPECT_EQ(Utf8Stream().push(event.text), event.text);
       constexpr std::array kLabels{"[think]", "[text]", "[call]", ""};

@@ -219,6 +219,32 @@ TEST_F(SchedulerTest, TheContextFollowsTheBudget) {
   run(request_for(random_tokens(2000, 3)));
 }
 
+TEST_F(SchedulerTest, RaisingTheBudgetAdmitsARequestThatWaited) {
+  start({.threads = 1, .context = 1000, .parallel = 4, .set_aside = kGiB});
+  const Budgets tight = budget_for(1.1);
+  const Budgets ample = budget_for(3);
+  scheduler.reset();
+  engine->set_budgets(tight, 0);
+  OnlineAdmission admission;
+  Scheduler stepped(*engine, admission, {});
+  for (const uint32_t seed : {1, 2}) stepped.add(request_for(random_tokens(900, seed), 50));
+  while (stepped.work().decoded_tokens < 2) stepped.step();
+  ASSERT_EQ(stepped.waiting().size(), 1);
+
+  engine->set_budgets(ample, 0);
+  stepped.on_budgets_changed();
+  stepped.step();
+  EXPECT_TRUE(stepped.waiting().empty());
+}
+
+TEST_F(SchedulerTest, HostMemoryDoesNotComeOutOfThePrefixCachesShare) {
+  MemoryManager& memory = engine->memory();
+  const auto busy = memory.mark_busy();
+  const uint64_t bytes = memory.ram().state_limit() - kMiB;
+  const MemoryReservation held(memory.ram(), bytes);
+  EXPECT_TRUE(memory.can_spare({{1, 1}, bytes}, 1));
+}
+
 TEST_F(SchedulerTest, ABudgetBeyondTheMachineIsRefused) {
   const uint64_t too_much = total_memory() + 1;
   EXPECT_ERROR(scheduler->set_budgets({too_much}), "more RAM than this machine has");

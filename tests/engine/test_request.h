@@ -35,13 +35,13 @@ struct TestRequest final : Request {
   void on_prompt_logits(size_t /*token*/, std::span<const float> row) override {
     prompt_logits.emplace_back(row.begin(), row.end());
   }
-  std::optional<Choice> choose(std::span<const float> row) override {
+  std::optional<SampledToken> sample(std::span<const float> row) override {
     const size_t index = logits.size();
     logits.emplace_back(row.begin(), row.end());
     if (at_token) at_token(index);
     if (index == reply.size()) return std::nullopt;
     if (decide) reply[index] = decide(row);
-    return Choice{reply[index], index == breakpoint};
+    return SampledToken{reply[index], index == breakpoint};
   }
   void on_end(std::exception_ptr failure) noexcept override { end.set_value(failure); }
 

@@ -9,7 +9,7 @@ namespace {
 class ExpertPoolTest : public StoredExperts, public testing::WithParamInterface<ReadMethod> {
  protected:
   void SetUp() override {
-    if (GetParam() == ReadMethod::kRing && !ring_available()) GTEST_SKIP() << "no io_uring here";
+    if (GetParam() == ReadMethod::kIoUring && !ring_available()) GTEST_SKIP() << "no io_uring here";
   }
 
   ExpertPool make_pool(double share, Usage usage = {kLayers, kExperts}) {
@@ -217,7 +217,7 @@ TEST_P(ExpertPoolTest, NamesTheFileThatFailsAndRecovers) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Methods, ExpertPoolTest,
-                         testing::Values(ReadMethod::kRing, ReadMethod::kDirect,
+                         testing::Values(ReadMethod::kIoUring, ReadMethod::kDirect,
                                          ReadMethod::kBuffered));
 
 TEST(ReadQueue, StartsGuessesLastAndOnlyAFewAtATime) {
@@ -227,9 +227,9 @@ TEST(ReadQueue, StartsGuessesLastAndOnlyAFewAtATime) {
   std::array<Read, 4> reads;
   for (Read& read : reads) read.layout = ReadLayout({{{&file, 0, 32 * kMiB}}});
   auto& [spare, predict, hint, needed] = reads;
-  queue.submit(spare, Read::Priority::kSpare);
+  queue.submit(spare, Read::Priority::kBackground);
   queue.submit(predict, Read::Priority::kSpeculative);
-  queue.submit(hint, Read::Priority::kHint);
+  queue.submit(hint, Read::Priority::kSoon);
   queue.submit(needed, Read::Priority::kNeeded);
   const auto next = [&] { return queue.take(false).value_or(ReadQueue::Piece()); };
   const std::array started = {next(), next()};

@@ -79,8 +79,8 @@ Events read(std::string_view reply, const Flags& flags, FunctionRef<size_t()> to
 
   Events events;
   ReplyParser parser(
-      tokenizer, {.dialect = Dialect::detect(tokenizer, kTemplates.at(flags.syntax))}, rules, stops,
-      [&](const Event& event) {
+      tokenizer, {.markup = ReplyMarkup::detect(tokenizer, kTemplates.at(flags.syntax))}, rules,
+      stops, [&](const Event& event) {
         require(!event.text.empty() && find_invalid_utf8(event.text) == std::string::npos,
                 "an event is whole characters");
         const bool goes_on = event.kind != Event::Kind::kCall && !events.empty() &&

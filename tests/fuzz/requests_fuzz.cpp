@@ -63,7 +63,7 @@ class Speaker final : public SchedulerInterface {
     }
     std::exception_ptr failure;
     try {
-      for (size_t i = 0; job->choose(logits_for(i));) ++i;
+      for (size_t i = 0; job->sample(logits_for(i));) ++i;
     } catch (const Error&) {
       failure = std::current_exception();
       has_failed = true;

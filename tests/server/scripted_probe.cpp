@@ -149,7 +149,7 @@ class ScriptedScheduler final : public SchedulerInterface {
       }
       if (job.cancelled()) return;
       if (chosen == step.fail_at) throw Error("the script failed at \"{}\"", step.text);
-      const std::optional<Request::Choice> choice = job.choose(logits_for(tokens.at(played)));
+      const std::optional<Request::SampledToken> choice = job.sample(logits_for(tokens.at(played)));
       if (!choice) return;
       ++generated_;
       if (choice->breakpoint) ++breakpoints_;

@@ -40,7 +40,7 @@ OfflineRequest assign(const Eval& eval, const Problem& problem, const ChatModel&
   const auto generation = std::make_shared<Generation>(
       model, [context] { return context; }, model.raw_prompt(problem.prompt()),
       GenerationOptions{{.temperature = 0}, eval.max_tokens, eval.stop},
-      Generation::Reader::kAtEnd);
+      Generation::Delivery::kAtEnd);
   return {generation, [generation, &attempt] { attempt.text = follow(*generation, {}).text; }};
 }
 

@@ -46,19 +46,15 @@ KvCacheManager::KvCacheManager(Engine& engine, const RequestQueue& running, bool
       prefix_cache_(with_a_page(engine.new_sequence()), folder) {}
 
 bool KvCacheManager::has_room_for(const ScheduledRequest& request) const {
-  std::vector<size_t> lengths = running_lengths();
-  if (lengths.empty()) return true;
-  lengths.push_back(request.tokens.size());
-  uint64_t host_bytes = request.client->host_bytes();
-  for (const ScheduledRequest& other : running_ | values) {
-    if (other.host_memory) host_bytes += other.host_memory->bytes();
-  }
-  return engine_.memory().has_room_for(lengths, host_bytes);
+  MemoryManager::Load load = running_load();
+  load.lengths.push_back(request.tokens.size());
+  load.host_bytes += request.callbacks->host_bytes();
+  return load.lengths.size() == 1 || engine_.memory().has_room_for(load);
 }
 
 CacheHit KvCacheManager::allocate(ScheduledRequest& request) {
   // The memory plan's margin is enough for one request.
-  const uint64_t host_bytes = running_.size() > 1 ? request.client->host_bytes() : 0;
+  const uint64_t host_bytes = running_.size() > 1 ? request.callbacks->host_bytes() : 0;
   CacheHit hit;
   with_room([&] {
     auto host_memory = std::make_unique<MemoryReservation>(engine_.memory().ram(), host_bytes);
@@ -153,6 +149,12 @@ size_t KvCacheManager::room_for_draft(const ScheduledRequest& request, size_t mo
   return points.empty() ? most : minus(points.front().position, from + 2);
 }
 
+// No timing shows what a smaller expert cache costs, so only a few rollbacks may take from it.
+size_t KvCacheManager::affordable_rollbacks() const {
+  const size_t unused = std::min(engine_.memory().snapshots_at_no_cost(), kDecodeRows);
+  return std::max(spare_rollbacks_.size() + unused, kMaxDraft);
+}
+
 size_t KvCacheManager::reserve_draft(BatchEntry& entry, size_t count) {
   if (count == 0) return 0;
   try {
@@ -244,16 +246,17 @@ std::optional<Sequence> KvCacheManager::new_snapshot(double score) {
 // However short memory is, the longest conversation may keep what it needed while it ran.
 bool KvCacheManager::can_spare(ptrdiff_t snapshots) {
   const MemoryManager& memory = engine_.memory();
-  return memory.can_spare(running_lengths(), snapshots) ||
-         memory.can_spare({&prefix_cache_.totals().longest_in_memory, 1}, snapshots);
+  return memory.can_spare(running_load(), snapshots) ||
+         memory.can_spare({{prefix_cache_.totals().longest_in_memory}}, snapshots);
 }
 
-std::vector<size_t> KvCacheManager::running_lengths() const {
-  std::vector<size_t> lengths;
+MemoryManager::Load KvCacheManager::running_load() const {
+  MemoryManager::Load load;
   for (const ScheduledRequest& request : running_ | values) {
-    if (request.sequence) lengths.push_back(request.tokens.size());
+    if (request.sequence) load.lengths.push_back(request.tokens.size());
+    if (request.host_memory) load.host_bytes += request.host_memory->bytes();
   }
-  return lengths;
+  return load;
 }
 
 uint64_t KvCacheManager::count_leaked_bytes() {

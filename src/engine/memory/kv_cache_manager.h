@@ -36,6 +36,8 @@ class KvCacheManager {
 
   // How many draft tokens, up to `most`, may follow an answer's last token in one batch.
   size_t room_for_draft(const ScheduledRequest& request, size_t most) const;
+  // For a whole batch. With recurrent state, each draft token needs a copy to roll back to.
+  size_t affordable_rollbacks() const;
   // Finds the memory to verify up to `count` and to roll them back. Returns for how many it did.
   size_t reserve_draft(BatchEntry& entry, size_t count);
   void roll_back_rejected(BatchEntry& entry);
@@ -55,7 +57,7 @@ class KvCacheManager {
   std::optional<Sequence> try_new_sequence();
   std::optional<Sequence> new_snapshot(double score);
   bool can_spare(ptrdiff_t snapshots);
-  std::vector<size_t> running_lengths() const;
+  MemoryManager::Load running_load() const;
   void keep(const ScheduledRequest& request, Sequence state, SnapshotReason reason);
 
   Engine& engine_;

@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/machine.h"
 
 namespace spillway {
@@ -20,12 +21,6 @@ MemoryTier::Limits limits_of(std::string_view flag, const BudgetSplit& split, ui
 
 MemoryUse use_of(const BudgetSplit& split, const MemoryTier& tier) {
   return {split.budget, split.weights, tier.cache_bytes(), tier.state_bytes()};
-}
-
-uint64_t state_of(std::span<const size_t> lengths, const Footprint& footprint) {
-  uint64_t bytes = 0;
-  for (const size_t length : lengths) bytes += footprint.state(length);
-  return bytes;
 }
 
 }  // namespace
@@ -105,11 +100,16 @@ const Footprint& MemoryManager::footprint_in(const MemoryTier& tier) const {
   return &tier != &tiers_.front() && setup_.vram ? setup_.vram->footprint : setup_.ram.footprint;
 }
 
-bool MemoryManager::has_room_for(std::span<const size_t> lengths, uint64_t host_bytes) const {
-  return std::ranges::all_of(tiers_, [&](const MemoryTier& tier) {
-    const uint64_t beside = &tier == &tiers_.front() ? host_bytes : 0;
-    return state_of(lengths, footprint_in(tier)) + beside <= tier.state_limit();
-  });
+// With room for each sequence's snapshots.
+uint64_t MemoryManager::bytes_for(const Load& load, const MemoryTier& tier) const {
+  uint64_t bytes = &tier == &tiers_.front() ? load.host_bytes : 0;
+  for (const size_t length : load.lengths) bytes += footprint_in(tier).state(length);
+  return bytes;
+}
+
+bool MemoryManager::has_room_for(const Load& load) const {
+  return std::ranges::all_of(
+      tiers_, [&](const MemoryTier& tier) { return bytes_for(load, tier) <= tier.state_limit(); });
 }
 
 bool MemoryManager::is_over_budget() const {
@@ -117,14 +117,27 @@ bool MemoryManager::is_over_budget() const {
       tiers_, [](const MemoryTier& tier) { return tier.state_bytes() > tier.state_limit(); });
 }
 
-bool MemoryManager::can_spare(std::span<const size_t> lengths, ptrdiff_t snapshots) const {
+bool MemoryManager::can_spare(const Load& load, ptrdiff_t snapshots) const {
   return std::ranges::all_of(tiers_, [&](const MemoryTier& tier) {
     const Footprint& footprint = footprint_in(tier);
-    const uint64_t allowed = state_of(lengths, footprint) + tier.spare_for_state();
+    // Only one request's snapshots come on top of the prefix cache's share. Otherwise many
+    // concurrent requests would let it crowd out the experts.
+    const uint64_t shared = minus(load.lengths.size(), 1) * Footprint::kSnapshotsPerSequence *
+                            footprint.recurrent_state;
+    const uint64_t allowed = bytes_for(load, tier) - shared + tier.spare_for_state();
     const auto more = snapshots * static_cast<int64_t>(footprint.recurrent_state);
     return std::cmp_less_equal(static_cast<int64_t>(tier.state_bytes()) + more,
                                std::min(allowed, tier.state_limit()));
   });
+}
+
+size_t MemoryManager::snapshots_at_no_cost() const {
+  size_t count = SIZE_MAX;
+  for (const MemoryTier& tier : tiers_) {
+    const uint64_t each = footprint_in(tier).recurrent_state;
+    if (each > 0) count = std::min<size_t>(count, tier.unused_bytes() / each);
+  }
+  return count;
 }
 
 bool MemoryManager::has_headroom() const {

@@ -4,8 +4,8 @@
 #include <deque>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <thread>
+#include <vector>
 
 #include "engine/memory/budgets.h"
 #include "engine/memory/memory_tier.h"
@@ -19,6 +19,12 @@ namespace spillway {
 class MemoryManager {
  public:
   using Busy = std::unique_lock<std::recursive_mutex>;
+
+  // Requests that run together.
+  struct Load {
+    std::vector<size_t> lengths;  // of their sequences
+    uint64_t host_bytes = 0;
+  };
 
   // Both must outlive it.
   MemoryManager(const Setup& setup, ExpertPool& experts);
@@ -38,12 +44,13 @@ class MemoryManager {
   MemoryUse ram_use() const;
   std::optional<MemoryUse> vram_use() const;
 
-  // Whether sequences of these lengths fit in the budgets together, beside `host_bytes` of RAM.
-  bool has_room_for(std::span<const size_t> lengths, uint64_t host_bytes) const;
+  bool has_room_for(const Load& load) const;
   bool is_over_budget() const;
   // Whether all present state, with `snapshots` more or fewer, takes no more from the experts than
-  // sequences of these lengths would, plus the prefix cache's share.
-  bool can_spare(std::span<const size_t> lengths, ptrdiff_t snapshots) const;
+  // that load needs, plus the prefix cache's share.
+  bool can_spare(const Load& load, ptrdiff_t snapshots) const;
+  // How many more snapshots fit in the memory that the experts have no use for.
+  size_t snapshots_at_no_cost() const;
   // Whether another snapshot would leave room for a short sequence.
   bool has_headroom() const;
   // As MemoryTier's, of the fullest tier.
@@ -51,6 +58,7 @@ class MemoryManager {
 
  private:
   const Footprint& footprint_in(const MemoryTier& tier) const;
+  uint64_t bytes_for(const Load& load, const MemoryTier& tier) const;
   void measure_free_memory();
   void watch(const std::stop_token& stop);
 

@@ -41,6 +41,11 @@ uint64_t MemoryTier::spare_for_state() const {
   return std::max(minus(allowed_, limits_.max_cache), minus(allowed_, limits_.min_cache) / 4);
 }
 
+uint64_t MemoryTier::unused_bytes() const {
+  const std::scoped_lock lock(lock_);
+  return minus(allowed_, limits_.max_cache + state_bytes_);
+}
+
 // Once experts come from disk anyway, more sequences to a pass gain more than a larger cache.
 double MemoryTier::occupancy() const {
   const std::scoped_lock lock(lock_);

@@ -11,9 +11,7 @@
 namespace spillway {
 namespace {
 
-// A sequence has room for two snapshots at least: the last, and the next while that is being taken.
-// Each keeps its own copy of the page in which it ends.
-constexpr size_t kStateCopies = 3;
+constexpr size_t kStateCopies = 1 + Footprint::kSnapshotsPerSequence;
 // For what is not planned item by item: code not yet paged in, stacks, prompts and the sampler.
 constexpr uint64_t kProcessMargin = 24 * kMiB;
 // A GPU's driver loads each kernel when it first runs, and keeps the graphs of launches.
@@ -56,9 +54,10 @@ void add_stage(Footprint& footprint, const Stage& stage, const DeviceTraits& dev
   footprint.recurrent_state = round_up(stage.state.recurrent_bytes(), unit);
   footprint.pages_per_block = StatePool::pages_per_block(stage.state, unit);
   footprint.state_block = round_up(footprint.pages_per_block * stage.state.page_bytes(), unit);
-  add_step_workspaces(footprint, options, [shape = stage.shape, device](size_t rows) {
-    return Workspace::device_bytes(shape, rows, device);
-  });
+  add_step_workspaces(footprint, options,
+                      [shape = stage.shape, device, parallel = options.parallel](size_t rows) {
+                        return Workspace::device_bytes(shape, rows, parallel, device);
+                      });
 }
 
 }  // namespace

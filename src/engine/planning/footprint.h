@@ -11,6 +11,10 @@ namespace spillway {
 
 // What a model costs in one memory, in bytes.
 struct Footprint {
+  // A sequence has room for its last snapshot, and for the next while that is being taken. Each
+  // keeps its own copy of the page in which it ends.
+  static constexpr size_t kSnapshotsPerSequence = 2;
+
   uint64_t process = 0;       // code, tokenizer and the like, with a margin
   uint64_t process_peak = 0;  // the most that the process has held so far
   uint64_t weights = 0;       // resident ones

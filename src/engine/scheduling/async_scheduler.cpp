@@ -51,14 +51,13 @@ void AsyncScheduler::set_budgets(const Budgets& budgets) {
     size_t longest = 0;
     for (const RequestQueue* queue : {&scheduler_.running(), &scheduler_.waiting()}) {
       for (const ScheduledRequest& request : *queue | values) {
-        const size_t reach = request.is_finished() ? 0 : request.client->most_tokens();
+        const size_t reach = request.is_finished() ? 0 : request.callbacks->most_tokens();
         longest = std::max({longest, request.tokens.size(), std::min(reach, engine_.context())});
       }
     }
     engine_.set_budgets(budgets, longest);
     context_ = engine_.context();
-    scheduler_.trim_prefix_cache();
-    scheduler_.fit_budget();
+    scheduler_.on_budgets_changed();
     engine_.memory().rebalance();
     publish();
   });

@@ -60,7 +60,7 @@ void Batch::begin() {
   input_.accepted = [this](size_t item) {
     return accepted_tokens(entries_[item], context_.engine.setup().model->draft_state_size());
   };
-  // A batch that decodes is never interleaved with another, so the recorder sees it alone.
+  // A batch that decodes is never paused, so no other comes between it and collect().
   if (context_.recorder && prompt_rows_ < rows_) {
     input_.on_routes = [this](size_t layer, std::span<Route> routes) {
       context_.recorder->observe(layer, routes);
@@ -82,7 +82,7 @@ void Batch::report_progress(double progress) {
     const double tokens = static_cast<double>(request.computed() - cached) +
                           progress * static_cast<double>(entry.rows);
     request.notify(
-        [&](Request& client) { client.on_prefill(tokens, request.prompt_tokens - cached); });
+        [&](Request& callbacks) { callbacks.on_prefill(tokens, request.prompt_tokens - cached); });
   }
 }
 

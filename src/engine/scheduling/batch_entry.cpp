@@ -22,10 +22,10 @@ BatchItem BatchEntry::to_item() {
 void BatchEntry::deliver(size_t row, std::span<const float> logits) {
   if (row >= kept_rows()) return;
   const size_t position = request.computed() + row;
-  request.notify([&](Request& client) {
+  request.notify([&](Request& callbacks) {
     if (position + 1 < request.tokens.size()) {
-      if (position == request.scored) client.on_prompt_logits(request.scored++, logits);
-    } else if (const std::optional<Request::Choice> choice = client.choose(logits)) {
+      if (position == request.scored) callbacks.on_prompt_logits(request.scored++, logits);
+    } else if (const std::optional<Request::SampledToken> choice = callbacks.sample(logits)) {
       request.tokens.push_back(choice->token);
       at_breakpoint = choice->breakpoint;
       // The prefix cache wants the state before a breakpoint, so no draft is accepted past one.

@@ -43,7 +43,7 @@ bool waits_for(Scheduler& scheduler, const ScheduledRequest& request, ScheduledR
 void OnlineAdmission::admit(Scheduler& scheduler) {
   RequestQueue& waiting = scheduler.waiting();
   const auto running = scheduler.running() | values;
-  size_t places = scheduler.engine().setup().options.parallel;
+  size_t free_slots = scheduler.engine().setup().options.parallel;
   for (ScheduledRequest& other : running) {
     const auto is_retry = [&](const ScheduledRequest& request) {
       return waits_for(scheduler, request, other);
@@ -51,17 +51,17 @@ void OnlineAdmission::admit(Scheduler& scheduler) {
     if (other.is_finished()) {
       other.is_awaited = std::ranges::any_of(waiting | values, is_retry);
     } else {
-      --places;
+      --free_slots;
     }
   }
-  for (auto next = waiting.begin(); next != waiting.end() && places > 0;) {
+  for (auto next = waiting.begin(); next != waiting.end() && free_slots > 0;) {
     ScheduledRequest& request = (next++)->second;
     const auto has_its_prefix = [&](ScheduledRequest& other) {
       return waits_for(scheduler, request, other);
     };
     if (request.is_finished() || std::ranges::any_of(running, has_its_prefix)) continue;
     if (!scheduler.kv_cache().has_room_for(request)) return;
-    if (scheduler.start(request)) --places;
+    if (scheduler.start(request)) --free_slots;
   }
 }
 

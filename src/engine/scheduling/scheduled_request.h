@@ -23,17 +23,17 @@ struct ScheduledRequest {
 
   ScheduledRequest(uint64_t number, std::shared_ptr<Request> request)
       : arrival(number),
-        client(std::move(request)),
-        tokens(client->prompt().begin(), client->prompt().end()),
+        callbacks(std::move(request)),
+        tokens(callbacks->prompt().begin(), callbacks->prompt().end()),
         prompt_tokens(tokens.size()),
-        snapshot_schedule(client->breakpoints(), prompt_tokens) {}
+        snapshot_schedule(callbacks->breakpoints(), prompt_tokens) {}
 
   bool is_finished() const { return status == Status::kFinished; }
   // Whether it can join a batch.
   bool is_ready() const { return status == Status::kRunning && !in_batch; }
   bool is_decoding() const { return tokens.size() > prompt_tokens && remaining() == 1; }
   bool is_scoring() const {
-    return client && client->scores_prompt() && scored + 1 < prompt_tokens;
+    return callbacks && callbacks->scores_prompt() && scored + 1 < prompt_tokens;
   }
 
   // The tokens whose state the sequence has, and the others.
@@ -47,7 +47,7 @@ struct ScheduledRequest {
   // Calls the client, unless the request has finished. If the call throws, the request fails.
   void notify(const auto& call) {
     try {
-      if (!is_finished()) call(*client);
+      if (!is_finished()) call(*callbacks);
     } catch (...) {
       finish(std::current_exception());
     }
@@ -60,8 +60,8 @@ struct ScheduledRequest {
   uint64_t arrival;
   Status status = Status::kWaiting;
   bool in_batch = false;
-  std::shared_ptr<Request> client;  // null once it has been retired
-  std::function<void()> after_end;  // is called after the client's on_end()
+  std::shared_ptr<Request> callbacks;  // null once it has been retired
+  std::function<void()> after_end;     // is called after the client's on_end()
   std::exception_ptr failure;
 
   std::vector<Token> tokens;  // the prompt's, then the sampled ones

@@ -12,8 +12,8 @@ namespace {
 using Status = ScheduledRequest::Status;
 using std::views::values;
 
-// Answers stand still for one block of a prefill, so its chunk is smaller while there are any.
-constexpr size_t kChunkBesideAnswers = 2048;
+// Decodes stand still for one block of a prefill, so its chunk is smaller while there are any.
+constexpr size_t kChunkBesideDecodes = 2048;
 // Longer than clients wait before they try again.
 constexpr double kRetrySeconds = 120;
 
@@ -72,7 +72,7 @@ bool Scheduler::begin_prefill() {
 
   size_t chunk = engine_.setup().plan.prefill_chunk;
   if (interleaves_ && std::ranges::any_of(ready, &ScheduledRequest::is_decoding)) {
-    chunk = std::min(chunk, kChunkBesideAnswers);
+    chunk = std::min(chunk, kChunkBesideDecodes);
   }
   std::unique_ptr<Batch> batch = new_batch();
   // Prompts of about one size share a pass over the experts, and neither waits long for that.
@@ -109,7 +109,10 @@ bool Scheduler::wait_for_retry() {
   };
   if (waiting_.empty() && std::ranges::none_of(running_ | values, needs_prefill) &&
       since_prefill_advanced_.seconds() < kRetrySeconds) {
-    return run_decode(kDecodeRows);
+    const auto is_unretired = [](const ScheduledRequest& request) {
+      return request.is_finished() && request.callbacks;
+    };
+    return run_decode(kDecodeRows) || std::ranges::any_of(running_ | values, is_unretired);
   }
   drop_prefill();
   return true;
@@ -195,8 +198,9 @@ bool Scheduler::start(ScheduledRequest& request) {
     if (request.cached_tokens) return true;
     request.cached_tokens = hit.tokens;
     // An offline result must not depend on the requests that ran beside it.
-    request.notify(
-        [&](Request& client) { client.on_start(options_.prefix_caching ? hit : CacheHit{}); });
+    request.notify([&](Request& callbacks) {
+      callbacks.on_start(options_.prefix_caching ? hit : CacheHit{});
+    });
     has_changed_ = has_changed_ || request.is_finished();
     return !request.is_finished();
   } catch (const OutOfMemory&) {
@@ -241,13 +245,20 @@ bool Scheduler::preempt_youngest(uint64_t oldest_victim) {
 void Scheduler::preempt(ScheduledRequest& request) {
   request.sequence.reset();
   request.host_memory.reset();
-  request.notify([](Request& client) { client.on_preempt(); });
+  request.notify([](Request& callbacks) { callbacks.on_preempt(); });
   if (request.is_finished()) return;
   request.status = Status::kWaiting;
   move_request(request, running_, waiting_);
   is_out_of_memory_ = true;
 }
 
+void Scheduler::on_budgets_changed() {
+  trim_prefix_cache();
+  fit_budget();
+  has_changed_ = true;
+}
+
+// Dropping the prefill comes first, and is often enough.
 void Scheduler::fit_budget() {
   while (!prefill_ && running_.size() > 1 && policy_.is_overloaded() && preempt_youngest())
     continue;
@@ -270,8 +281,8 @@ bool Scheduler::retire() {
   size_t removed = 0;
   for (RequestQueue* queue : {&running_, &waiting_}) {
     for (ScheduledRequest& request : *queue | values) {
-      request.notify([&](const Request& client) {
-        if (client.cancelled()) request.finish();
+      request.notify([&](const Request& callbacks) {
+        if (callbacks.cancelled()) request.finish();
       });
       if (!request.is_finished()) continue;
       retire_client(request);
@@ -291,14 +302,14 @@ bool Scheduler::retire() {
 }
 
 void Scheduler::retire_client(ScheduledRequest& request) {
-  if (!request.client) return;
-  retired_.push_back({std::move(request.client), request.failure, std::move(request.after_end)});
+  if (!request.callbacks) return;
+  retired_.push_back({std::move(request.callbacks), request.failure, std::move(request.after_end)});
 }
 
 size_t Scheduler::notify_retired() {
   const std::vector<Retired> retired = std::exchange(retired_, {});
-  for (const auto& [client, failure, after_end] : retired) {
-    client->on_end(failure);
+  for (const auto& [callbacks, failure, after_end] : retired) {
+    callbacks->on_end(failure);
     if (after_end) after_end();
   }
   return retired.size();

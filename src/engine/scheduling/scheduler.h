@@ -18,7 +18,7 @@ inline constexpr size_t kShortPrompt = 64;
 
 class Scheduler;
 
-// Decides which waiting requests start. It is all that differs between serving and offline work.
+// Decides which waiting requests start. Serving and offline work each have one.
 class AdmissionPolicy {
  public:
   virtual ~AdmissionPolicy() = default;
@@ -35,10 +35,11 @@ struct SchedulerOptions {
   bool stop_on_failure = false;  // throw the engine's errors, in place of failing some requests
 };
 
-// Continuous batching with chunked prefill, on the caller's thread. A prefill batch takes the
-// oldest long prompt, and advances one block in each step. A decode batch takes a token of every
-// answer and some short prompts. Where the engine has a workspace for each, the two share the time
-// equally; otherwise the answers join the prefill batch.
+// Continuous batching with chunked prefill, on the caller's thread. The prefill batch takes a chunk
+// of the oldest long prompt, or several prompts of about its size, and advances one block in each
+// step. A decode batch takes a token of every decoding request, and a few rows of shorter prompts.
+// Where the engine has a workspace for each, the two share the time equally; otherwise the decodes
+// join the prefill batch.
 class Scheduler {
  public:
   // Nothing else may use the engine while it exists.
@@ -55,8 +56,8 @@ class Scheduler {
   // Fails and retires every request. Their sequences go to the prefix cache at the next retire().
   void fail_all(const std::exception_ptr& error);
 
-  // Frees memory after a budget was lowered. Dropping the prefill comes first, and is often enough.
-  void fit_budget();
+  // Frees memory if a budget was lowered, and admits more requests if one was raised.
+  void on_budgets_changed();
   // Evicts what the prefix cache has no memory to spare for.
   void trim_prefix_cache();
 
@@ -77,11 +78,12 @@ class Scheduler {
 
  private:
   struct Retired {
-    std::shared_ptr<Request> client;
+    std::shared_ptr<Request> callbacks;
     std::exception_ptr failure;
     std::function<void()> after_end;
   };
 
+  void fit_budget();
   bool begin_prefill();
   void advance_prefill();
   bool wait_for_retry();

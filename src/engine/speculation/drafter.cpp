@@ -33,6 +33,7 @@ void Drafter::propose(std::span<BatchEntry> entries) {
   size_t room = minus(most_rows_, entries.size());
   if (fixed_depth_ == 0 || room == 0 || (!fixed_depth_ && costs.needs_plain_batch())) return;
 
+  if (!fixed_depth_) room = std::min(room, kv_cache_.affordable_rollbacks());
   std::vector<Proposal> proposals;
   proposals.reserve(entries.size());
   for (BatchEntry& entry : entries) {

@@ -93,7 +93,7 @@ ReadMethod choose_read_method(const File& file, ReadMode mode) {
                  file.path().string());
     return ReadMethod::kBuffered;
   }
-  const ReadMethod direct = ring_available() ? ReadMethod::kRing : ReadMethod::kDirect;
+  const ReadMethod direct = ring_available() ? ReadMethod::kIoUring : ReadMethod::kDirect;
   if (mode == ReadMode::kAuto && buffered_is_faster(file, direct)) {
     spdlog::warn("{}: direct reads are slow here, so buffered ones are used", file.path().string());
     return ReadMethod::kBuffered;

@@ -45,8 +45,8 @@ class ReadLayout {
 class Read {
  public:
   enum class Status : uint8_t { kIdle, kPending, kDone, kFailed };
-  // kHint is soon to be needed, kSpeculative may be, and kSpare only fills memory that is empty.
-  enum class Priority : uint8_t { kNeeded, kHint, kSpeculative, kSpare };
+  // kSoon will be needed, kSpeculative may be, and kBackground only fills memory that is empty.
+  enum class Priority : uint8_t { kNeeded, kSoon, kSpeculative, kBackground };
 
   ReadLayout layout;
   uint8_t* destination = nullptr;  // aligned

@@ -86,10 +86,10 @@ Read* ReadQueue::next_to_start() {
   for (Read& list : lists_) {
     if (list.next_ == &list) continue;
     const Priority priority = list.next_->priority_;
-    if (priority >= Priority::kHint && in_flight_ >= kMaxInFlightForHints) break;
+    if (priority >= Priority::kSoon && in_flight_ >= kMaxInFlightForHints) break;
     if (priority == Priority::kSpeculative && bytes_in_flight_ >= kMaxSpeculativeBytesInFlight)
       break;
-    if (priority == Priority::kSpare && bytes_in_flight_ >= kMaxBytesInFlightForSpares) break;
+    if (priority == Priority::kBackground && bytes_in_flight_ >= kMaxBytesInFlightForSpares) break;
     return list.next_;
   }
   return nullptr;

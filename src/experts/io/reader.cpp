@@ -108,14 +108,14 @@ class Ring {
 }  // namespace
 
 std::string_view describe(ReadMethod method) {
-  if (method == ReadMethod::kRing) return "direct, io_uring";
+  if (method == ReadMethod::kIoUring) return "direct, io_uring";
   return method == ReadMethod::kDirect ? "direct, threads" : "buffered";
 }
 
 bool ring_available() { return Ring().error() == 0; }
 
 Reader::Reader(ReadMethod method) {
-  if (method == ReadMethod::kRing) {
+  if (method == ReadMethod::kIoUring) {
     auto ring = std::make_unique<Ring>();
     if (ring->error() != 0) {
       throw Error("cannot set up io_uring ({}); use --reads buffered",

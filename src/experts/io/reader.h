@@ -10,7 +10,7 @@
 namespace spillway {
 
 enum class ReadMethod : uint8_t {
-  kRing,      // io_uring with O_DIRECT
+  kIoUring,   // io_uring with O_DIRECT
   kDirect,    // threads with O_DIRECT, for where io_uring is forbidden, as in most containers
   kBuffered,  // threads through the page cache, from which the pages are then dropped
 };

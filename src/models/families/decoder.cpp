@@ -46,7 +46,7 @@ size_t Decoder::vocabulary() const {
 }
 
 std::unique_ptr<Block> Decoder::block(const Name& norm_name, const Name& connection,
-                                      std::unique_ptr<Layer> inner) {
+                                      std::unique_ptr<Sublayer> inner) {
   const RmsNorm input_norm(plan_.weights, norm_name, plan_.shape.hidden, norm);
   if (!hyper_connections) {
     return std::make_unique<PreNormBlock>(input_norm, std::move(inner), residual_factor);
@@ -56,12 +56,12 @@ std::unique_ptr<Block> Decoder::block(const Name& norm_name, const Name& connect
       std::move(inner));
 }
 
-std::unique_ptr<Block> Decoder::mixer_block(const Name& layer, std::unique_ptr<Layer> mixer) {
+std::unique_ptr<Block> Decoder::mixer_block(const Name& layer, std::unique_ptr<Sublayer> mixer) {
   return block(layer + names.mixer_norm, layer + "hc_attn", std::move(mixer));
 }
 
 std::unique_ptr<Block> Decoder::feed_forward_block(const Name& layer,
-                                                   std::unique_ptr<Layer> feed_forward) {
+                                                   std::unique_ptr<Sublayer> feed_forward) {
   return block(layer + names.feed_forward_norm, layer + "hc_ffn", std::move(feed_forward));
 }
 
@@ -74,7 +74,7 @@ FinalNorm Decoder::final_norm(const Name& norm_name, const Name& connection) {
   return end;
 }
 
-void Decoder::add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward) {
+void Decoder::add_layer(std::unique_ptr<Sublayer> mixer, std::unique_ptr<Sublayer> feed_forward) {
   const Name name = layer(plan_.layers.first + blocks_.size() / 2);
   blocks_.push_back(mixer_block(name, std::move(mixer)));
   blocks_.push_back(feed_forward_block(name, std::move(feed_forward)));
@@ -112,8 +112,9 @@ bool Decoder::begin_draft_head(Network& network, const Name& sign) {
 }
 
 Network::DraftHead Decoder::draft_head(std::unique_ptr<DraftInput> entry, const Name& name,
-                                       std::unique_ptr<Layer> mixer,
-                                       std::unique_ptr<Layer> feed_forward, const Name& norm_name) {
+                                       std::unique_ptr<Sublayer> mixer,
+                                       std::unique_ptr<Sublayer> feed_forward,
+                                       const Name& norm_name) {
   return {std::move(entry), mixer_block(name, std::move(mixer)),
           feed_forward_block(name, std::move(feed_forward)),
           final_norm(norm_name, name + "hc_head")};

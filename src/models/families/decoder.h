@@ -44,7 +44,7 @@ class Decoder {
   Name layer(size_t index) const;
   size_t vocabulary() const;
 
-  void add_layer(std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward);
+  void add_layer(std::unique_ptr<Sublayer> mixer, std::unique_ptr<Sublayer> feed_forward);
   Network finish();
 
   // These follow finish(). A draft head that is stored as one more layer has this index.
@@ -53,15 +53,16 @@ class Decoder {
   bool begin_draft_head(Network& network, const Name& sign);
   // `name` is its layer's. Under hyper-connections, that has an "hc_head" too.
   Network::DraftHead draft_head(std::unique_ptr<DraftInput> entry, const Name& name,
-                                std::unique_ptr<Layer> mixer, std::unique_ptr<Layer> feed_forward,
-                                const Name& norm_name);
+                                std::unique_ptr<Sublayer> mixer,
+                                std::unique_ptr<Sublayer> feed_forward, const Name& norm_name);
 
  private:
   Name embedding() const { return {names.prefix + names.embedding, "token_embd"}; }
-  std::unique_ptr<Block> mixer_block(const Name& layer, std::unique_ptr<Layer> mixer);
-  std::unique_ptr<Block> feed_forward_block(const Name& layer, std::unique_ptr<Layer> feed_forward);
+  std::unique_ptr<Block> mixer_block(const Name& layer, std::unique_ptr<Sublayer> mixer);
+  std::unique_ptr<Block> feed_forward_block(const Name& layer,
+                                            std::unique_ptr<Sublayer> feed_forward);
   std::unique_ptr<Block> block(const Name& norm_name, const Name& connection,
-                               std::unique_ptr<Layer> inner);
+                               std::unique_ptr<Sublayer> inner);
   FinalNorm final_norm(const Name& norm_name, const Name& connection);
 
   BuildContext& plan_;

@@ -25,8 +25,8 @@ float swiglu_limit(const Config& config, const char* gguf_key, size_t layer) {
   return limit > 0 ? limit : kNoLimit;
 }
 
-std::unique_ptr<Layer> feed_forward(BuildContext& build, const Decoder& decoder, const Name& layer,
-                                    size_t index) {
+std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Decoder& decoder,
+                                       const Name& layer, size_t index) {
   const Config& config = build.config;
   MixtureOfExperts::Spec experts{
       .router = Router::Spec::read(config, RouterRule::Score::kSqrtSoftplus),

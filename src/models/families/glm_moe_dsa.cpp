@@ -45,7 +45,7 @@ bool is_dense(const Config& config, size_t layer) {
       .value_or(layer < config.count({"first_k_dense_replace", "leading_dense_block_count"}));
 }
 
-std::unique_ptr<Layer> feed_forward(BuildContext& build, const Name& layer, bool dense) {
+std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Name& layer, bool dense) {
   const Config& config = build.config;
   if (dense) {
     return std::make_unique<FeedForward>(build, FeedForward::Spec::dense(config, layer));

@@ -16,7 +16,7 @@ bool has_experts(const Config& config, size_t layer) {
          std::ranges::find(dense, layer) == dense.end();
 }
 
-std::unique_ptr<Layer> feed_forward(BuildContext& build, const Name& layer, size_t index) {
+std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Name& layer, size_t index) {
   const Config& config = build.config;
   if (!has_experts(config, index)) {
     return std::make_unique<FeedForward>(build, FeedForward::Spec::dense(config, layer));

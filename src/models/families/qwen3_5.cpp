@@ -14,7 +14,7 @@ bool has_full_attention(const Config& config, size_t layer) {
   return (layer + 1) % config.size({"full_attention_interval", "full_attention_interval"}, 4) == 0;
 }
 
-std::unique_ptr<Layer> feed_forward(BuildContext& build, const Name& layer) {
+std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Name& layer) {
   const Config& config = build.config;
   if (config.count({"num_experts_per_tok", "expert_used_count"}) == 0) {
     return std::make_unique<FeedForward>(build, FeedForward::Spec::dense(config, layer));
@@ -62,7 +62,7 @@ Network build_qwen3_5(BuildContext& build) {
 
   for (const size_t i : decoder.layers()) {
     const Name layer = decoder.layer(i);
-    std::unique_ptr<Layer> mixer;
+    std::unique_ptr<Sublayer> mixer;
     if (has_full_attention(build.config, i)) {
       mixer = std::make_unique<Attention>(build, layer, attention);
     } else {

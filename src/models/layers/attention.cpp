@@ -82,7 +82,7 @@ void Attention::forward_tile(const Tile& tile, Rows x, Rows y) const {
   o_proj_.apply(device, attended, y);
 }
 
-void Attention::remember(const Pass& pass, Rows x) const {
+void Attention::update_state(const ForwardContext& pass, Rows x) const {
   Device& device = pass.device;
   for (const Tile& tile : pass.tiles) {
     const Rows keys = keys_.in(tile);

@@ -9,7 +9,7 @@
 namespace spillway {
 
 // Grouped-query attention with rotary positions.
-class Attention final : public TiledLayer {
+class Attention final : public TiledSublayer {
  public:
   struct Spec {
     AttentionShape shape;
@@ -24,7 +24,7 @@ class Attention final : public TiledLayer {
   Attention(BuildContext& build, const Name& layer, const Spec& spec);
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
-  void remember(const Pass& pass, Rows x) const override;
+  void update_state(const ForwardContext& pass, Rows x) const override;
 
  private:
   struct HeadNorms {

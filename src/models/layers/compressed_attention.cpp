@@ -153,7 +153,7 @@ void CompressedAttention::attend(const Tile& tile) const {
   rotary_.apply(device, entries, whole);
   round_entries(device, entries);
   const auto kv_cache = blocks_ ? std::optional(blocks_->entries.region()) : std::nullopt;
-  tile.for_each_wave({ring_, kv_cache, kRowsAtOnce}, [&](SequenceBatch sequences) {
+  tile.advance_recurrent({ring_, kv_cache, kRowsAtOnce}, [&](SequenceBatch sequences) {
     for (const SequenceRows& sequence : sequences) {
       const std::array ring{reinterpret_cast<uint8_t*>(sequence.state)};
       device.store_latent_kv(sequence.of(entries), {attention.ring, {ring}}, sequence.position);

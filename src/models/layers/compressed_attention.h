@@ -10,7 +10,7 @@ namespace spillway {
 
 // Attention to a window of the last tokens, and to the earlier ones as compressed blocks. One
 // vector is the key and the value of every head, so results are rotated back after the softmax.
-class CompressedAttention final : public TiledLayer {
+class CompressedAttention final : public TiledSublayer {
  public:
   struct Spec {
     size_t heads = 0;

@@ -8,7 +8,7 @@ JoinedDraftInput::JoinedDraftInput(BuildContext& build, const Names& names, RmsN
       projection_(build.weights, names.projection, build.shape.hidden, 2 * build.shape.hidden),
       joined_(Scratch(build.shape).add(2 * build.shape.hidden)) {}
 
-void JoinedDraftInput::forward(const Pass& pass) const {
+void JoinedDraftInput::forward(const ForwardContext& pass) const {
   const size_t hidden = pass.input.width;
   for (const Tile& tile : pass.tiles) {
     const Rows joined = joined_.in(tile);
@@ -25,7 +25,7 @@ StreamwiseDraftInput::StreamwiseDraftInput(BuildContext& build, const Name& modu
       embedding_proj_(build.weights, module + "e_proj", build.shape.hidden, build.shape.hidden),
       hidden_proj_(build.weights, module + "h_proj", build.shape.hidden, build.shape.hidden) {}
 
-void StreamwiseDraftInput::forward(const Pass& pass) const {
+void StreamwiseDraftInput::forward(const ForwardContext& pass) const {
   Device& device = pass.device;
   for (const Tile& tile : pass.tiles) {
     const Rows normalized = tile.of(pass.output);

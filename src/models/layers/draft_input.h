@@ -11,8 +11,8 @@ class DraftInput {
  public:
   virtual ~DraftInput() = default;
   // All that it reads of the former.
-  virtual Rows source(const Pass& pass) const = 0;
-  virtual void forward(const Pass& pass) const = 0;
+  virtual Rows source(const ForwardContext& pass) const = 0;
+  virtual void forward(const ForwardContext& pass) const = 0;
 };
 
 // residual = projection([norm(embedding), norm(what the head read)])
@@ -26,8 +26,8 @@ class JoinedDraftInput final : public DraftInput {
 
   JoinedDraftInput(BuildContext& build, const Names& names, RmsNorm::Style norm);
 
-  Rows source(const Pass& pass) const override { return pass.input; }
-  void forward(const Pass& pass) const override;
+  Rows source(const ForwardContext& pass) const override { return pass.input; }
+  void forward(const ForwardContext& pass) const override;
 
  private:
   RmsNorm embedding_norm_;
@@ -41,8 +41,8 @@ class StreamwiseDraftInput final : public DraftInput {
  public:
   StreamwiseDraftInput(BuildContext& build, const Name& module, RmsNorm::Style norm);
 
-  Rows source(const Pass& pass) const override { return pass.residual; }
-  void forward(const Pass& pass) const override;
+  Rows source(const ForwardContext& pass) const override { return pass.residual; }
+  void forward(const ForwardContext& pass) const override;
 
  private:
   RmsNorm embedding_norm_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "models/layers/layer.h"
+#include "models/layers/sublayer.h"
 
 namespace spillway {
 

@@ -15,7 +15,7 @@ struct ProjectionNames {
 };
 
 // What an expert computes, for every token: a dense model's MLP, or a shared expert.
-class FeedForward final : public TiledLayer {
+class FeedForward final : public TiledSublayer {
  public:
   struct Spec {
     Name prefix;

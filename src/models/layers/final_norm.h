@@ -12,7 +12,7 @@ struct FinalNorm {
   RmsNorm norm;
   std::optional<HyperConnection> streams;  // merges them, if the residual has several
 
-  void apply(const Pass& pass) const {
+  void apply(const ForwardContext& pass) const {
     if (streams) streams->merge(pass);
     norm.apply(pass.device, streams ? pass.input : pass.residual, pass.input);
   }

@@ -82,10 +82,10 @@ void GatedDeltaNet::forward_tile(const Tile& tile, Rows x, Rows y) const {
 
   Linear::apply_all(device, x, in_proj_qkv_.into(qkv), in_proj_z_.into(z), in_proj_a_.into(a),
                     in_proj_b_.into(b));
-  tile.for_each_wave({conv_tail_}, [&](SequenceBatch sequences) {
+  tile.advance_recurrent({conv_tail_}, [&](SequenceBatch sequences) {
     device.convolve(qkv, {conv1d_.data, spec_.taps}, sequences);
   });
-  tile.for_each_wave({recurrent_}, [&](SequenceBatch sequences) {
+  tile.advance_recurrent({recurrent_}, [&](SequenceBatch sequences) {
     device.delta_rule(spec_.shape, {qkv, a, b, decay_rate_.data, dt_bias_.data}, sequences, mixed);
   });
   const Rows heads = mixed.heads(spec_.shape.value_size);

@@ -6,7 +6,7 @@
 namespace spillway {
 
 // Linear attention: a short convolution, then the gated delta rule on a state of fixed size.
-class GatedDeltaNet final : public TiledLayer {
+class GatedDeltaNet final : public TiledSublayer {
  public:
   struct Spec {
     DeltaRuleShape shape;

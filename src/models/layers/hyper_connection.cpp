@@ -31,7 +31,7 @@ HyperConnection::HyperConnection(BuildContext& build, const Name& module, const 
   build.shape.carry(kStreamWeights);
 }
 
-void HyperConnection::merge(const Pass& pass) const {
+void HyperConnection::merge(const ForwardContext& pass) const {
   Device& device = pass.device;
   const Rows weights = pass.carried.columns(0, weights_);
   for (const Tile& tile : pass.tiles) {
@@ -42,7 +42,7 @@ void HyperConnection::merge(const Pass& pass) const {
   device.merge_streams(pass.residual, weights, pass.input);
 }
 
-void HyperConnection::spread(const Pass& pass) const {
+void HyperConnection::spread(const ForwardContext& pass) const {
   pass.device.spread_streams(pass.output, pass.carried.columns(0, weights_), pass.residual);
 }
 

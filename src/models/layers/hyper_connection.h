@@ -21,9 +21,9 @@ class HyperConnection {
   HyperConnection(BuildContext& build, const Name& module, const Spec& spec, size_t weights);
 
   // Leaves the weighted sum of the streams in the pass's input.
-  void merge(const Pass& pass) const;
+  void merge(const ForwardContext& pass) const;
   // After merge(). Mixes the streams, and adds the pass's output to them.
-  void spread(const Pass& pass) const;
+  void spread(const ForwardContext& pass) const;
 
  private:
   Spec spec_;

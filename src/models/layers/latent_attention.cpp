@@ -119,12 +119,12 @@ bool LatentAttention::stores_indexer(const Weights& weights, const Name& layer) 
   return weights.contains(indexer_of(layer) + Name{"wk.weight", "attn_k.weight"});
 }
 
-void LatentAttention::forward(const Pass& pass, Rows x, Rows y) const {
+void LatentAttention::forward(const ForwardContext& pass, Rows x, Rows y) const {
   const Rows chosen = pass.carried.columns(0, spec_.indexer.top_k);
   for (const Tile& tile : pass.tiles) forward_tile(tile, tile.of(x), tile.of(chosen), tile.of(y));
 }
 
-void LatentAttention::remember(const Pass& pass, Rows x) const {
+void LatentAttention::update_state(const ForwardContext& pass, Rows x) const {
   for (const Tile& tile : pass.tiles) {
     entry_proj_.apply(pass.device, tile.of(x), new_entries_.in(tile));
     store(tile, tile.of(x));

@@ -12,7 +12,7 @@ namespace spillway {
 // Multi-head latent attention (MLA) over the tokens that an indexer chooses. A token leaves one
 // entry: a latent vector and a rotary key. Heads' keys and values are never made. Instead each
 // head's query is taken into the latent space, and its result out of it.
-class LatentAttention final : public Layer {
+class LatentAttention final : public Sublayer {
  public:
   struct Spec {
     size_t heads = 0;
@@ -39,8 +39,8 @@ class LatentAttention final : public Layer {
   // Whether the checkpoint has the tensors of this layer's indexer.
   static bool stores_indexer(const Weights& weights, const Name& layer);
 
-  void forward(const Pass& pass, Rows x, Rows y) const override;
-  void remember(const Pass& pass, Rows x) const override;
+  void forward(const ForwardContext& pass, Rows x, Rows y) const override;
+  void update_state(const ForwardContext& pass, Rows x) const override;
 
  private:
   class TokenIndexer {

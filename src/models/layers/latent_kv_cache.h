@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "models/layers/layer.h"
+#include "models/layers/sublayer.h"
 
 namespace spillway {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "models/layers/layer.h"
+#include "models/layers/sublayer.h"
 
 namespace spillway {
 

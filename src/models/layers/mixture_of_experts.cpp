@@ -64,16 +64,16 @@ std::vector<StoredExpert> locate_experts(const BuildContext& build, const Name& 
 }  // namespace
 
 MixtureOfExperts::MixtureOfExperts(BuildContext& build, const Name& layer, const Spec& spec,
-                                   std::unique_ptr<Layer> shared_expert)
+                                   std::unique_ptr<Sublayer> shared_expert)
     : router_(build, layer, spec.router),
       shared_expert_(std::move(shared_expert)),
       pool_layer_(build.experts.add_layer(locate_experts(build, layer, spec))) {}
 
-bool MixtureOfExperts::streams(const Pass& pass) const {
+bool MixtureOfExperts::streams(const ForwardContext& pass) const {
   return pass.experts.streams(pass.phase, pass.tokens.size() * router_.top_k());
 }
 
-void MixtureOfExperts::prefetch_known(const Pass& pass) const {
+void MixtureOfExperts::prefetch_known(const ForwardContext& pass) const {
   if (pool_layer_ == 0) pass.experts.begin_batch(pass.tokens.size(), router_.top_k());
   // A prompt's experts stream through in order, and would only flush the cache if read sooner.
   if (streams(pass)) return;
@@ -81,12 +81,13 @@ void MixtureOfExperts::prefetch_known(const Pass& pass) const {
       pass.tokens, [&](uint32_t expert) { pass.experts.prefetch(pool_layer_, expert); });
 }
 
-void MixtureOfExperts::prefetch_predicted(const Pass& pass, FunctionRef<Rows()> rough_x) const {
+void MixtureOfExperts::prefetch_predicted(const ForwardContext& pass,
+                                          FunctionRef<Rows()> rough_x) const {
   if (router_.has_table() || streams(pass)) return;
   pass.experts.prefetch_predicted(pool_layer_, [&] { return router_.route(pass, rough_x()); });
 }
 
-void MixtureOfExperts::forward(const Pass& pass, Rows x, Rows y) const {
+void MixtureOfExperts::forward(const ForwardContext& pass, Rows x, Rows y) const {
   // The shared expert fills the first wait: a GPU's for the host, or else the CPU's for the disk.
   bool has_run = false;
   const auto run_shared = [&] {

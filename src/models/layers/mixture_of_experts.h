@@ -8,7 +8,7 @@
 namespace spillway {
 
 // A router, the experts that it chooses, and perhaps one that every token uses.
-class MixtureOfExperts final : public Layer {
+class MixtureOfExperts final : public Sublayer {
  public:
   struct Spec {
     Router::Spec router;
@@ -27,17 +27,17 @@ class MixtureOfExperts final : public Layer {
   };
 
   MixtureOfExperts(BuildContext& build, const Name& layer, const Spec& spec,
-                   std::unique_ptr<Layer> shared_expert = nullptr);
+                   std::unique_ptr<Sublayer> shared_expert = nullptr);
 
-  void prefetch_known(const Pass& pass) const override;
-  void prefetch_predicted(const Pass& pass, FunctionRef<Rows()> rough_x) const override;
-  void forward(const Pass& pass, Rows x, Rows y) const override;
+  void prefetch_known(const ForwardContext& pass) const override;
+  void prefetch_predicted(const ForwardContext& pass, FunctionRef<Rows()> rough_x) const override;
+  void forward(const ForwardContext& pass, Rows x, Rows y) const override;
 
  private:
-  bool streams(const Pass& pass) const;
+  bool streams(const ForwardContext& pass) const;
 
   Router router_;
-  std::unique_ptr<Layer> shared_expert_;
+  std::unique_ptr<Sublayer> shared_expert_;
   size_t pool_layer_;
 };
 

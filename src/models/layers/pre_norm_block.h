@@ -11,15 +11,15 @@ namespace spillway {
 // residual += factor * layer(norm(residual))
 class PreNormBlock final : public Block {
  public:
-  PreNormBlock(RmsNorm norm, std::unique_ptr<Layer> layer, float factor)
+  PreNormBlock(RmsNorm norm, std::unique_ptr<Sublayer> layer, float factor)
       : Block(std::move(layer)), norm_(norm), factor_(factor) {}
 
  protected:
-  Rows read_residual(const Pass& pass) const override {
+  Rows read_residual(const ForwardContext& pass) const override {
     norm_.apply(pass.device, pass.residual, pass.input);
     return pass.input;
   }
-  void update_residual(const Pass& pass) const override {
+  void update_residual(const ForwardContext& pass) const override {
     pass.device.add(pass.residual, pass.output, factor_);
   }
 

@@ -85,7 +85,8 @@ void Router::for_each_known_expert(std::span<const Token> tokens,
   }
 }
 
-std::span<Route> Router::route(const Pass& pass, Rows x, FunctionRef<void()> meanwhile) const {
+std::span<Route> Router::route(const ForwardContext& pass, Rows x,
+                               FunctionRef<void()> meanwhile) const {
   RouterRule rule = rule_;
   if (bias_) rule.bias = bias_->data;
   for (const Tile& tile : pass.tiles) {

@@ -35,7 +35,8 @@ class Router {
   void for_each_known_expert(std::span<const Token> tokens,
                              FunctionRef<void(uint32_t)> visit) const;
   // `meanwhile` is called at most once, as Device::route_meanwhile says.
-  std::span<Route> route(const Pass& pass, Rows x, FunctionRef<void()> meanwhile = [] {}) const;
+  std::span<Route> route(
+      const ForwardContext& pass, Rows x, FunctionRef<void()> meanwhile = [] {}) const;
 
  private:
   RouterRule rule_;

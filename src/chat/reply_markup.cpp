@@ -1,4 +1,4 @@
-#include "chat/dialect.h"
+#include "chat/reply_markup.h"
 
 #include <ranges>
 
@@ -18,20 +18,21 @@ std::optional<Token> last_control_token(std::span<const Token> prompt, const Tok
 
 }  // namespace
 
-Dialect Dialect::detect(const Tokenizer& tokenizer, std::string_view chat_template) {
-  Dialect dialect{.calls = detect_call_syntax(tokenizer, chat_template)};
+ReplyMarkup ReplyMarkup::detect(const Tokenizer& tokenizer, std::string_view chat_template) {
+  ReplyMarkup markup{.calls = detect_call_syntax(tokenizer, chat_template)};
   const auto open = tokenizer.find("<think>");
   const auto close = tokenizer.find("</think>");
-  if (open && close) dialect.reasoning = Markers{*open, *close};
-  return dialect;
+  if (open && close) markup.reasoning = Markers{*open, *close};
+  return markup;
 }
 
-bool Dialect::ends_in_reasoning(std::span<const Token> prompt, const Tokenizer& tokenizer) const {
+bool ReplyMarkup::ends_in_reasoning(std::span<const Token> prompt,
+                                    const Tokenizer& tokenizer) const {
   return reasoning && last_control_token(prompt, tokenizer) == reasoning->open;
 }
 
-bool Dialect::ends_after_reasoning(std::span<const Token> prompt,
-                                   const Tokenizer& tokenizer) const {
+bool ReplyMarkup::ends_after_reasoning(std::span<const Token> prompt,
+                                       const Tokenizer& tokenizer) const {
   return reasoning && last_control_token(prompt, tokenizer) == reasoning->close;
 }
 

@@ -49,7 +49,8 @@ struct Tile {
   std::vector<SequenceRows> sequences(std::optional<StateRegion> kv_cache = {}) const;
   // Calls `advance` with a part of every sequence until all rows are done, and between the calls
   // takes the snapshots and restores the branches. Without those, one call is enough.
-  void for_each_wave(const Recurrence& recurrence, FunctionRef<void(SequenceBatch)> advance) const;
+  void advance_recurrent(const Recurrence& recurrence,
+                         FunctionRef<void(SequenceBatch)> advance) const;
 
   // For a layer that goes segment by segment: the recurrent state to advance over one, and what to
   // call once it has.
@@ -57,7 +58,7 @@ struct Tile {
   void snapshot(const Segment& segment, StateRegion region) const;
 };
 
-struct Pass {
+struct ForwardContext {
   Device& device;
   ExpertPool& experts;
   Phase phase;

@@ -6,7 +6,7 @@
 
 #include "base/function_ref.h"
 #include "models/build_context.h"
-#include "models/pass.h"
+#include "models/forward_context.h"
 
 namespace spillway {
 
@@ -37,22 +37,25 @@ class Scratch {
 };
 
 // y = f(x), with a row of each for every token of the batch.
-class Layer {
+class Sublayer {
  public:
-  virtual ~Layer() = default;
+  virtual ~Sublayer() = default;
   // Called before any layer runs, to start the reads that the tokens alone call for.
-  virtual void prefetch_known(const Pass& /*pass*/) const {}
+  virtual void prefetch_known(const ForwardContext& /*pass*/) const {}
   // Called before the layer that precedes it runs. `rough_x` computes x as if that did nothing.
-  virtual void prefetch_predicted(const Pass& /*pass*/, FunctionRef<Rows()> /*rough_x*/) const {}
-  virtual void forward(const Pass& pass, Rows x, Rows y) const = 0;
+  virtual void prefetch_predicted(const ForwardContext& /*pass*/,
+                                  FunctionRef<Rows()> /*rough_x*/) const {}
+  virtual void forward(const ForwardContext& pass, Rows x, Rows y) const = 0;
   // Leaves the state that forward() would, and no result.
-  virtual void remember(const Pass& pass, Rows x) const { forward(pass, x, pass.output); }
+  virtual void update_state(const ForwardContext& pass, Rows x) const {
+    forward(pass, x, pass.output);
+  }
 };
 
 // A layer that never needs more than one tile at a time.
-class TiledLayer : public Layer {
+class TiledSublayer : public Sublayer {
  public:
-  void forward(const Pass& pass, Rows x, Rows y) const final {
+  void forward(const ForwardContext& pass, Rows x, Rows y) const final {
     for (const Tile& tile : pass.tiles) forward_tile(tile, tile.of(x), tile.of(y));
   }
   virtual void forward_tile(const Tile& tile, Rows x, Rows y) const = 0;

@@ -14,7 +14,7 @@ class CallSyntax;
 
 // The markup in a model's replies. Markers are tokens, so a reply that spells one out of ordinary
 // pieces is only quoting it. With no markers, all of a reply is text.
-struct Dialect {
+struct ReplyMarkup {
   struct Markers {
     Token open = 0;
     Token close = 0;
@@ -23,7 +23,7 @@ struct Dialect {
   std::optional<Markers> reasoning;
   std::shared_ptr<const CallSyntax> calls;
 
-  static Dialect detect(const Tokenizer& tokenizer, std::string_view chat_template);
+  static ReplyMarkup detect(const Tokenizer& tokenizer, std::string_view chat_template);
 
   // Whether the template has opened the reasoning itself, so that the reply starts inside it.
   bool ends_in_reasoning(std::span<const Token> prompt, const Tokenizer& tokenizer) const;

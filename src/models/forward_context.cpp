@@ -1,4 +1,4 @@
-#include "models/pass.h"
+#include "models/forward_context.h"
 
 #include <algorithm>
 
@@ -9,7 +9,7 @@ KvPages pages_of(const Segment& segment, std::optional<StateRegion> kv_cache) {
   return kv_cache ? segment.sequence->kv_pages(*kv_cache) : KvPages{};
 }
 
-// How far the waves have got through a sequence.
+// How far the calls have got through a sequence.
 struct Cursor {
   std::span<const Segment> segments;  // that are not finished
   size_t rows_done = 0;               // of the first
@@ -37,21 +37,22 @@ std::vector<SequenceRows> Tile::sequences(std::optional<StateRegion> kv_cache) c
   return all;
 }
 
-void Tile::for_each_wave(const Recurrence& recurrence,
-                         FunctionRef<void(SequenceBatch)> advance) const {
-  std::vector<SequenceRows> wave;
-  for (std::vector<Cursor> cursors = split_by_sequence(segments); !cursors.empty(); wave.clear()) {
+void Tile::advance_recurrent(const Recurrence& recurrence,
+                             FunctionRef<void(SequenceBatch)> advance) const {
+  std::vector<SequenceRows> parts;
+  for (std::vector<Cursor> cursors = split_by_sequence(segments); !cursors.empty(); parts.clear()) {
     for (const auto& [left, done] : cursors) {
       const Segment& segment = left.front();
       float* state = done == 0 ? resume(segment, recurrence.state)
                                : segment.sequence->recurrent(recurrence.state);
-      wave.push_back({segment.first_row + done, std::min(segment.rows - done, recurrence.most_rows),
-                      segment.position + done, pages_of(segment, recurrence.kv_cache), state});
+      parts.push_back({segment.first_row + done,
+                       std::min(segment.rows - done, recurrence.most_rows), segment.position + done,
+                       pages_of(segment, recurrence.kv_cache), state});
     }
-    advance(wave);
+    advance(parts);
     for (size_t i = 0; i < cursors.size(); ++i) {
       auto& [left, done] = cursors[i];
-      done += wave[i].count;
+      done += parts[i].count;
       if (done < left.front().rows) continue;
       snapshot(left.front(), recurrence.state);
       cursors[i] = {left.subspan(1)};
