@@ -124,7 +124,8 @@ bool MemoryManager::can_spare(const Load& load, ptrdiff_t snapshots) const {
     // concurrent requests would let it crowd out the experts.
     const uint64_t shared = minus(load.lengths.size(), 1) * Footprint::kSnapshotsPerSequence *
                             footprint.recurrent_state;
-    const uint64_t allowed = bytes_for(load, tier) - shared + tier.spare_for_state();
+    const uint64_t running = bytes_for(load, tier) - shared;
+    const uint64_t allowed = running + tier.spare_for_state(running);
     const auto more = snapshots * static_cast<int64_t>(footprint.recurrent_state);
     return std::cmp_less_equal(static_cast<int64_t>(tier.state_bytes()) + more,
                                std::min(allowed, tier.state_limit()));

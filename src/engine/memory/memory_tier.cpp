@@ -35,10 +35,11 @@ bool MemoryTier::free_more() {
   return true;
 }
 
-// All that the experts have no use for, or else a quarter.
-uint64_t MemoryTier::spare_for_state() const {
+// All that the experts have no use for, or a quarter if that is more.
+uint64_t MemoryTier::spare_for_state(uint64_t running) const {
   const std::scoped_lock lock(lock_);
-  return std::max(minus(allowed_, limits_.max_cache), minus(allowed_, limits_.min_cache) / 4);
+  const uint64_t left = minus(allowed_, running);
+  return std::max(minus(left, limits_.max_cache), minus(left, limits_.min_cache) / 4);
 }
 
 uint64_t MemoryTier::unused_bytes() const {

@@ -39,8 +39,8 @@ class MemoryTier final : public StateBudget {
   uint64_t cache_bytes() const { return hooks_.cache_bytes(); }
   // The most that take() will give out in all.
   uint64_t state_limit() const { return limits_.budget - limits_.min_cache; }
-  // What state may take that is only kept in case it is wanted again.
-  uint64_t spare_for_state() const;
+  // The prefix cache's share, beside requests that need `running` bytes.
+  uint64_t spare_for_state(uint64_t running = 0) const;
   // What is left with every expert cached.
   uint64_t unused_bytes() const;
   // How much state has of what it may take when throughput is all that counts: 1 is all of it.
