@@ -11,6 +11,8 @@ namespace {
 // A layer that needs this share of its experts suggests that a prefetch of the next one's is
 // likelier right than wrong.
 constexpr double kLongChunkShare = 0.5;
+// A decode batch that needs this share of a layer has no experts to favour, so it streams too.
+constexpr double kDenseDecodeShare = 0.9;
 // With this many routes for each expert, those that go unused will do so again.
 constexpr size_t kLongChunkRoutes = 16;
 
@@ -18,6 +20,15 @@ size_t wave_routes(const DeviceTraits& device) { return 4 * device.tile_rows; }
 
 bool is_long_chunk(size_t routes, const ExpertCatalog& catalog) {
   return routes >= kLongChunkRoutes * catalog.experts_per_layer();
+}
+
+// Of routes that are sorted by expert.
+size_t count_experts(std::span<const Route> routes) {
+  size_t count = 0;
+  for (size_t i = 0; i < routes.size(); ++i) {
+    if (i == 0 || routes[i].expert != routes[i - 1].expert) ++count;
+  }
+  return count;
 }
 
 }  // namespace
@@ -133,15 +144,16 @@ void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes, Phase pha
   routes_ = routes;
   since_submit_ = {};
   last_wait_ended_ = 0;
-  const bool streaming = streams(phase, routes.size());
   sorter_.sort(routes);
+  const double share =
+      static_cast<double>(count_experts(routes)) / static_cast<double>(shares_.size());
+  const bool streaming = streams(phase, routes.size()) || share >= kDenseDecodeShare;
   requests_ = pipeline_.begin(layer, routes, streaming);
   record_use();
   reads_began_early_ = prefetcher_.settle(requests_, stats_) || streaming;
 
   const bool shared = cpu_may_help(x.count, routes.size());
   if (is_on_gpu() && shared && gpu_->split(requests_)) gpu_->retrieve(x);
-  const double share = static_cast<double>(requests_.size()) / static_cast<double>(shares_.size());
   if (streaming && (share >= kLongChunkShare || is_long_chunk(routes.size(), catalog_))) {
     pipeline_.prefetch_next_layer(!shared);
   }
