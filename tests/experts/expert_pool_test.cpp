@@ -98,7 +98,7 @@ TEST_P(ExpertPoolTest, APromptLeavesWhatManyConcurrentDecodesHaveCached) {
   Routing prompt = random_routing(300, 2);
   std::erase_if(prompt.routes, [](const Route& route) { return route.expert < kTopK; });
   for (const Phase phase : {Phase::kDecode, Phase::kPrefill}) {
-    ExpertPool pool = make_pool(0.5);
+    ExpertPool pool = make_pool(0.7);  // room for a full ring beside the answers' experts
     run_step(pool, answers, phase);
     for (size_t i = 0; i < 8; ++i) run_step(pool, prompt);
     EXPECT_EQ(run_step(pool, answers, phase).misses == 0, phase == Phase::kDecode);
