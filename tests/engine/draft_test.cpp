@@ -217,9 +217,10 @@ TEST_F(Drafted, AnswersShareStepsAndLeaveOnlyTrueStateForReuse) {
 
 TEST_F(Drafted, EveryOneOfManyAnswersGetsItsDraft) {
   start({.threads = 1, .draft = 2, .parallel = 24});
-  std::vector<RequestPtr> requests;
-  for (uint32_t seed = 0; seed < 24; ++seed)
-    requests.push_back(copying_request(random_tokens(30, seed), 30));
+  std::vector<RequestPtr> requests(24);
+  for (uint32_t seed = 0; seed < requests.size(); ++seed) {
+    requests[seed] = copying_request(random_tokens(30, seed), 30);
+  }
   // From the scheduler's thread, so that none has a head start.
   requests[0]->at_token = [&](size_t index) {
     for (size_t i = 1; i < requests.size() && index == 0; ++i) scheduler->submit(requests[i]);

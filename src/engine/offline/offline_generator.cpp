@@ -68,7 +68,7 @@ ScheduledRequest* OfflineGenerator::next_waiting() {
   if (!scheduler_.waiting().empty()) return &scheduler_.waiting().begin()->second;
   auto drawn = queue_.draw();
   if (!drawn) return nullptr;
-  ScheduledRequest& request = scheduler_.add(std::move(drawn->work.request));
+  ScheduledRequest& request = scheduler_.add(drawn->work.request);
   request.after_end = std::move(drawn->work.after_end);
   request.shared_prefix = request.is_scoring() ? 0 : drawn->shared;
   return &request;

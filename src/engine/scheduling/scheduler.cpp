@@ -35,10 +35,9 @@ Scheduler::Scheduler(Engine& engine, AdmissionPolicy& policy, const SchedulerOpt
       kv_cache_(engine, running_, options.prefix_caching, options.folder),
       drafter_(engine, kv_cache_) {}
 
-ScheduledRequest& Scheduler::add(std::shared_ptr<Request> request) {
+ScheduledRequest& Scheduler::add(const std::shared_ptr<Request>& request) {
   const uint64_t arrival = arrivals_++;
-  ScheduledRequest& added =
-      waiting_.try_emplace(arrival, arrival, std::move(request)).first->second;
+  ScheduledRequest& added = waiting_.try_emplace(arrival, arrival, request).first->second;
   added.notify([&](Request& /*client*/) { engine_.check_prompt(added.tokens); });
   has_changed_ = true;
   return added;

@@ -45,7 +45,7 @@ class Scheduler {
   // Nothing else may use the engine while it exists.
   Scheduler(Engine& engine, AdmissionPolicy& policy, const SchedulerOptions& options);
 
-  ScheduledRequest& add(std::shared_ptr<Request> request);
+  ScheduledRequest& add(const std::shared_ptr<Request>& request);
   // Admits requests, and then advances the prefill or runs a decode batch. Returns false if there
   // was nothing to do.
   bool step();
