@@ -1,6 +1,7 @@
 #include "checkpoint/find_matrix.h"
 
 #include <array>
+#include <bit>
 #include <string>
 
 #include "base/arithmetic.h"
@@ -11,6 +12,7 @@ namespace spillway {
 namespace {
 
 constexpr size_t kFp8BlockSize = 128;
+constexpr size_t kMxBlockSize = 32;
 
 // A tensor by which an unsupported method is known. Its suffix follows the module's name, which is
 // the matrix's without ".weight".
@@ -20,7 +22,10 @@ struct ForeignMark {
 };
 
 constexpr auto kForeignMarks = std::to_array<ForeignMark>({
+    {".g_idx", "GPTQ"},
     {".qweight", "GPTQ or AWQ"},
+    {".weight_zero_point", "compressed-tensors with zero points"},
+    {".weight_g_idx", "compressed-tensors with activation order"},
     {".weight.absmax", "bitsandbytes"},
     {".SCB", "bitsandbytes"},
     {".scales", "MLX"},
@@ -28,7 +33,7 @@ constexpr auto kForeignMarks = std::to_array<ForeignMark>({
     {".trellis", "EXL3"},
     {".W_q", "HQQ"},
     {".codebooks", "AQLM"},
-    {"_blocks", "MXFP4"},
+    {"_blocks", "MXFP4 in gpt-oss's layout"},
     {".pre_quant_scale", "AWQ-smoothed"},
 });
 
@@ -39,6 +44,11 @@ std::string describe(const Shape& shape) {
 
 std::optional<Encoding> scale_encoding(const Tensor& scales) {
   return scales.type->name == "F8_E8M0" ? Encoding::kUe8m0 : scales.type->encoding;
+}
+
+// The MX formats' exponents are often declared as plain bytes.
+bool holds_exponents(const Tensor& scales) {
+  return scales.type->name == "F8_E8M0" || scales.type->name == "U8";
 }
 
 class MatrixFinder {
@@ -54,9 +64,18 @@ class MatrixFinder {
     if (const Foreign found = foreign(); found.tensor) unsupported(*found.tensor, found.method);
     if (codes_ == nullptr) return std::nullopt;
     if (codes_->shape.values() == 0) fail(*codes_, "has a dimension of zero");
+    if (codes_->type->encoding && is_ggml_encoding(*codes_->type))
+      return ggml(*codes_->type->encoding);
     if (codes_->type->name == "U8" || codes_->type->name == "I8") {
       if (const Tensor* scales = sibling(".qs")) return flattened(*scales, rows, cols);
       if (const Tensor* scales = module_tensor(".scale")) return fp4(*scales);
+    }
+    if (const Tensor* scales = sibling("_scale")) {
+      if (codes_->type->name == "I32") return packed_integers(*scales, cols);
+      if (codes_->type->name == "I8") unsupported(*codes_, "compressed-tensors' W8A8");
+      if (codes_->type->name == "U8" && holds_exponents(*scales)) {
+        return scaled_by_block(Encoding::kFp4, *scales, Encoding::kUe8m0);
+      }
     }
     if (codes_->type->name == "U8") return nvfp4();
     const std::optional<Encoding> encoding = codes_->type->encoding;
@@ -97,18 +116,37 @@ class MatrixFinder {
     return {{encoding, shape.stack * shape.rows, shape.cols}, codes_->bytes};
   }
 
+  // A GGUF's matrix of any type may have a global scale, and a stack of experts one for each.
+  StoredMatrix ggml(Encoding encoding) const {
+    StoredMatrix matrix = unscaled(encoding);
+    const Tensor* scale = module_tensor(".scale");
+    if (scale == nullptr) return matrix;
+    const uint64_t count = name_.ends_with("_exps.weight") ? codes_->shape.stack : 1;
+    if (scale->type->encoding != Encoding::kF32 || scale->shape.values() != count) {
+      fail(*scale, fmt::format("has a scale of {} {} where it needs {} F32", describe(scale->shape),
+                               scale->type->name, count));
+    }
+    matrix.format.global = GlobalScale::kMultiplies;
+    matrix.global_scale = scale->bytes;
+    return matrix;
+  }
+
   StoredMatrix fp8() const {
     const Tensor* scales = sibling("_scale_inv");
     if (scales == nullptr) scales = sibling("_scale");
     if (scales == nullptr) scales = module_tensor(".scale");
     if (scales == nullptr)
       unsupported(*codes_, "FP8 with no weight_scale, weight_scale_inv or scale");
-    const std::optional<Encoding> encoding = scale_encoding(*scales);
+    const auto [stack, rows, cols] = codes_->shape;
+    const bool is_mx = holds_exponents(*scales) &&
+                       scales->shape == Shape{stack, rows, ceil_div(cols, kMxBlockSize)};
+    const std::optional<Encoding> encoding = is_mx ? Encoding::kUe8m0 : scale_encoding(*scales);
     if (!encoding || *encoding == Encoding::kFp8) {
       unsupported(*scales, fmt::format("FP8 with scales in {}", scales->type->name));
     }
     StoredMatrix matrix = unscaled(Encoding::kFp8);
-    matrix.format.grid = fp8_grid(*scales, *encoding);
+    matrix.format.grid =
+        is_mx ? ScaleGrid{*encoding, 1, kMxBlockSize} : fp8_grid(*scales, *encoding);
     matrix.scales = scales->bytes;
     return matrix;
   }
@@ -173,6 +211,31 @@ class MatrixFinder {
             scales.bytes};
   }
 
+  // compressed-tensors packs codes of any width into words, so the columns must tell the width.
+  StoredMatrix packed_integers(const Tensor& scales, size_t cols) const {
+    const auto [stack, rows, words] = codes_->shape;
+    if (cols == 0) unsupported(*codes_, "packed integers, where floats are needed");
+    if (words * 8 != cols) {
+      unsupported(*codes_, fmt::format("compressed-tensors' W{}A16", words * 32 / cols));
+    }
+    const std::optional<Encoding> encoding = scales.type->encoding;
+    if (!encoding || *encoding == Encoding::kFp8) {
+      unsupported(scales, fmt::format("W4A16 with scales in {}", scales.type->name));
+    }
+    const uint64_t cells = scales.shape.cols;
+    if (scales.shape != Shape{stack, rows, cells} || cells == 0 || cols % cells != 0) {
+      fail(scales,
+           fmt::format("has scales of shape {}, which do not divide its rows into equal groups",
+                       describe(scales.shape)));
+    }
+    const size_t group = cols / cells;
+    if (cells > 1 && (group < formats::kSmallestIntegerGroup || !std::has_single_bit(group))) {
+      unsupported(scales, fmt::format("W4A16 in groups of {}", group));
+    }
+    return {
+        {Encoding::kInt4, stack * rows, cols, {*encoding, 1, group}}, codes_->bytes, scales.bytes};
+  }
+
   // colibri's containers record neither shape nor encoding, so the two lengths must tell.
   StoredMatrix flattened(const Tensor& scales, size_t rows, size_t cols) const {
     if (cols == 0) unsupported(*codes_, "flattened integers, where floats are needed");
@@ -217,13 +280,13 @@ class MatrixFinder {
 
   [[noreturn]] void unsupported(const Tensor& culprit, std::string_view what) const {
     throw Error(
-        "{}: tensor '{}' has an unsupported encoding ({}); use safetensors in BF16, FP8, FP4, "
-        "NVFP4 or colibri's int4, or a GGUF made only of {}",
-        culprit.bytes.file->path().string(), name_, what, supported_ggml_types());
+        "{}: tensor '{}' has an unsupported encoding ({}); use a GGUF that llama.cpp made, such as "
+        "Q4_K_M, or safetensors in BF16, FP8, NVFP4, MXFP4, MXFP8 or symmetric W4A16",
+        culprit.bytes.file->path().string(), name_, what);
   }
 
   [[noreturn]] void fail(const Tensor& culprit, std::string_view cause) const {
-    throw Error("{}: tensor '{}' {}; download the model again, or use another release of it",
+    throw Error("{}: tensor '{}' {}; use another release of the model",
                 culprit.bytes.file->path().string(), name_, cause);
   }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
 #include "checkpoint/tensor_table.h"
 
@@ -13,7 +12,7 @@ const TensorType* find_ggml_type(uint32_t id);
 // The reverse, for an encoding that ggml has.
 uint32_t ggml_type_id(Encoding encoding);
 
-// Those that can be run: "F32, F16, Q4_0, ...".
-std::string supported_ggml_types();
+// Whether the type came from a GGUF file, and can be computed with.
+bool is_ggml_encoding(const TensorType& type);
 
 }  // namespace spillway

@@ -13,6 +13,16 @@ StoredMatrix StoredMatrix::slice_rows(size_t first, size_t count) const {
   StoredMatrix slice = *this;
   slice.format.rows = count;
   slice.codes = codes.slice(first * format.row_bytes(), count * format.row_bytes());
+  if (global_scale.size > sizeof(float)) {
+    const size_t expert_rows = format.rows / (global_scale.size / sizeof(float));
+    if (first % expert_rows + count > expert_rows) {
+      throw Error(
+          "{}: a stack of experts has {} rows to each scale, which does not fit the model's "
+          "settings; use another release of the model",
+          codes.file->path().string(), expert_rows);
+    }
+    slice.global_scale = global_scale.slice(first / expert_rows * sizeof(float), sizeof(float));
+  }
   if (!format.has_grid()) return slice;
 
   const size_t block_rows = format.grid.block_rows;

@@ -13,7 +13,7 @@ struct StoredMatrix {
   MatrixFormat format;
   ByteRange codes;
   ByteRange scales;
-  ByteRange global_scale;
+  ByteRange global_scale;  // a stack of experts may have one for each, and must then be sliced
 
   uint64_t bytes() const { return codes.size + scales.size + global_scale.size; }
 

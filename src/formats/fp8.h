@@ -6,9 +6,10 @@
 
 namespace spillway::formats {
 
-// e4m3: a sign, four bits of exponent and three of mantissa. Scales are in another tensor.
+// e4m3: a sign, four bits of exponent and three of mantissa. Any scales are in another tensor.
 struct Fp8 {
   static constexpr const char* kName = "FP8";
+  static constexpr uint32_t kGgmlType = 43;
   static constexpr size_t kBlockValues = 1;
   static constexpr size_t kBlockBytes = 1;
 

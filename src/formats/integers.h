@@ -6,9 +6,9 @@
 
 namespace spillway::formats {
 
-// Whole numbers, with F32 scales in another tensor. A scale covers a row, or a group of its columns
-// whose size is a power of two from this up.
-inline constexpr size_t kSmallestIntegerGroup = 64;
+// Whole numbers, with scales in another tensor. A scale covers whole rows, or a group of a row's
+// columns whose size is a power of two from this up.
+inline constexpr size_t kSmallestIntegerGroup = 32;
 
 // Codes offset by 8, the even column in the low nibble.
 struct Int4 {

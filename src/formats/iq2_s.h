@@ -11,6 +11,7 @@ namespace spillway::formats {
 // bits, and a byte of signs. A nibble for each 16 values gives an odd multiple of the scale.
 struct Iq2S {
   static constexpr const char* kName = "IQ2_S";
+  static constexpr uint32_t kGgmlType = 22;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 82;
   static constexpr size_t kEntriesAt = 2;

@@ -12,6 +12,7 @@ namespace spillway::formats {
 // which names eight sizes in a codebook, and a word of signs and scale.
 struct Iq2Xxs {
   static constexpr const char* kName = "IQ2_XXS";
+  static constexpr uint32_t kGgmlType = 16;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 66;
   static constexpr size_t kGroupsAt = 2;

@@ -11,6 +11,7 @@ namespace spillway::formats {
 // values a word of signs and scale as in IQ2_XXS.
 struct Iq3Xxs {
   static constexpr const char* kName = "IQ3_XXS";
+  static constexpr uint32_t kGgmlType = 18;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 98;
   static constexpr size_t kEntriesAt = 2;

@@ -11,6 +11,7 @@ namespace spillway::formats {
 // 6-bit scale offset by 32, a multiple of the F16 that opens the block.
 struct Iq4Xs {
   static constexpr const char* kName = "IQ4_XS";
+  static constexpr uint32_t kGgmlType = 23;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 136;
   static constexpr size_t kHighScalesAt = 2;

@@ -26,11 +26,13 @@ void decode(const Matrix& matrix, size_t row, size_t col, std::span<float> out) 
       block += Format::kBlockBytes;
     }
   });
-  if (!format.has_grid()) return;
+  if (!format.has_grid() && format.global == GlobalScale::kNone) return;
 
-  for (size_t at = 0; at < out.size(); at += format.grid.block_cols) {
-    const float scale = matrix.grid_scale(row, col + at) * matrix.global_factor();
-    const size_t count = std::min(format.grid.block_cols, out.size() - at);
+  const size_t width = format.has_grid() ? format.grid.block_cols : out.size();
+  for (size_t at = 0; at < out.size(); at += width) {
+    const float cell = format.has_grid() ? matrix.grid_scale(row, col + at) : 1;
+    const float scale = cell * matrix.global_factor();
+    const size_t count = std::min(width, out.size() - at);
     for (float& value : out.subspan(at, count)) value *= scale;
   }
 }

@@ -10,6 +10,7 @@ namespace spillway::formats {
 // ggml's MXFP4: a UE8M0 scale, then 16 bytes that hold e2m1 codes j and j + 16.
 struct Mxfp4 {
   static constexpr const char* kName = "MXFP4";
+  static constexpr uint32_t kGgmlType = 39;
   static constexpr size_t kBlockValues = 32;
   static constexpr size_t kBlockBytes = 17;
   static constexpr size_t kCodesAt = 1;

@@ -9,6 +9,7 @@ namespace spillway::formats {
 
 struct F32 {
   static constexpr const char* kName = "F32";
+  static constexpr uint32_t kGgmlType = 0;
   static constexpr size_t kBlockValues = 1;
   static constexpr size_t kBlockBytes = 4;
   static constexpr float value(const uint8_t* block, size_t /*i*/) { return load_f32(block); }
@@ -16,6 +17,7 @@ struct F32 {
 
 struct F16 {
   static constexpr const char* kName = "F16";
+  static constexpr uint32_t kGgmlType = 1;
   static constexpr size_t kBlockValues = 1;
   static constexpr size_t kBlockBytes = 2;
   static constexpr float value(const uint8_t* block, size_t /*i*/) { return load_f16(block); }
@@ -23,6 +25,7 @@ struct F16 {
 
 struct Bf16 {
   static constexpr const char* kName = "BF16";
+  static constexpr uint32_t kGgmlType = 30;
   static constexpr size_t kBlockValues = 1;
   static constexpr size_t kBlockBytes = 2;
   static constexpr float value(const uint8_t* block, size_t /*i*/) { return load_bf16(block); }

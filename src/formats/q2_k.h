@@ -10,6 +10,7 @@ namespace spillway::formats {
 // minimum in the high one, which are multiples of the two F16 values that close the block.
 struct Q2K {
   static constexpr const char* kName = "Q2_K";
+  static constexpr uint32_t kGgmlType = 10;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 84;
   static constexpr size_t kCodesAt = 16;

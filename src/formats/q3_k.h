@@ -10,6 +10,7 @@ namespace spillway::formats {
 // by 4. Each 16 have a 6-bit scale offset by 32, a multiple of the F16 that closes the block.
 struct Q3K {
   static constexpr const char* kName = "Q3_K";
+  static constexpr uint32_t kGgmlType = 11;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 110;
   static constexpr size_t kCodesAt = 32;

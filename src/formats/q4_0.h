@@ -9,6 +9,7 @@ namespace spillway::formats {
 // ggml's Q4_0: an F16 scale, then 16 bytes that hold codes j and j + 16, offset by 8.
 struct Q40 {
   static constexpr const char* kName = "Q4_0";
+  static constexpr uint32_t kGgmlType = 2;
   static constexpr size_t kBlockValues = 32;
   static constexpr size_t kBlockBytes = 18;
   static constexpr size_t kCodesAt = 2;

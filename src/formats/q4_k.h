@@ -10,6 +10,7 @@ namespace spillway::formats {
 // multiples of the two F16 values that open the block.
 struct Q4K {
   static constexpr const char* kName = "Q4_K";
+  static constexpr uint32_t kGgmlType = 12;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 144;
   static constexpr size_t kCodesAt = 16;

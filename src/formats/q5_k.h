@@ -9,6 +9,7 @@ namespace spillway::formats {
 // ggml's Q5_K: Q4_K with a fifth bit, which for code j of group g is bit g of byte j.
 struct Q5K {
   static constexpr const char* kName = "Q5_K";
+  static constexpr uint32_t kGgmlType = 13;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 176;
   static constexpr size_t kHighBitsAt = 16;

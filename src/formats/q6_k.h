@@ -10,6 +10,7 @@ namespace spillway::formats {
 // Each half of the block has 64 bytes of low nibbles and 32 bytes of high pairs of bits.
 struct Q6K {
   static constexpr const char* kName = "Q6_K";
+  static constexpr uint32_t kGgmlType = 14;
   static constexpr size_t kBlockValues = 256;
   static constexpr size_t kBlockBytes = 210;
   static constexpr size_t kHighBitsAt = 128;

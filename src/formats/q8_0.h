@@ -9,6 +9,7 @@ namespace spillway::formats {
 // ggml's Q8_0: an F16 scale, then 32 signed bytes.
 struct Q80 {
   static constexpr const char* kName = "Q8_0";
+  static constexpr uint32_t kGgmlType = 8;
   static constexpr size_t kBlockValues = 32;
   static constexpr size_t kBlockBytes = 34;
   static constexpr size_t kCodesAt = 2;

@@ -53,18 +53,24 @@ std::vector<MatrixFormat> every_format(size_t rows, size_t about_cols) {
                                  Encoding::kInt8};
   for (size_t i = 0; i < kEncodingCount; ++i) {
     const auto encoding = static_cast<Encoding>(i);
-    if (std::ranges::count(kWithGrid, encoding) == 0) add(encoding);
+    const bool scaled = encoding == Encoding::kGgmlNvfp4;
+    if (std::ranges::count(kWithGrid, encoding) == 0) {
+      add(encoding, {}, scaled ? GlobalScale::kMultiplies : GlobalScale::kNone);
+    }
   }
   add(Encoding::kFp8, {Encoding::kUe8m0, 128, 128});
   add(Encoding::kFp8, {Encoding::kBf16, 128, 128});
   add(Encoding::kFp8, {Encoding::kF32, 128, 128});
   add(Encoding::kFp8, {Encoding::kF16, 1, about_cols});
   add(Encoding::kFp8, {Encoding::kF32, rows, about_cols});
+  add(Encoding::kFp8, {Encoding::kUe8m0, 1, 32});
+  add(Encoding::kFp8, {}, GlobalScale::kMultiplies);
   add(Encoding::kNvfp4, {Encoding::kFp8, 1, 16}, GlobalScale::kMultiplies);
   add(Encoding::kNvfp4, {Encoding::kFp8, 1, 16}, GlobalScale::kDivides);
   add(Encoding::kFp4, {Encoding::kUe8m0, 1, 32});
   add(Encoding::kInt4, {Encoding::kF32, 1, 64});
   add(Encoding::kInt4, {Encoding::kF32, 1, 128});
+  add(Encoding::kInt4, {Encoding::kBf16, 1, 32});
   add(Encoding::kInt4, {Encoding::kF32, 1, round_up(about_cols, 2)});
   add(Encoding::kInt8, {Encoding::kF32, 1, about_cols});
   return formats;

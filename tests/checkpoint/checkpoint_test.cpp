@@ -209,10 +209,17 @@ TEST_F(Safetensors, RefusesAnEncodingOnlyWhenAskedForIt) {
       {"GPTQ or AWQ", {{"x.qweight", "I32", {4}}, {"x.scales", "F16", {4}}}},
       {"bitsandbytes", {{"x.weight", "U8", {8, 1}}, {"x.weight.absmax", "F32", {1}}}},
       {"MLX", {{"x.weight", "U32", {8, 1}}, {"x.scales", "F16", {1}}}},
-      {"I32", {{"x.weight_packed", "I32", {8, 1}}, {"x.weight_scale", "F16", {8, 1}}}},
-      {"U8 without", {{"x.weight_packed", "U8", {2, 16}}, {"x.weight_scale", "U8", {2, 1}}}},
+      {"GPTQ)", {{"x.qweight", "I32", {4}}, {"x.g_idx", "I32", {4}}}},
+      {"packed integers, where",
+       {{"x.weight_packed", "I32", {8, 1}}, {"x.weight_scale", "F16", {8, 1}}}},
+      {"compressed-tensors with zero",
+       {{"x.weight_packed", "I32", {8, 1}}, {"x.weight_zero_point", "I32", {1, 1}}}},
+      {"compressed-tensors with activation",
+       {{"x.weight_packed", "I32", {8, 1}}, {"x.weight_g_idx", "I32", {8}}}},
+      {"compressed-tensors' W8A8", {{"x.weight", "I8", {8, 4}}, {"x.weight_scale", "F16", {8, 1}}}},
+      {"U8 without", {{"x.weight_packed", "U8", {2, 16}}, {"x.weight_scale", "F16", {2, 1}}}},
       {"FP8 with no", {{"x.weight", "F8_E4M3", {8, 8}}}},
-      {"FP8 with scales in U8", {{"x.weight", "F8_E4M3", {8}}, {"x.weight_scale", "U8", {}}}},
+      {"FP8 with scales in U8", {{"x.weight", "F8_E4M3", {8, 8}}, {"x.weight_scale", "U8", {}}}},
       {"I8 with scales in F32", {{"x.weight", "I8", {2, 16}}, {"x.scale", "F32", {2, 1}}}},
       {"F8_E8M0", {{"x.weight", "F8_E8M0", {8}}}},
       {"flattened integers, where", {{"x.weight", "U8", {8}}, {"x.weight.qs", "F32", {1}}}},
@@ -406,8 +413,9 @@ TEST_F(Gguf, RefusesAbsurdTensors) {
   EXPECT_ERROR(open(gguf({}, {description("w", {1, 1, 1, 1, 1})})), "too many dimensions");
   EXPECT_ERROR(open(gguf({}, {description("w", {kHuge, 4})})), "impossibly large");
   EXPECT_ERROR(open(gguf({}, {description("w", {33}, 8)})), "mid-block");
-  EXPECT_ERROR(open(gguf({}, {description("w", {8}, 144)})),
-               "unsupported encoding (ggml type 144)");
+  EXPECT_ERROR(open(gguf({}, {description("w", {8}, 999)})),
+               "unsupported encoding (ggml type 999)");
+  EXPECT_ERROR(open(gguf({}, {description("w", {8}, 144)})).matrix("w"), "ik_llama.cpp's IQ4_KS");
   EXPECT_ERROR(open(gguf({}, {description("w", {1}, 0, 4)})), "is not aligned");
   EXPECT_ERROR(open(gguf({}, {description("w", {8}, 0, UINT64_MAX - 31)})), "impossible offset");
   EXPECT_ERROR(open(gguf({}, {description("w"), description("w")})), "appears twice");

@@ -12,13 +12,10 @@ from gguf import GGMLQuantizationType as Ggml
 from safetensors import safe_open
 from safetensors.torch import save_file
 
-SUPPORTED = [
-    *(Ggml.F32, Ggml.F16, Ggml.BF16, Ggml.Q4_0, Ggml.Q8_0, Ggml.MXFP4),
-    *(Ggml.Q2_K, Ggml.Q3_K, Ggml.Q4_K, Ggml.Q5_K, Ggml.Q6_K),
-    *(Ggml.IQ2_XXS, Ggml.IQ2_S, Ggml.IQ3_XXS, Ggml.IQ4_XS),
-]
-# The package gives Q8_1, which no file holds, a size that ggml has since changed.
-UNSUPPORTED = [kind for kind in Ggml if kind not in SUPPORTED and kind != Ggml.Q8_1]
+UNSUPPORTED = [Ggml.Q8_K, Ggml.I8, Ggml.I16, Ggml.I32, Ggml.I64, Ggml.F64]
+# The package gives Q8_1, which no file holds, a size that ggml has since changed. It cannot decode
+# Q1_0, which test_newest_ggml_types.py has.
+SUPPORTED = [kind for kind in Ggml if kind not in [*UNSUPPORTED, Ggml.Q8_1, Ggml.Q1_0]]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
@@ -116,6 +113,33 @@ def test_gguf_encodings(decode, tmp_path, kind, alignment):
     expected = dequantize(blocks, kind)
     np.testing.assert_array_equal(decode(path, "experts.weight"), expected.reshape(5 * 37, -1))
     np.testing.assert_array_equal(decode(path, "experts.weight", 3 * 37, 37), expected[3])
+
+
+@pytest.mark.parametrize("kind", [Ggml.NVFP4, Ggml.Q4_K, Ggml.BF16], ids=lambda kind: kind.name)
+def test_gguf_scale_tensors(decode, probe, tmp_path, kind):
+    path = tmp_path / "synthetic.gguf"
+    blocks = random_blocks(kind, 3, 7)
+    scales = np.array([0.5, 3, 1e-4], np.float32)
+    writer = gguf.GGUFWriter(path, "llama")
+    for name, codes, scale in [
+        ("ffn_up_exps", blocks, scales),
+        ("ffn_up", blocks[1], scales[1:2]),
+        ("ffn_down_exps", blocks, scales[:2]),
+        ("attn_k_b", blocks, scales),
+    ]:
+        writer.add_tensor(f"{name}.weight", codes, raw_dtype=kind)
+        writer.add_tensor(f"{name}.scale", scale)
+    finish(writer)
+
+    with np.errstate(all="ignore"):
+        expected = dequantize(blocks, kind) * scales[:, None, None]
+    np.testing.assert_array_equal(decode(path, "ffn_up.weight"), expected[1])
+    for expert in range(3):
+        rows = decode(path, "ffn_up_exps.weight", 7 * expert + 2, 5)
+        np.testing.assert_array_equal(rows, expected[expert, 2:])
+    assert b"7 rows to each scale" in probe(path, "ffn_up_exps.weight", 5, 5).stderr
+    assert b"where it needs 3 F32" in probe(path, "ffn_down_exps.weight").stderr
+    assert b"where it needs 1 F32" in probe(path, "attn_k_b.weight").stderr
 
 
 @pytest.mark.parametrize("kind", UNSUPPORTED, ids=lambda kind: kind.name)

@@ -68,7 +68,8 @@ OperandError operand_rounding(const DeviceUnderTest& device, Encoding encoding, 
   if (device.same_bits || !device.rounds || tokens <= 8 || encoding == Encoding::kF32) return {};
   if (encoding == Encoding::kBf16) return {0, 0x1p-8};
   const bool exact = encoding == Encoding::kF16 || encoding == Encoding::kNvfp4 ||
-                     encoding == Encoding::kFp4 || encoding == Encoding::kMxfp4;
+                     encoding == Encoding::kGgmlNvfp4 || encoding == Encoding::kFp4 ||
+                     encoding == Encoding::kMxfp4;
   return {exact ? 0 : 0x1p-11, 0x1p-11};
 }
 

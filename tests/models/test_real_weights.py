@@ -1,33 +1,17 @@
 """Published models on real text."""
 
-import json
 import os
-from pathlib import Path
 
 import pytest
-from safetensors.torch import load_file
-from tokenizers import Tokenizer
 
 from support import llama_cpp
-from support.gguf_file import write_gguf
+from support.granite import GRANITE, PASSAGE, passage_tokens, write_first_layers
 from support.reference import Reference, assert_close, kl_divergence, perplexity
 
-GRANITE = "ibm-granite/granite-3.1-1b-a400m-instruct"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Quantising and running all of Granite's 24 layers takes llama.cpp minutes.
 GGUF_LAYERS = int(os.environ.get("SPILLWAY_GRANITE_LAYERS", "4"))
-
-# Written for this test, so that no model has it by heart.
-PASSAGE = Path(__file__).with_name("passage.txt")
-
-
-def tokenizer(folder):
-    return Tokenizer.from_file(str(folder / "tokenizer.json"))
-
-
-def passage_tokens(folder):
-    return tokenizer(folder).encode(PASSAGE.read_text()).ids
 
 
 def assert_perplexity(score, tokens, logits):
@@ -65,12 +49,7 @@ def test_moe_model_answers_within_its_smallest_budget(spillway, hub_model):
 
 def test_q4_k_m_is_no_further_from_the_reference_than_llama_cpp(spillway, hub_model, tmp_path):
     folder = hub_model(GRANITE)
-    config = json.loads((folder / "config.json").read_text())
-    dropped = tuple(f"model.layers.{i}." for i in range(GGUF_LAYERS, config["num_hidden_layers"]))
-    config["num_hidden_layers"] = GGUF_LAYERS
-    weights = load_file(folder / "model.safetensors")
-    weights = {name: tensor for name, tensor in weights.items() if not name.startswith(dropped)}
-    source = write_gguf(tmp_path / "bf16.gguf", config, weights, tokenizer=tokenizer(folder))
+    source = write_first_layers(tmp_path / "bf16.gguf", folder, GGUF_LAYERS)
     path = llama_cpp.quantize(source, tmp_path / "model.gguf", "Q4_K_M")
     source.unlink()
 

@@ -26,6 +26,14 @@ def quantize(source, target, kind, *flags):
     return target
 
 
+def importance_matrix(model, text, target):
+    command = [PREFIX / "bin" / "llama-imatrix", "-m", model, "-f", text, "-o", target]
+    subprocess.run(
+        [*command, "-c", "64", "--chunks", "2", "--no-ppl"], check=True, capture_output=True
+    )
+    return target
+
+
 def encode(matrix, kind):
     """The bytes of each row of an F32 array in a ggml type, with all columns equally important."""
     cols = matrix.shape[-1]

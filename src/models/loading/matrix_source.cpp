@@ -25,7 +25,8 @@ std::optional<MatrixFormat> MatrixSource::format_as_copied() const {
 
 MatrixFormat MatrixSource::format_for(Quantization quantization, Encoding fallback) const {
   const Encoding own = stored.format.encoding;
-  const bool plain = own == Encoding::kF32 || own == Encoding::kF16 || own == Encoding::kBf16;
+  const bool plain = stored.format.global == GlobalScale::kNone &&
+                     (own == Encoding::kF32 || own == Encoding::kF16 || own == Encoding::kBf16);
   return shrunk(format_as_copied().value_or(MatrixFormat{plain ? own : fallback, rows(), cols()}),
                 quantization);
 }

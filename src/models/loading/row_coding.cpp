@@ -168,7 +168,7 @@ void decode_first_row(const Matrix& matrix, std::span<float> out) {
   const MatrixFormat& format = matrix.format;
   const size_t block = format.grid.block_cols;
   const bool whole_vectors = out.size() % kInt4Group == 0 && block % kInt4Group == 0;
-  if (whole_vectors && format.encoding == Encoding::kBf16) {
+  if (whole_vectors && format.encoding == Encoding::kBf16 && format.global == GlobalScale::kNone) {
     HWY_DYNAMIC_DISPATCH(widen_bf16)(matrix.codes, out.size(), out.data());
   } else if (whole_vectors && format.encoding == Encoding::kFp8 && format.has_grid()) {
     for (size_t at = 0; at < out.size(); at += block) {

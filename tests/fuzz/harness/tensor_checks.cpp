@@ -24,7 +24,10 @@ void check_matrix(const StoredMatrix& matrix) {
   check_range(matrix.scales, format.has_grid() ? ceil_div(format.rows, format.grid.block_rows) *
                                                      format.grid_row_bytes()
                                                : 0);
-  check_range(matrix.global_scale, format.global == GlobalScale::kNone ? 0 : sizeof(float));
+  const uint64_t experts = std::max<uint64_t>(matrix.global_scale.size / sizeof(float), 1);
+  require(format.rows % experts == 0, "each global scale covers as many rows");
+  check_range(matrix.global_scale,
+              format.global == GlobalScale::kNone ? 0 : experts * sizeof(float));
 }
 
 void check_integers(const StoredIntegers& table) {

@@ -40,10 +40,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(bf16_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Bf16 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(bf16_kernel)();
-}
+MatmulKernel kernel_for(formats::Bf16 /*format*/) { return HWY_DYNAMIC_DISPATCH(bf16_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -43,10 +43,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(f16_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::F16 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(f16_kernel)();
-}
+MatmulKernel kernel_for(formats::F16 /*format*/) { return HWY_DYNAMIC_DISPATCH(f16_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

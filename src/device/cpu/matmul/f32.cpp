@@ -37,10 +37,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(f32_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::F32 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(f32_kernel)();
-}
+MatmulKernel kernel_for(formats::F32 /*format*/) { return HWY_DYNAMIC_DISPATCH(f32_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -44,10 +44,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(fp4_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Fp4 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(fp4_kernel)();
-}
+MatmulKernel kernel_for(formats::Fp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(fp4_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

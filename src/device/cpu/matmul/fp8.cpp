@@ -123,20 +123,19 @@ HWY_INLINE void unpack_32(const Panel& panel, size_t at, Fp8Group& group, const 
 struct Fp8Unpacker {
   using Format = formats::Fp8;
   using Unpacked = Fp8Group;
-  // A scale covers this many columns, or the whole row.
+  // A scale covers this many columns, or the whole row, or in MXFP8 32 columns.
   static constexpr size_t kStep = 128;
 
-  static HWY_INLINE Floats scales(const Slice& slice) {
-    if (slice.grid.encoding == Encoding::kF32) return slice.f32_scales();
-    if (slice.grid.encoding == Encoding::kUe8m0) return ue8m0(slice.load_scales(slice.cell()), 0);
-    const Words words = slice.load_scales(2 * slice.cell());
-    return slice.grid.encoding == Encoding::kBf16 ? low_bf16(words) : low_f16(words);
-  }
-
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
+    const size_t cell_cols = slice.format.grid.block_cols;
     Unpacked group;
-    group.scale = scales(slice) * splat(Format::kOverHalf);
-    for (size_t at = 0; at < kStep; at += 32) unpack_32(slice.codes, slice.at + at, group, sink);
+    group.scale = splat(Format::kOverHalf);
+    for (size_t at = 0; at < kStep; at += 32) {
+      if (at == 0 ? slice.format.has_grid() : cell_cols == 32) {
+        group.scale = slice.grid_scales(at) * splat(Format::kOverHalf);
+      }
+      unpack_32(slice.codes, slice.at + at, group, sink);
+    }
   }
 };
 
@@ -151,10 +150,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(fp8_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Fp8 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(fp8_kernel)();
-}
+MatmulKernel kernel_for(formats::Fp8 /*format*/) { return HWY_DYNAMIC_DISPATCH(fp8_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -87,6 +87,11 @@ void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) 
                                                        8, 9, 10, 11, 12, 13, 14, 15};
   static constexpr std::array<uint8_t, 16> kEvenOdd = {0, 2,  4,  6,  1, 3,  5,  7,
                                                        8, 10, 12, 14, 9, 11, 13, 15};
+  static constexpr std::array<uint8_t, 16> kQuartered = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                         2, 6, 10, 14, 3, 7, 11, 15};
+  const auto& order = form == InputForm::kEvenOddBytes     ? kEvenOdd
+                      : form == InputForm::kQuarteredBytes ? kQuartered
+                                                           : kInOrder;
   for (size_t block = 0; block < round_up(width, kInputPadding) / kInputBlock; ++block) {
     const size_t at = std::min(block * kInputBlock, width);
     const float* values = x + at;
@@ -104,8 +109,7 @@ void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) 
       prepare_bytes(strided(values).values.data(), kInOrder,
                     reinterpret_cast<ByteBlock*>(out)[block]);
     } else {
-      prepare_bytes(values, form == InputForm::kBytes ? kInOrder : kEvenOdd,
-                    reinterpret_cast<ByteBlock*>(out)[block]);
+      prepare_bytes(values, order, reinterpret_cast<ByteBlock*>(out)[block]);
     }
   }
 }

@@ -11,10 +11,11 @@ namespace spillway::cpu {
 
 enum class InputForm : uint8_t {
   kFloats,
-  kBytes,         // ByteBlocks
-  kEvenOddBytes,  // the same, each eight in the order 0 2 4 6 1 3 5 7, as nibbles unpack
-  kStridedBytes,  // the same, in the order 0 8 16 24 1 9 17 25 ..., as codebook entries unpack
-  kWords,         // WordBlocks, each four in the order 0 2 1 3, as bytes widen
+  kBytes,           // ByteBlocks
+  kEvenOddBytes,    // the same, each eight in the order 0 2 4 6 1 3 5 7, as nibbles unpack
+  kStridedBytes,    // the same, in the order 0 8 16 24 1 9 17 25 ..., as codebook entries unpack
+  kQuarteredBytes,  // the same, each 16 in the order 0 4 8 12 1 5 9 13 ..., as 2-bit codes unpack
+  kWords,           // WordBlocks, each four in the order 0 2 1 3, as bytes widen
 };
 
 inline constexpr size_t kInputBlock = 32;

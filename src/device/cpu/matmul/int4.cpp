@@ -14,14 +14,16 @@ namespace {
 struct Int4Unpacker {
   using Format = formats::Int4;
   using Unpacked = Group<ByteDot<15, InputForm::kEvenOddBytes>, 32>;
-  static constexpr size_t kStep = formats::kSmallestIntegerGroup;
+  static constexpr size_t kStep = 2 * formats::kSmallestIntegerGroup;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
     Unpacked group;
-    group.scale = slice.f32_scales();
-    group.offset = group.scale * splat(-Format::kZero);
     HWY_UNROLL(2)
     for (size_t at = 0; at < kStep / 2; at += 16) {
+      if (at == 0 || slice.format.grid.block_cols < kStep) {
+        group.scale = slice.grid_scales(2 * at);
+        group.offset = group.scale * splat(-Format::kZero);
+      }
       const auto words = load_words(slice.codes, slice.at + at);
       HWY_UNROLL(8)
       for (size_t i = 0; i < 8; ++i) group.codes[i] = nibbles(words[i / 2], i % 2 == 1);
@@ -41,10 +43,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(int4_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Int4 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(int4_kernel)();
-}
+MatmulKernel kernel_for(formats::Int4 /*format*/) { return HWY_DYNAMIC_DISPATCH(int4_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

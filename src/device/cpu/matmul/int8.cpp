@@ -14,11 +14,12 @@ namespace {
 struct Int8Unpacker {
   using Format = formats::Int8;
   using Unpacked = SignedBytes;
-  static constexpr size_t kStep = formats::kSmallestIntegerGroup;
+  // A scale covers the whole row.
+  static constexpr size_t kStep = 64;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
     Unpacked group;
-    group.scale = slice.f32_scales();
+    group.scale = slice.grid_scales();
     for (size_t at = 0; at < kStep; at += 32) {
       const auto words = load_run<8>(slice.codes, slice.at + at);
       HWY_UNROLL(8)
@@ -39,10 +40,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(int8_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Int8 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(int8_kernel)();
-}
+MatmulKernel kernel_for(formats::Int8 /*format*/) { return HWY_DYNAMIC_DISPATCH(int8_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -49,7 +49,6 @@ namespace spillway::cpu {
 
 HWY_EXPORT(iq2_xxs_kernel);
 
-template <>
 MatmulKernel kernel_for(formats::Iq2Xxs /*format*/) {
   return HWY_DYNAMIC_DISPATCH(iq2_xxs_kernel)();
 }

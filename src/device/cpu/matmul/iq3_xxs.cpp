@@ -22,13 +22,6 @@ struct Iq3XxsUnpacker {
     return Format::kCodebook[entry] >> 4 * kFirst;
   });
 
-  // Swaps the fields of b that `mask` keeps with those of a that lie kBits higher.
-  template <int kBits>
-  static HWY_INLINE std::array<Words, 2> exchange(Words a, Words b, uint32_t mask) {
-    const Words moved = (hn::ShiftRight<kBits>(a) ^ b) & hn::Set(kU32, mask);
-    return {a ^ hn::ShiftLeft<kBits>(moved), b ^ moved};
-  }
-
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
     const Floats unit = low_f16(load_words(slice.codes, slice.at)[0]) * splat(Format::kUnit);
     const auto entries = load_run<16>(slice.codes, slice.at + Format::kEntriesAt);
@@ -61,7 +54,6 @@ namespace spillway::cpu {
 
 HWY_EXPORT(iq3_xxs_kernel);
 
-template <>
 MatmulKernel kernel_for(formats::Iq3Xxs /*format*/) {
   return HWY_DYNAMIC_DISPATCH(iq3_xxs_kernel)();
 }

@@ -49,10 +49,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(iq4_xs_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Iq4Xs /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(iq4_xs_kernel)();
-}
+MatmulKernel kernel_for(formats::Iq4Xs /*format*/) { return HWY_DYNAMIC_DISPATCH(iq4_xs_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

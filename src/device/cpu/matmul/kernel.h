@@ -28,12 +28,45 @@ struct MatmulKernel {
   void (*multiply)(const MatmulTask&);
 };
 
-// This machine's best kernel for a format. The file of the format's name specialises it, so a
-// format that has none fails to link.
-template <typename Format>
-MatmulKernel kernel_for(Format format);
-
 // Takes any format and leaves activations in F32. Slow.
 MatmulKernel reference_kernel();
+
+// This machine's best kernel for a format.
+template <typename Format>
+MatmulKernel kernel_for(Format /*format*/) {
+  return reference_kernel();
+}
+
+// The tuned ones, each in the file of its format's name.
+MatmulKernel kernel_for(formats::F32 format);
+MatmulKernel kernel_for(formats::F16 format);
+MatmulKernel kernel_for(formats::Bf16 format);
+MatmulKernel kernel_for(formats::Fp8 format);
+MatmulKernel kernel_for(formats::Nvfp4 format);
+MatmulKernel kernel_for(formats::GgmlNvfp4 format);
+MatmulKernel kernel_for(formats::Fp4 format);
+MatmulKernel kernel_for(formats::Mxfp4 format);
+MatmulKernel kernel_for(formats::Int4 format);
+MatmulKernel kernel_for(formats::Int8 format);
+MatmulKernel kernel_for(formats::Q20 format);
+MatmulKernel kernel_for(formats::Q40 format);
+MatmulKernel kernel_for(formats::Q41 format);
+MatmulKernel kernel_for(formats::Q50 format);
+MatmulKernel kernel_for(formats::Q51 format);
+MatmulKernel kernel_for(formats::Q80 format);
+MatmulKernel kernel_for(formats::Q2K format);
+MatmulKernel kernel_for(formats::Q3K format);
+MatmulKernel kernel_for(formats::Q4K format);
+MatmulKernel kernel_for(formats::Q5K format);
+MatmulKernel kernel_for(formats::Q6K format);
+MatmulKernel kernel_for(formats::Iq1S format);
+MatmulKernel kernel_for(formats::Iq1M format);
+MatmulKernel kernel_for(formats::Iq2Xxs format);
+MatmulKernel kernel_for(formats::Iq2Xs format);
+MatmulKernel kernel_for(formats::Iq2S format);
+MatmulKernel kernel_for(formats::Iq3Xxs format);
+MatmulKernel kernel_for(formats::Iq3S format);
+MatmulKernel kernel_for(formats::Iq4Nl format);
+MatmulKernel kernel_for(formats::Iq4Xs format);
 
 }  // namespace spillway::cpu

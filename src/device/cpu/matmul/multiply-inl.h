@@ -157,7 +157,7 @@ class PanelReader {
         at = 0;
       }
     }
-    Unpacker::unpack(Slice{*codes, at, scales_, column, format_.grid}, sink);
+    Unpacker::unpack(Slice{*codes, at, scales_, column, format_}, sink);
   }
 
  private:

@@ -37,10 +37,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(mxfp4_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Mxfp4 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(mxfp4_kernel)();
-}
+MatmulKernel kernel_for(formats::Mxfp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(mxfp4_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

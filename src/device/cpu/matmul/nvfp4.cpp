@@ -43,10 +43,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(nvfp4_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Nvfp4 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(nvfp4_kernel)();
-}
+MatmulKernel kernel_for(formats::Nvfp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(nvfp4_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -104,6 +104,51 @@ HWY_INLINE Words byte_bits(Words words, int shift, uint8_t mask) {
 
 HWY_INLINE Words nibbles(Words words, bool high) { return byte_bits(words, high ? 4 : 0, 0x0F); }
 
+// The field of each word that starts at bit `first`.
+HWY_INLINE Words word_bits(Words words, size_t first, uint32_t mask) {
+  return hn::ShiftRightSame(words, static_cast<int>(first)) & hn::Set(kU32, mask);
+}
+
+// Twice the field and one, as ggml's codebook formats store their scales.
+HWY_INLINE Floats odd_multiple(Words words, size_t first, uint32_t mask) {
+  const Words field = word_bits(words, first, mask);
+  return hn::ConvertTo(kF32, hn::BitCast(kI32, field + field + hn::Set(kU32, 1)));
+}
+
+// Moves the four fields of kBits bits that start at bit `first` to the bottom of a byte each. The
+// bits above them are left unspecified.
+template <int kBits>
+HWY_INLINE Words spread_fields(Words words, size_t first) {
+  const Words fields = hn::ShiftRightSame(words, static_cast<int>(first));
+  const Words halves = hn::BitwiseIfThenElse(hn::Set(kU32, 0xFFFF0000U),
+                                             hn::ShiftLeft<16 - 2 * kBits>(fields), fields);
+  return hn::BitwiseIfThenElse(hn::Set(kU32, 0xFF00FF00U), hn::ShiftLeft<8 - kBits>(halves),
+                               halves);
+}
+
+// Byte j of each word becomes the byte of that word which byte j of `order` names.
+HWY_INLINE Words shuffle_bytes(Words words, uint32_t order) {
+  alignas(16) static constexpr std::array<uint32_t, 4> kStarts = {0, 0x04040404, 0x08080808,
+                                                                  0x0C0C0C0C};
+  return hn::TableLookupBytes(words, hn::LoadDup128(kU32, kStarts.data()) + hn::Set(kU32, order));
+}
+
+// Swaps the fields of b that `mask` keeps with those of a that lie kBits higher.
+template <int kBits>
+HWY_INLINE std::array<Words, 2> exchange(Words a, Words b, uint32_t mask) {
+  const Words kept = hn::Set(kU32, mask);
+  return {hn::BitwiseIfThenElse(kept, a, hn::ShiftLeft<kBits>(b)),
+          hn::BitwiseIfThenElse(kept, hn::ShiftRight<kBits>(a), b)};
+}
+
+// The i-th four codes of a block of Q5_0 or Q5_1, given its nibbles and its word of fifth bits.
+HWY_INLINE Words five_bit_codes(const std::array<Words, 4>& low, Words high, size_t i) {
+  const auto copies = hn::BitCast(kU8, shuffle_bytes(high, i / 2 * 0x01010101U));
+  const auto bits = hn::BitCast(kU8, hn::Set(kU32, 0x08040201U << i % 2 * 4));
+  const auto fifth = hn::IfThenElseZero(hn::TestBit(copies, bits), hn::Set(kU8, 16));
+  return nibbles(low[i % 4], i >= 4) | hn::BitCast(kU32, fifth);
+}
+
 using ByteTable = std::array<uint8_t, 16>;
 
 constexpr ByteTable make_table(const auto& entry) {
@@ -173,11 +218,7 @@ struct Slice {
   size_t at;  // in bytes
   const Panel& scales;
   size_t column;
-  const ScaleGrid& grid;
-
-  // Which cell of a row of the grid is over these columns. Cells are a power of two wide, or cover
-  // the row.
-  size_t cell() const { return column >> std::bit_width(grid.block_cols - 1); }
+  const MatrixFormat& format;
 
   // Four bytes of each row's scales. It also fetches as many of the next panel's.
   HWY_INLINE Words load_scales(size_t offset) const {
@@ -187,7 +228,18 @@ struct Slice {
     __builtin_prefetch(next, 0, kIntoL1);
     return load_words(scales, offset)[0];
   }
-  HWY_INLINE Floats f32_scales() const { return hn::BitCast(kF32, load_scales(4 * cell())); }
+
+  // The grid's cells over a column of the slice. They are a power of two wide, or cover the row.
+  HWY_INLINE Floats grid_scales(size_t offset = 0) const {
+    const ScaleGrid& grid = format.grid;
+    // What follows a row's last cell could read as NaN.
+    const size_t cell =
+        std::min(column + offset, format.cols - 1) >> std::bit_width(grid.block_cols - 1);
+    if (grid.encoding == Encoding::kF32) return hn::BitCast(kF32, load_scales(4 * cell));
+    if (grid.encoding == Encoding::kUe8m0) return ue8m0(load_scales(cell), 0);
+    const Words words = load_scales(2 * cell);
+    return grid.encoding == Encoding::kBf16 ? low_bf16(words) : low_f16(words);
+  }
 };
 
 }  // namespace spillway::cpu::HWY_NAMESPACE

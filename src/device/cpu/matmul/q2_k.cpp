@@ -50,10 +50,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q2_k_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q2K /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q2_k_kernel)();
-}
+MatmulKernel kernel_for(formats::Q2K /*format*/) { return HWY_DYNAMIC_DISPATCH(q2_k_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

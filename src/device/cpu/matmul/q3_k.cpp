@@ -60,10 +60,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q3_k_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q3K /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q3_k_kernel)();
-}
+MatmulKernel kernel_for(formats::Q3K /*format*/) { return HWY_DYNAMIC_DISPATCH(q3_k_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -38,10 +38,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q4_0_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q40 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q4_0_kernel)();
-}
+MatmulKernel kernel_for(formats::Q40 /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_0_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

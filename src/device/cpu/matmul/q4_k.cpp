@@ -44,10 +44,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q4_k_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q4K /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q4_k_kernel)();
-}
+MatmulKernel kernel_for(formats::Q4K /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_k_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

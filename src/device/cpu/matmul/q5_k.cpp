@@ -49,10 +49,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q5_k_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q5K /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q5_k_kernel)();
-}
+MatmulKernel kernel_for(formats::Q5K /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_k_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -51,10 +51,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q6_k_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q6K /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q6_k_kernel)();
-}
+MatmulKernel kernel_for(formats::Q6K /*format*/) { return HWY_DYNAMIC_DISPATCH(q6_k_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -37,10 +37,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(q8_0_kernel);
 
-template <>
-MatmulKernel kernel_for(formats::Q80 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(q8_0_kernel)();
-}
+MatmulKernel kernel_for(formats::Q80 /*format*/) { return HWY_DYNAMIC_DISPATCH(q8_0_kernel)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -18,6 +18,15 @@ __device__ uint32_t byte_fields(uint32_t bytes, unsigned first) {
   return bytes >> first & ((1U << kBits) - 1) * kEachByte;
 }
 
+// Bit j of a nibble moves to the bottom of byte j.
+__device__ inline uint32_t spread_bits(uint32_t nibble) { return nibble * 0x00204081 & kEachByte; }
+
+// The same for the four pairs of bits in a byte.
+__device__ inline uint32_t spread_pairs(uint32_t byte) {
+  const uint32_t halves = byte | byte << 12;
+  return byte_fields<2>(halves | halves << 6, 0);
+}
+
 // scale * byte + offset, for bytes of kBits bits. Set into the mantissa of a power of two, a byte
 // reads as their sum. The smaller that power, the more bits are left for the offset.
 template <unsigned kBits = 7>
@@ -36,6 +45,13 @@ template <unsigned kBits = 7>
 __device__ float4 scale_bytes_precisely(uint32_t bytes, float scale, float zero) {
   const float4 values = scale_bytes<kBits>(bytes, 1, -zero);
   return {values.x * scale, values.y * scale, values.z * scale, values.w * scale};
+}
+
+// scale * byte + minimum. Inside scale_bytes the minimum would be rounded, at many times the size
+// of the values.
+__device__ inline float4 scale_bytes_from(uint32_t bytes, float scale, float minimum) {
+  const float4 scaled = scale_bytes(bytes, scale, 0);
+  return {scaled.x + minimum, scaled.y + minimum, scaled.z + minimum, scaled.w + minimum};
 }
 
 // A table for look_up: the values of the 16 codes, raised by `zero` so that none is negative.

@@ -10,13 +10,6 @@
 
 namespace spillway::cuda {
 
-// Holds a run of consecutive values of one row in a thread's registers. Each format specialises it:
-//   load(row, run)   starts the loads from a RowReader and uses none, so that many are in flight
-//   quad(i)          the run's i-th four values, with every scale but the global one
-// Values past the end of a row meet zeros, so they only have to be finite.
-template <typename Format>
-struct Decoder;
-
 // The type in which a matrix meets many inputs.
 enum class Operand : uint8_t { kF32, kF16, kBf16 };
 
@@ -31,6 +24,32 @@ struct DecoderBase {
   static bool accepts(const MatrixFormat& format) { return !format.has_grid(); }
   // Values over this fit the operand.
   __device__ static float unit(const Weights& /*matrix*/, uint32_t /*row*/) { return 1; }
+};
+
+// Holds a run of consecutive values of one row in a thread's registers:
+//   load(row, run)   starts the loads from a RowReader and uses none, so that many are in flight
+//   quad(i)          the run's i-th four values, with every scale but the global one
+// Values past the end of a row meet zeros, so they only have to be finite.
+//
+// A format specialises it for speed. This one reads each value when it is needed.
+template <typename Format>
+struct Decoder : DecoderBase<16, 1> {
+  static_assert(Format::kBlockValues % kRun == 0);
+  static constexpr uint32_t kBlockRuns = Format::kBlockValues / kRun;
+
+  const uint8_t* block;
+  uint32_t run_in_block;
+
+  __device__ void load(const auto& row, uint32_t run) {
+    block = row.codes(run / kBlockRuns * Format::kBlockBytes);
+    run_in_block = run % kBlockRuns;
+  }
+
+  __device__ float4 quad(size_t i) const {
+    const size_t at = size_t{run_in_block} * kRun + 4 * i;
+    return {Format::value(block, at), Format::value(block, at + 1), Format::value(block, at + 2),
+            Format::value(block, at + 3)};
+  }
 };
 
 template <size_t kCount>

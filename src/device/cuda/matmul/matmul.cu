@@ -15,15 +15,22 @@ constexpr size_t kMaxTasks = 256;
 
 Weights describe(const Matrix& matrix) {
   const MatrixFormat& format = matrix.format;
-  return {matrix.codes,
-          matrix.scales,
-          matrix.global_scale,
-          static_cast<uint32_t>(format.row_bytes()),
-          static_cast<uint32_t>(format.grid_row_bytes()),
-          static_cast<uint32_t>(format.grid.block_rows),
-          static_cast<uint32_t>(format.grid.block_cols),
-          format.grid.encoding,
-          format.global};
+  Weights weights{matrix.codes,
+                  matrix.scales,
+                  matrix.global_scale,
+                  static_cast<uint32_t>(format.row_bytes()),
+                  static_cast<uint32_t>(format.grid_row_bytes()),
+                  static_cast<uint32_t>(format.grid.block_rows),
+                  static_cast<uint32_t>(format.grid.block_cols),
+                  format.grid.encoding,
+                  format.global};
+  if (!format.has_grid()) {
+    // A decoder loads a cell all the same, since a branch would cost it registers.
+    weights.scales = matrix.codes;
+    weights.block_rows = weights.block_cols = UINT32_MAX;
+    weights.grid_encoding = Weights::kNoGrid;
+  }
+  return weights;
 }
 
 template <typename Run>

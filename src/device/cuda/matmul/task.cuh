@@ -12,6 +12,9 @@
 namespace spillway::cuda {
 
 struct Weights {
+  // As grid_encoding, which is never one that has scales of its own: every cell is 1.
+  static constexpr Encoding kNoGrid = Encoding::kQ8_0;
+
   const uint8_t* codes;
   const uint8_t* scales;
   const uint8_t* global_scale;

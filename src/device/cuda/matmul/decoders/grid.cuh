@@ -32,6 +32,7 @@ struct GridCell {
     const uint32_t bits = encoding == Encoding::kF32 ? first | second << 16 : first << 16;
     const float wide = encoding == Encoding::kUe8m0 ? unpack_ue8m0(first) : __uint_as_float(bits);
     const float half = unpack_f16(first).x;
+    if (encoding == Weights::kNoGrid) return 1;
     return encoding == Encoding::kF16 ? half : wide;
   }
 
@@ -50,14 +51,14 @@ struct GridDecoder : DecoderBase<kValues> {
   // No run may straddle two cells.
   static bool accepts(const MatrixFormat& format) {
     const ScaleGrid& grid = format.grid;
-    return format.has_grid() && grid.encoding != Encoding::kFp8 &&
+    return grid.encoding != Encoding::kFp8 &&
            (grid.block_cols % kValues == 0 || grid.block_cols >= format.cols);
   }
 
   // Scales have any size. This puts the row's largest value near the top of F16, and leaves the
   // codes exact where a row has one scale.
   __device__ static float unit(const Weights& matrix, uint32_t row) {
-    float largest = 0;
+    float largest = matrix.grid_encoding == Weights::kNoGrid ? 1 : 0;
     for (uint32_t i = 0; i < matrix.grid_row_bytes / GridCell::bytes(matrix.grid_encoding); ++i) {
       GridCell cell;
       cell.load(RowReader<false>{matrix, row}, i);

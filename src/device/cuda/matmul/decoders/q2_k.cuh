@@ -26,12 +26,9 @@ struct Decoder<formats::Q2K> : DecoderBase<16, 2> {
   }
 
   __device__ float4 quad(size_t i) const {
-    // Inside scale_bytes the minimum would be rounded, at many times the size of the values.
-    const float4 scaled =
-        scale_bytes(byte_fields<2>(codes[i], quarter * 2),
-                    unpack_f16(scale_unit).x * static_cast<float>(multiples & 15), 0);
-    const float minimum = unpack_f16(minimum_unit).x * static_cast<float>(multiples >> 4);
-    return {scaled.x - minimum, scaled.y - minimum, scaled.z - minimum, scaled.w - minimum};
+    return scale_bytes_from(byte_fields<2>(codes[i], quarter * 2),
+                            unpack_f16(scale_unit).x * static_cast<float>(multiples & 15),
+                            -unpack_f16(minimum_unit).x * static_cast<float>(multiples >> 4));
   }
 };
 
