@@ -22,6 +22,7 @@ dependencies:
       - jinja2==3.1.*
       - gguf==0.19.*
       - safetensors==0.8.*
+      - sentencepiece==0.2.*  # llama.cpp's converter imports it
       - markdown-it-py==4.*
       - jsonschema==4.*
       - openai==3.76.*

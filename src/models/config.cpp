@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -60,9 +61,20 @@ T Config::get(const Name& key, std::optional<T> fallback, std::string_view kind)
   return std::move(fallback).value_or(T{});
 }
 
+double Config::number_for_all_layers(const Name& key, std::optional<double> fallback) const {
+  const Json* value = find(key);
+  if (!is_gguf() || !value || !value->is_array()) return get(key, fallback, "a number");
+  auto list = get<std::vector<double>>(key, {}, "a list of numbers");
+  std::erase(list, 0);
+  if (std::ranges::adjacent_find(list, std::not_equal_to()) != list.end()) {
+    refuse(fmt::format("{} that differs by layer", key.gguf));
+  }
+  return list.empty() ? 0 : list.front();
+}
+
 size_t Config::size(const Name& key, std::optional<size_t> fallback, size_t limit) const {
   if (fallback && !has(key)) return *fallback;
-  const auto value = get<double>(key, {}, "a number");
+  const double value = number_for_all_layers(key, {});
   check(value >= 1 && value <= static_cast<double>(limit) && value == std::floor(value),
         fmt::format("{} is {}, not a whole number from 1 to {}", key.in(checkpoint_.container()),
                     value, limit));
@@ -70,7 +82,7 @@ size_t Config::size(const Name& key, std::optional<size_t> fallback, size_t limi
 }
 
 size_t Config::count(const Name& key, size_t limit) const {
-  return get<double>(key, 0, "a number") == 0 ? 0 : size(key, {}, limit);
+  return number_for_all_layers(key, 0) == 0 ? 0 : size(key, {}, limit);
 }
 
 float Config::number(const Name& key, std::optional<float> fallback) const {
@@ -111,8 +123,8 @@ std::vector<size_t> Config::indexes(const Name& key) const {
 
 void Config::check(bool holds, std::string_view problem) const {
   if (holds) return;
-  throw Error("{}: {}; correct the file or download it again", checkpoint_.config_path().string(),
-              one_line(problem));
+  throw Error("{}: {}; correct the file, or use another release of the model",
+              checkpoint_.config_path().string(), one_line(problem));
 }
 
 void Config::refuse(std::string_view feature, std::string_view remedy) const {

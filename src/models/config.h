@@ -34,11 +34,15 @@ class Config {
 
   explicit Config(const Checkpoint& checkpoint);
 
+  const Checkpoint& checkpoint() const { return checkpoint_; }
   const std::string& family() const { return family_; }
   bool is_gguf() const { return checkpoint_.container() == Container::kGguf; }
   bool has(const Name& key) const { return find(key) != nullptr; }
+  // Null if absent.
+  const Json* find(const Name& key) const;
 
-  // A whole number from 1 to `limit`.
+  // A whole number from 1 to `limit`. A GGUF may list it for each layer, with 0 where it does not
+  // apply.
   size_t size(const Name& key, std::optional<size_t> fallback = {}, size_t limit = kMaxSize) const;
   // A whole number from 0 to `limit`; 0 if absent.
   size_t count(const Name& key, size_t limit = kMaxSize) const;
@@ -58,7 +62,7 @@ class Config {
                            std::string_view remedy = "use a model without it") const;
 
  private:
-  const Json* find(const Name& key) const;
+  double number_for_all_layers(const Name& key, std::optional<double> fallback) const;
   template <typename T>
   T get(const Name& key, std::optional<T> fallback, std::string_view kind) const;
 

@@ -12,6 +12,10 @@ Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu
   };
   if (cpu_layers > 0) add_stage({0, cpu_layers}, cpu);
   add_stage({.first = cpu_layers, .draft_head = draft_head}, main);
+
+  TensorUsage usage;
+  for (Stage& stage : stages_) usage.merge(stage.weights.take_usage());
+  usage.check_complete(checkpoint);
 }
 
 size_t Model::routes_per_token() const {

@@ -11,9 +11,10 @@ namespace {
 
 [[noreturn]] void fail_shape(const StoredMatrix& stored, const std::string& name,
                              const std::string& expected) {
-  throw Error("{}: tensor {} is {} x {}, but the model's settings call for {}; download it again",
-              stored.codes.file->path().string(), name, stored.format.rows, stored.format.cols,
-              expected);
+  throw Error(
+      "{}: tensor {} is {} x {}, but the model's settings call for {}; check that the settings "
+      "belong to these weights, or use another release of the model",
+      stored.codes.file->path().string(), name, stored.format.rows, stored.format.cols, expected);
 }
 
 uint64_t room_for(uint64_t bytes) { return bytes == 0 ? 0 : round_up(bytes + kMatrixSlack, 256); }
@@ -49,18 +50,29 @@ size_t Weights::rows(const Name& name, size_t cols) const {
   return checkpoint_.matrix(name.in(checkpoint_.container()), 0, cols).format.rows;
 }
 
-StoredMatrix Weights::locate(const Name& name, size_t rows, size_t cols) const {
-  const std::string& tensor = name.in(checkpoint_.container());
+StoredMatrix Weights::use(const std::string& tensor, size_t rows, size_t cols) {
   const StoredMatrix stored = checkpoint_.matrix(tensor, rows, cols);
+  for (const ByteRange& part : {stored.codes, stored.scales, stored.global_scale}) usage_.add(part);
+  return stored;
+}
+
+void Weights::allow_unread(const Name& prefix) {
+  usage_.allow_unread(prefix.in(checkpoint_.container()));
+}
+
+StoredMatrix Weights::locate(const Name& name, size_t rows, size_t cols) {
+  const std::string& tensor = name.in(checkpoint_.container());
+  const StoredMatrix stored = use(tensor, rows, cols);
   if (stored.format.rows != rows || stored.format.cols != cols) {
     fail_shape(stored, tensor, fmt::format("{} x {}", rows, cols));
   }
   return stored;
 }
 
-StoredIntegers Weights::locate_integers(const Name& name, size_t rows, size_t cols) const {
+StoredIntegers Weights::locate_integers(const Name& name, size_t rows, size_t cols) {
   const std::string& tensor = name.in(checkpoint_.container());
   const StoredIntegers stored = checkpoint_.integers(tensor);
+  usage_.add(stored.bytes);
   if (stored.rows != rows || stored.cols != cols) {
     fail_shape({{.rows = stored.rows, .cols = stored.cols}, stored.bytes}, tensor,
                fmt::format("{} x {}", rows, cols));
@@ -74,14 +86,14 @@ const Matrix& Weights::matrix(const Name& name, size_t rows, size_t cols, Precis
   return add_matrix({name.in(checkpoint_.container()), {locate(name, rows, cols)}, precision});
 }
 
-const Matrix& Weights::matrix(const Name& name, const Excerpt& excerpt) {
+const Matrix& Weights::matrix(const Name& name, const Excerpt& excerpt, Precision precision) {
   require(excerpt.source_rows % excerpt.groups == 0 &&
               excerpt.first_row + excerpt.rows <= excerpt.source_rows / excerpt.groups,
           "an excerpt lies outside its source");
   if (contains(name) || excerpt.source.in(checkpoint_.container()).empty()) {
     const size_t rows = excerpt.transposed ? excerpt.source_cols : excerpt.rows;
     const size_t cols = excerpt.transposed ? excerpt.rows : excerpt.source_cols;
-    return matrix(name, excerpt.groups * rows, cols);
+    return matrix(name, excerpt.groups * rows, cols, precision);
   }
   const MatrixSource source{locate(excerpt.source, excerpt.source_rows, excerpt.source_cols),
                             excerpt.groups, excerpt.first_row, excerpt.rows, excerpt.transposed};
@@ -90,7 +102,7 @@ const Matrix& Weights::matrix(const Name& name, const Excerpt& excerpt) {
                 source.stored.codes.file->path().string(),
                 excerpt.source.in(checkpoint_.container()), excerpt.rows, excerpt.source_cols);
   }
-  return add_matrix({name.in(checkpoint_.container()), source, Precision::kAny});
+  return add_matrix({name.in(checkpoint_.container()), source, precision});
 }
 
 MatrixFormat Weights::format_of(const Declared& declared, Quantization dense) const {
@@ -115,7 +127,7 @@ const Matrix& Weights::add_matrix(Declared declared) {
 
 const Vector& Weights::vector(const Name& name, size_t size, Adjust adjust) {
   const std::string& tensor = name.in(checkpoint_.container());
-  const StoredMatrix stored = checkpoint_.matrix(tensor);
+  const StoredMatrix stored = use(tensor, 0, 0);
   if (stored.format.rows * stored.format.cols != size) {
     fail_shape(stored, tensor, fmt::format("{} values", size));
   }

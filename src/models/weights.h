@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/progress.h"
@@ -15,6 +16,7 @@
 #include "experts/io/reader.h"
 #include "models/config.h"
 #include "models/loading/matrix_source.h"
+#include "models/tensor_usage.h"
 
 namespace spillway {
 
@@ -64,15 +66,20 @@ class Weights {
   bool contains(const Name& name) const;
   size_t rows(const Name& name, size_t cols) const;
   // A matrix that stays on disk.
-  StoredMatrix locate(const Name& name, size_t rows, size_t cols) const;
-  StoredIntegers locate_integers(const Name& name, size_t rows, size_t cols) const;
+  StoredMatrix locate(const Name& name, size_t rows, size_t cols);
+  StoredIntegers locate_integers(const Name& name, size_t rows, size_t cols);
+  // The tensors whose names start with `prefix` have no effect on the logits, if they are there.
+  void allow_unread(const Name& prefix);
+  // What has been asked for so far, which is then forgotten.
+  TensorUsage take_usage() { return std::exchange(usage_, {}); }
 
   // --dense takes the matrices that are declared from now on no lower than int8.
   void keep_eight_bits() { least_ = Precision::kEightBits; }
   const Matrix& matrix(const Name& name, size_t rows, size_t cols,
                        Precision precision = Precision::kAny);
   // `name` if the checkpoint has it, and otherwise the excerpt.
-  const Matrix& matrix(const Name& name, const Excerpt& excerpt);
+  const Matrix& matrix(const Name& name, const Excerpt& excerpt,
+                       Precision precision = Precision::kAny);
   // A tensor of any shape with `size` values.
   const Vector& vector(const Name& name, size_t size, Adjust adjust = {});
   // Values that `fill` computes.
@@ -103,6 +110,7 @@ class Weights {
     Adjust adjust;
   };
 
+  StoredMatrix use(const std::string& tensor, size_t rows, size_t cols);
   size_t reserve(size_t bytes);
   MatrixFormat format_of(const Declared& declared, Quantization dense) const;
   const Matrix& add_matrix(Declared declared);
@@ -111,6 +119,7 @@ class Weights {
   const Checkpoint& checkpoint_;
   WeightOptions options_;
   Precision least_ = Precision::kAny;
+  TensorUsage usage_;
   std::deque<PendingMatrix> matrices_;
   std::deque<PendingVector> vectors_;
   uint64_t bytes_ = 0;

@@ -170,7 +170,7 @@ class Chooser {
     const StoredMatrix gates = source_.matrix(gate_up.name);
     const StoredMatrix downs = source_.matrix(down_name);
     if (rows % 2 != 0 || downs.format.rows != count * hidden || downs.format.cols != width) {
-      throw Error("{}: tensor {:.200?} does not match its gates; download the model again",
+      throw Error("{}: tensor {:.200?} does not match its gates; use another release of the model",
                   downs.codes.file->path().string(), down_name);
     }
     for (size_t i = 0; i < count; ++i) {

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "experts/io/read.h"
 #include "formats/quantize.h"
+#include "models/tensor_usage.h"
 #include "pack/shard_text.h"
 
 namespace spillway::pack {

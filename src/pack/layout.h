@@ -13,8 +13,6 @@
 namespace spillway::pack {
 
 inline constexpr int kVersion = 1;
-// Of the names of the tensors that fill gaps.
-inline constexpr std::string_view kPaddingPrefix = "padding.";
 
 struct Entry {
   std::string name;

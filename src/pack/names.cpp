@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "pack/layout.h"
+#include "models/tensor_usage.h"
 
 namespace spillway::pack {
 namespace {

@@ -20,21 +20,49 @@ _PRE_TOKENIZERS = {
 }
 
 
-def write_gguf(path, config, weights, *, tokenizer=None, split=0, fuse_gate_up=False, mtp=False):
-    """Matrices stay F32 or BF16. `split` is the most tensors in a file. Returns the first file."""
+def write_gguf(
+    path,
+    config,
+    weights,
+    *,
+    tokenizer=None,
+    split=0,
+    fuse_gate_up=False,
+    mtp=False,
+    keys=None,
+    extras=None,
+    rename=str,
+):
+    """Matrices stay F32 or BF16. `split` is the most tensors in a file. Returns the first file.
+
+    `keys` changes the metadata, `extras` are more tensors, and `rename` changes the others' names.
+    """
     text = text_config(config)
     writer = gguf.GGUFWriter(path, ARCHITECTURES[config["model_type"]], split_max_tensors=split)
     _add_sizes(writer, text, mtp)
     _add_rope(writer, text)
+    add_keys(writer, keys or {})
     add_vocabulary(writer, text, tokenizer or synthetic_tokenizer(text["vocab_size"]))
     for placement in placements(config, weights, fuse_gate_up, mtp):
         tensor = placement.alter(weights[placement.source][placement.index]).contiguous()
         if tensor.dtype == torch.bfloat16 and tensor.ndim > 1 and "_inp" not in placement.name:
             raw = tensor.view(torch.uint8).numpy()
-            writer.add_tensor(placement.name, raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
+            writer.add_tensor(rename(placement.name), raw, raw_dtype=gguf.GGMLQuantizationType.BF16)
         else:
-            writer.add_tensor(placement.name, tensor.float().numpy())
+            writer.add_tensor(rename(placement.name), tensor.float().numpy())
+    for name, tensor in (extras or {}).items():
+        writer.add_tensor(name, tensor.numpy())
     return finish(writer)
+
+
+def add_keys(writer, keys):
+    """Each goes under the architecture's name, except Prism's. One that is None is left out."""
+    for key, value in keys.items():
+        if value is not None:
+            whole = type(value) is int
+            kind = gguf.GGUFValueType.UINT32 if whole else gguf.GGUFValueType.get_type(value)
+            name = key if key.startswith("prism.") else f"{writer.arch}.{key}"
+            writer.add_key_value(name, value, kind)
 
 
 def finish(writer):

@@ -9,11 +9,13 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 # A file is named MODEL/FILE, and is the FILE of this repository.
 REPOSITORIES = {
     "deepseek-v4-flash": "deepseek-ai/DeepSeek-V4-Flash",
+    "deepseek-v4-pro": "deepseek-ai/DeepSeek-V4-Pro",
     "glm-5.2": "zai-org/GLM-5.2",
     "glm-5.3": "zai-org/GLM-5.3",
     "gpt-oss": "openai/gpt-oss-20b",
     "qwen3.6-35b-a3b": "Qwen/Qwen3.6-35B-A3B",
     "qwen3.6-35b-a3b/dense-27b": "Qwen/Qwen3.6-27B",
+    "qwen3.8-27b": "Qwen/Qwen3.8-27B",
     "qwen3.8-flash-next": "Qwen/Qwen3.8-Flash-Next",
 }
 # Each of these is the config.json of another release of its model.

@@ -6,7 +6,7 @@ import gguf
 import torch
 
 from support import llama_cpp
-from support.gguf_file import add_vocabulary, finish
+from support.gguf_file import add_keys, add_vocabulary, finish
 from support.vocabulary import synthetic_tokenizer
 
 # The types of the matrices in published files, by the first pattern that a name matches.
@@ -108,20 +108,17 @@ _DEEPSEEK_NAMES = {
 }
 
 
-def write_sparse_gguf(path, config, weights, *, mix=None, keys=None, split=0):
+def write_sparse_gguf(path, config, weights, *, mix=None, keys=None, extras=None, split=0):
     """Returns the first file, and the weights that the `gguf` package reads from the files.
 
-    `keys` changes the metadata, and None removes a key. A split's first part has no tensors.
+    `keys` changes the metadata, and None removes a key. `extras` are more tensors. A split's first
+    part has no tensors.
     """
     glm = config["model_type"] == "glm_moe_dsa"
     arch = "glm-dsa" if glm else "deepseek4"
     writer = gguf.GGUFWriter(path, arch, split_max_tensors=split, small_first_shard=split > 0)
     metadata = _shared_keys(config) | (_glm_keys if glm else _deepseek_keys)(config) | (keys or {})
-    for key, value in metadata.items():
-        if value is not None:
-            whole = type(value) is int
-            kind = gguf.GGUFValueType.UINT32 if whole else gguf.GGUFValueType.get_type(value)
-            writer.add_key_value(f"{arch}.{key}", value, kind)
+    add_keys(writer, metadata)
     tokens = config | {"bos_token_id": 328, "eos_token_id": 330}
     add_vocabulary(writer, tokens, synthetic_tokenizer(config["vocab_size"]))
 
@@ -139,6 +136,8 @@ def write_sparse_gguf(path, config, weights, *, mix=None, keys=None, split=0):
             value = torch.from_numpy(gguf.quants.dequantize(data, kind))
             for view, part in zip(views, value.view(len(views), *views[0].shape), strict=True):
                 view.copy_(part)
+    for name, tensor in (extras or {}).items():
+        writer.add_tensor(name, tensor.numpy())
     return finish(writer), values
 
 

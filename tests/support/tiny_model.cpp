@@ -11,7 +11,7 @@ void write_tiny_model(const TempDir& folder, size_t experts) {
   folder.write("config.json", R"({"num_experts": )" + std::to_string(experts) + R"(,
     "model_type": "qwen3_5_moe_text", "num_hidden_layers": 2, "hidden_size": 12,
     "rms_norm_eps": 1e-6, "max_position_embeddings": 2000, "full_attention_interval": 2,
-    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 6,
+    "num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 6, "partial_rotary_factor": 1,
     "linear_num_key_heads": 1, "linear_num_value_heads": 2, "linear_key_head_dim": 5,
     "linear_value_head_dim": 3, "linear_conv_kernel_dim": 4, "tie_word_embeddings": true,
     "num_experts_per_tok": 2, "moe_intermediate_size": 7,

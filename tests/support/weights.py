@@ -10,8 +10,20 @@ def random_weights(config):
 
     Experts are fused, except in GLM and DeepSeek, which never publish them so.
     """
-    builder = {"glm_moe_dsa": _Glm, "deepseek_v4": _DeepSeek}.get(config["model_type"], _Builder)
-    return builder(config).build()
+    return _builder(config).build()
+
+
+def tensor_shapes(config):
+    """Of the same tensors, for a config of any size."""
+    builder = _builder(config)
+    builder.normal = lambda name, shape, *_: builder.weights.update({name: shape})
+    builder.choices = builder.normal
+    return builder.build()
+
+
+def _builder(config):
+    kind = {"glm_moe_dsa": _Glm, "deepseek_v4": _DeepSeek}.get(config["model_type"], _Builder)
+    return kind(config)
 
 
 def separate_experts(weights):
@@ -273,8 +285,8 @@ class _DeepSeek(_Builder):
         count, width = config["n_routed_experts"], config["moe_intermediate_size"]
         self.matrix(f"{name}.gate.weight", count, self.hidden, gain=2)
         if hashed:
-            order = torch.rand(config["vocab_size"], count, generator=self.generator).argsort()
-            self.weights[f"{name}.gate.tid2eid"] = order[:, : config["num_experts_per_tok"]].clone()
+            shape = (config["vocab_size"], config["num_experts_per_tok"])
+            self.choices(f"{name}.gate.tid2eid", shape, count)
         else:
             self.normal(f"{name}.gate.bias", (count,), 6.94, 0.1)
         # About a fifth of the activations pass the limit.
@@ -283,6 +295,10 @@ class _DeepSeek(_Builder):
             self.matrix(f"{name}.{expert}.w1.weight", width, self.hidden, gain=0.75 * limit)
             self.matrix(f"{name}.{expert}.w3.weight", width, self.hidden, gain=0.75 * limit)
             self.matrix(f"{name}.{expert}.w2.weight", self.hidden, width, gain=2 / limit**2)
+
+    def choices(self, name, shape, count):
+        order = torch.rand(shape[0], count, generator=self.generator).argsort()
+        self.weights[name] = order[:, : shape[1]].clone()
 
     def draft_head(self, last):
         """What it has beside its blocks."""

@@ -5,16 +5,20 @@
 #include "base/error.h"
 #include "models/layers/hyper_connected_block.h"
 #include "models/layers/pre_norm_block.h"
-#include "models/layers/rotary.h"
+#include "models/layers/rope_settings.h"
 
 namespace spillway {
 namespace {
 
 constexpr size_t kMaxLayers = 1024;
 
+size_t count_blocks(const Config& config) {
+  return config.size({"num_hidden_layers", "block_count"}, {}, kMaxLayers);
+}
+
 // A GGUF counts its draft heads among its layers, unless they are in another file.
 size_t count_layers(const BuildContext& build) {
-  const size_t blocks = build.config.size({"num_hidden_layers", "block_count"}, {}, kMaxLayers);
+  const size_t blocks = count_blocks(build.config);
   const size_t layers = blocks - build.config.count({"", "nextn_predict_layers"}, blocks - 1);
   const Name next{"", fmt::format("blk.{}.", layers)};
   const bool is_ordinary = build.weights.contains(next + "attn_norm.weight") &&
@@ -80,6 +84,16 @@ void Decoder::add_layer(std::unique_ptr<Sublayer> mixer, std::unique_ptr<Sublaye
   blocks_.push_back(feed_forward_block(name, std::move(feed_forward)));
 }
 
+// Not every layer past the last, because a config that counts too few must not pass.
+void Decoder::allow_unread_draft_layers() {
+  const size_t blocks = count_blocks(plan_.config);
+  const Name sign{"eh_proj.weight", "nextn.eh_proj.weight"};
+  for (size_t i = layers_; i <= kMaxLayers; ++i) {
+    if (i >= blocks && !plan_.weights.contains(layer(i) + sign)) return;
+    plan_.weights.allow_unread(layer(i));
+  }
+}
+
 Network Decoder::finish() {
   const Config& config = plan_.config;
   Weights& weights = plan_.weights;
@@ -93,6 +107,7 @@ Network Decoder::finish() {
   };
   if (plan_.layers.end) return network;
 
+  allow_unread_draft_layers();
   plan_.shape.vocabulary = tokens;
   const Name head{names.head, "output"};
   const bool tied = !weights.contains(head + ".weight") &&

@@ -64,6 +64,7 @@ class Decoder {
   std::unique_ptr<Block> block(const Name& norm_name, const Name& connection,
                                std::unique_ptr<Sublayer> inner);
   FinalNorm final_norm(const Name& norm_name, const Name& connection);
+  void allow_unread_draft_layers();
 
   BuildContext& plan_;
   size_t layers_;

@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <optional>
 
 #include "base/error.h"
 #include "models/families/decoder.h"
@@ -10,12 +12,49 @@
 namespace spillway {
 namespace {
 
+// transformers saves lists of the layers' types, and prefers them to the maker's keys.
+std::optional<std::string> listed_type(const Config& config, const char* key, size_t layer) {
+  const std::vector<std::string> types = config.texts({key, ""});
+  if (types.empty()) return std::nullopt;
+  config.check(layer < types.size(), fmt::format("{} has no value for layer {}", key, layer));
+  return types[layer];
+}
+
 size_t block_tokens(const Config& config, size_t layer) {
+  if (const std::optional<std::string> type = listed_type(config, "layer_types", layer)) {
+    if (type == "sliding_attention") return 0;
+    if (type == "compressed_sparse_attention") return CompressedAttention::kShortBlock;
+    if (type == "heavily_compressed_attention") return kPageTokens;
+    config.refuse(fmt::format("a layer of type '{}'", *type));
+  }
   const float ratio = config.of_layer({"compress_ratios", "attention.compress_ratios"}, layer);
   if (ratio != 0 && ratio != CompressedAttention::kShortBlock && ratio != kPageTokens) {
     config.refuse(fmt::format("a compression ratio of {}", ratio));
   }
   return static_cast<size_t>(ratio);
+}
+
+bool routes_by_token(const Config& config, size_t layer) {
+  if (const auto type = listed_type(config, "mlp_layer_types", layer)) return type == "hash_moe";
+  return layer < config.count({"num_hash_layers", "hash_layer_count"});
+}
+
+// Unless each type of layer has settings of its own, only those that see past the window have their
+// positions stretched, and YaRN does not magnify them.
+Rotary rotary_for(BuildContext& build, const CompressedAttention::Spec& attention,
+                  bool compressed) {
+  const Config& config = build.config;
+  const RopeSettings rope(config, compressed ? "compress" : "main");
+  const size_t size = attention.rotary_size;
+  if (const std::optional<float> share = rope.partial_factor()) {
+    config.check(
+        std::abs(*share * static_cast<float>(attention.head_size) - static_cast<float>(size)) < 1,
+        "partial_rotary_factor contradicts qk_rope_head_dim");
+  }
+  if (rope.is_nested()) return {build, {size, rope.theta(), rope.scaling(rope.theta(), size / 2)}};
+  if (!compressed) return {build, {size, rope.theta()}};
+  const float theta = config.number({"compress_rope_theta", "attention.compress_rope_freq_base"});
+  return {build, {size, theta, rope.scaling(theta, size / 2, false)}};
 }
 
 // 0 is no limit.
@@ -37,8 +76,7 @@ std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Decoder& decod
   };
   experts.router.module = "ffn.gate";
   experts.router.bias = ".bias";
-  if (index <
-      std::min(config.count({"num_hash_layers", "hash_layer_count"}), decoder.draft_layer())) {
+  if (index < decoder.draft_layer() && routes_by_token(config, index)) {
     experts.router.table_rows = decoder.vocabulary();
   }
   const FeedForward::Spec shared{
@@ -79,11 +117,8 @@ Network build_deepseek_v4(BuildContext& build) {
   decoder.hyper_connections = HyperConnection::Spec::read(config, decoder.norm.epsilon);
 
   const auto attention = CompressedAttention::Spec::read(config, decoder.norm);
-  // Only layers that see past the window have their positions stretched.
-  const Rotary near(build, {attention.rotary_size, rope_theta(config)});
-  const float far_theta =
-      config.number({"compress_rope_theta", "attention.compress_rope_freq_base"});
-  const Rotary far(build, {attention.rotary_size, far_theta, true});
+  const Rotary near = rotary_for(build, attention, false);
+  const Rotary far = rotary_for(build, attention, true);
 
   for (const size_t i : decoder.layers()) {
     const size_t block = block_tokens(config, i);

@@ -69,6 +69,8 @@ void add_draft_head(BuildContext& build, Decoder& decoder, const LatentAttention
   const Name layer = decoder.layer(decoder.draft_layer());
   const Name own = layer + Name{"", "nextn."};
   const JoinedDraftInput::Names entry{own + "enorm", own + "hnorm", own + "eh_proj"};
+  // colibri converts the indexers and the draft head apart, so one can come without the other.
+  LatentAttention::allow_spare_indexer(build.weights, layer);
   if (!decoder.begin_draft_head(network, entry.projection + ".weight")) return;
   // A draft token is made outside any batch, so there is no other layer's choice to share.
   const Choice choice =
@@ -84,7 +86,8 @@ void add_draft_head(BuildContext& build, Decoder& decoder, const LatentAttention
 // GLM-5.2: sparse latent attention, in which a few layers choose the tokens for all.
 Network build_glm_moe_dsa(BuildContext& build) {
   const Config& config = build.config;
-  if (has_rope_scaling(config)) config.refuse("RoPE scaling in this family");
+  const RopeSettings rope(config);
+  if (rope.is_scaled()) config.refuse("RoPE scaling in this family");
   if (!config.flag({"rope_interleave", ""}, true) ||
       !config.flag({"indexer_rope_interleave", ""}, true)) {
     config.refuse("RoPE that is not interleaved");
@@ -93,7 +96,8 @@ Network build_glm_moe_dsa(BuildContext& build) {
 
   Decoder decoder(build);
   const auto attention = LatentAttention::Spec::read(config, decoder.norm);
-  const Rotary rotary(build, {attention.rotary_size, rope_theta(config)});
+  const Rotary rotary(build, {attention.rotary_size, rope.theta(),
+                              rope.scaling(rope.theta(), attention.rotary_size / 2)});
   // A conversion may leave the indexers out. Until they would drop a token, nothing is lost.
   const bool indexed = LatentAttention::stores_indexer(build.weights, decoder.layer(0));
 

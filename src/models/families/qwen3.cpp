@@ -23,8 +23,9 @@ std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Name& layer, s
   }
   auto experts =
       MixtureOfExperts::Spec::read(config, {"moe_intermediate_size", "expert_feed_forward_length"});
-  // A GGUF does not record this, and every published model sets it.
-  experts.router.rule.renormalize = config.flag({"norm_topk_prob", ""}, config.is_gguf());
+  // Only Ollama records this in a GGUF, and every published model sets it.
+  experts.router.rule.renormalize =
+      config.flag({"norm_topk_prob", "norm_top_k_prob"}, config.is_gguf());
   return std::make_unique<MixtureOfExperts>(build, layer, experts);
 }
 

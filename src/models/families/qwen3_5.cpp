@@ -1,3 +1,5 @@
+#include <nlohmann/json.hpp>
+
 #include "models/families/decoder.h"
 #include "models/families/families.h"
 #include "models/layers/attention.h"
@@ -11,7 +13,24 @@ namespace {
 bool has_full_attention(const Config& config, size_t layer) {
   const std::vector<std::string> types = config.texts({"layer_types", ""});
   if (layer < types.size()) return types[layer] == "full_attention";
+  const Name recurrent{"", "attention.recurrent_layers"};
+  if (config.has(recurrent)) return config.of_layer(recurrent, layer) == 0;
+  // Ollama gives a recurrent layer no key heads.
+  const Name key_heads{"", "attention.head_count_kv"};
+  if (const Json* heads = config.find(key_heads); heads && heads->is_array()) {
+    return config.of_layer(key_heads, layer) > 0;
+  }
   return (layer + 1) % config.size({"full_attention_interval", "full_attention_interval"}, 4) == 0;
+}
+
+void refuse_variants(const Config& config) {
+  if (!config.flag({"attn_output_gate", ""}, true)) config.refuse("attention with no output gate");
+  if (!config.flag({"norm_topk_prob", "norm_top_k_prob"}, true)) {
+    config.refuse("a router whose weights are not normalised, in this family");
+  }
+  // llama.cpp does not rotate the pairs of a fourth section in text.
+  const std::vector<size_t> sections = config.indexes({"", "rope.dimension_sections"});
+  if (sections.size() > 3 && sections[3] > 0) config.refuse("RoPE with a fourth section");
 }
 
 std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Name& layer) {
@@ -48,14 +67,15 @@ void add_draft_head(BuildContext& build, Decoder& decoder, const Attention::Spec
 
 }  // namespace
 
-// Qwen3.5 and 3.6: Gated DeltaNet with gated attention every few layers, dense or with experts.
+// Qwen3.5 to 3.8: Gated DeltaNet with gated attention every few layers, dense or with experts.
 Network build_qwen3_5(BuildContext& build) {
+  refuse_variants(build.config);
   Decoder decoder(build);
   // Norm weights are centred on zero. Converting to GGUF has added the 1 already.
   decoder.norm.offset = build.config.is_gguf() ? 0 : 1;
   decoder.names.feed_forward_norm.gguf = "post_attention_norm";
 
-  auto attention = Attention::Spec::read(build, Rope::Pairing::kHalves);
+  auto attention = Attention::Spec::read(build, Rope::Pairing::kHalves, 0.25F);
   attention.head_norm = decoder.norm;
   attention.gated = true;
   const auto delta_net = GatedDeltaNet::Spec::read(build.config, decoder.norm.epsilon);

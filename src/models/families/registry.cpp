@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "models/families/families.h"
+#include "models/unsupported_settings.h"
 
 namespace spillway {
 namespace {
@@ -34,7 +35,10 @@ Network build_network(BuildContext& build) {
   std::string known;
   for (const Family& family : kFamilies) {
     const auto candidate = build.config.is_gguf() ? family.architecture : family.model_type;
-    if (candidate == name) return family.build(build);
+    if (candidate == name) {
+      refuse_unsupported_settings(build.config);
+      return family.build(build);
+    }
     known += fmt::format("{}{}", known.empty() ? "" : ", ", candidate);
   }
   build.config.refuse(fmt::format("the model family '{}'", build.config.family()),

@@ -15,11 +15,26 @@ size_t projected_width(const Attention::Spec& spec) {
   return (spec.gated ? 2 : 1) * query_width(spec.shape);
 }
 
+// llama.cpp's converter writes this with --fuse-qkv: the queries, then the keys, then the values.
+Linear::Fused fused_from(const Name& layer, const Attention::Spec& spec, size_t first) {
+  return {layer + Name{"", "attn_qkv"}, projected_width(spec) + 2 * key_width(spec.shape), first};
+}
+
+void refuse_other_masks(const Config& config) {
+  if (config.flag({"use_sliding_window", ""}, false)) config.refuse("sliding-window attention");
+  for (const std::string& type : config.texts({"layer_types", ""})) {
+    if (type != "full_attention" && type != "linear_attention") {
+      config.refuse(fmt::format("a layer of type '{}'", type));
+    }
+  }
+}
+
 }  // namespace
 
-Attention::Spec Attention::Spec::read(BuildContext& build, Rope::Pairing pairing) {
+Attention::Spec Attention::Spec::read(BuildContext& build, Rope::Pairing pairing,
+                                      std::optional<float> partial_rotary) {
   const Config& config = build.config;
-  if (config.flag({"use_sliding_window", ""}, false)) config.refuse("sliding-window attention");
+  refuse_other_masks(config);
   const size_t heads = config.size({"num_attention_heads", "attention.head_count"});
   const size_t kv_heads = config.size({"num_key_value_heads", "attention.head_count_kv"}, heads);
   config.check(heads % kv_heads == 0, "the attention heads are not a multiple of the key heads");
@@ -27,17 +42,18 @@ Attention::Spec Attention::Spec::read(BuildContext& build, Rope::Pairing pairing
       config.size({"head_dim", "attention.key_length"}, build.shape.hidden / heads);
   config.check(head_size >= 2 && head_size <= kMaxHeadSize, "the head size is out of range");
   const float scale = 1 / std::sqrt(static_cast<float>(head_size));
-  return {{heads, kv_heads, head_size, scale}, Rotary(build, head_size, pairing)};
+  return {{heads, kv_heads, head_size, scale}, Rotary(build, head_size, pairing, partial_rotary)};
 }
 
 Attention::Attention(BuildContext& build, const Name& layer, const Spec& spec)
     : spec_(spec),
       q_proj_(build.weights, layer + Name{"self_attn.q_proj", "attn_q"}, projected_width(spec),
-              build.shape.hidden),
+              build.shape.hidden, fused_from(layer, spec, 0)),
       k_proj_(build.weights, layer + Name{"self_attn.k_proj", "attn_k"}, key_width(spec.shape),
-              build.shape.hidden),
+              build.shape.hidden, fused_from(layer, spec, projected_width(spec))),
       v_proj_(build.weights, layer + Name{"self_attn.v_proj", "attn_v"}, key_width(spec.shape),
-              build.shape.hidden),
+              build.shape.hidden,
+              fused_from(layer, spec, projected_width(spec) + key_width(spec.shape))),
       o_proj_(build.weights, layer + Name{"self_attn.o_proj", "attn_output"}, build.shape.hidden,
               query_width(spec.shape)),
       cache_(build.state.add_kv_cache(build.device.attention_page_bytes(spec.shape))) {

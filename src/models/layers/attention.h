@@ -18,7 +18,9 @@ class Attention final : public TiledSublayer {
     bool gated = false;  // each head's query rows are followed by those of a gate on its result
 
     // The usual settings, with no norm and no gate.
-    static Spec read(BuildContext& build, Rope::Pairing pairing);
+    // `partial_rotary` is for a family that rotates only part of a head: the share, by default.
+    static Spec read(BuildContext& build, Rope::Pairing pairing,
+                     std::optional<float> partial_rotary = {});
   };
 
   Attention(BuildContext& build, const Name& layer, const Spec& spec);

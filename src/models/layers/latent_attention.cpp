@@ -112,7 +112,17 @@ LatentAttention::LatentAttention(BuildContext& build, const Name& layer, const S
   absorbed_ = scratch.add(spec.heads * spec.entry_width());
   attended_ = scratch.add(spec.heads * spec.rank);
   values_ = scratch.add(spec.heads * spec.value_size);
-  if (choice == Choice::kOwn) indexer_.emplace(build, indexer_of(layer), spec, rotary, scratch);
+  if (choice == Choice::kOwn) {
+    indexer_.emplace(build, indexer_of(layer), spec, rotary, scratch);
+  } else {
+    allow_spare_indexer(build.weights, layer);
+  }
+  // ik_llama.cpp's converter keeps the whole matrix beside its two parts.
+  build.weights.allow_unread(part_of_heads(layer, spec, true).source);
+}
+
+void LatentAttention::allow_spare_indexer(Weights& weights, const Name& layer) {
+  weights.allow_unread(indexer_of(layer));
 }
 
 bool LatentAttention::stores_indexer(const Weights& weights, const Name& layer) {

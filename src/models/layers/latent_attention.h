@@ -38,6 +38,7 @@ class LatentAttention final : public Sublayer {
 
   // Whether the checkpoint has the tensors of this layer's indexer.
   static bool stores_indexer(const Weights& weights, const Name& layer);
+  static void allow_spare_indexer(Weights& weights, const Name& layer);
 
   void forward(const ForwardContext& pass, Rows x, Rows y) const override;
   void update_state(const ForwardContext& pass, Rows x) const override;

@@ -16,14 +16,37 @@ class Linear {
     Rows out;
   };
 
+  // A module in which a checkpoint may have stacked the rows of several layers of one input.
+  struct Fused {
+    Name module;
+    size_t outputs;  // of them all
+    size_t first;    // of this layer's rows
+  };
+
   Linear(Weights& weights, const Name& module, size_t outputs, size_t inputs)
       : matrix_(weights.matrix(module + ".weight", outputs, inputs)),
         bias_(weights.contains(module + ".bias") ? &weights.vector(module + ".bias", outputs)
                                                  : nullptr) {}
 
+  Linear(Weights& weights, const Name& module, size_t outputs, size_t inputs, const Fused& fused)
+      : matrix_(weights.matrix(module + ".weight", excerpt(weights, fused, outputs, inputs))) {
+    if (weights.contains(module + ".bias")) {
+      bias_ = &weights.vector(module + ".bias", outputs);
+    } else if (weights.contains(fused.module + ".bias")) {
+      bias_ = &weights.vector(fused.module + ".bias", fused.outputs);
+      bias_first_ = fused.first;
+    }
+  }
+
   // A matrix alone that steers the model, and so keeps its precision and meets F32 inputs.
   static Linear precise(Weights& weights, const Name& tensor, size_t outputs, size_t inputs) {
     return Linear(weights.matrix(tensor, outputs, inputs, Weights::Precision::kOwn));
+  }
+
+  static Linear precise(Weights& weights, const Name& tensor, size_t outputs, size_t inputs,
+                        const Fused& fused) {
+    return Linear(
+        weights.matrix(tensor, excerpt(weights, fused, outputs, inputs), Weights::Precision::kOwn));
   }
 
   void apply(Device& device, Rows x, Rows out) const { apply_all(device, x, Into{*this, out}); }
@@ -40,14 +63,28 @@ class Linear {
  private:
   explicit Linear(const Matrix& matrix) : matrix_(matrix), precise_(true) {}
 
+  // It has no source if nothing is fused, so that an error names the layer's own tensor.
+  static Weights::Excerpt excerpt(const Weights& weights, const Fused& fused, size_t outputs,
+                                  size_t inputs) {
+    const Name whole = fused.module + ".weight";
+    return {weights.contains(whole) ? whole : Name{},
+            fused.outputs,
+            inputs,
+            1,
+            fused.first,
+            outputs,
+            false};
+  }
+
   Projection projection(Rows out) const { return {&matrix_, out, precise_}; }
 
   void add_bias(Device& device, Rows out) const {
-    if (bias_) device.add(out, {bias_->data, out.count, out.width, 0}, 1);
+    if (bias_) device.add(out, {bias_->data + bias_first_, out.count, out.width, 0}, 1);
   }
 
   const Matrix& matrix_;
   const Vector* bias_ = nullptr;
+  size_t bias_first_ = 0;
   bool precise_ = false;
 };
 

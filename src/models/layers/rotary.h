@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
+#include "models/layers/rope_settings.h"
 #include "models/layers/sublayer.h"
 
 namespace spillway {
@@ -13,11 +15,12 @@ class Rotary {
   struct Plain {
     size_t size = 0;  // the dimensions that rotate
     float theta = 0;
-    bool scaled = false;
+    RopeScaling scaling;
   };
 
-  // Rotates the start of each head.
-  Rotary(BuildContext& build, size_t head_size, Rope::Pairing pairing);
+  // Rotates all of each head, or with `partial` its start: that share, unless the config gives one.
+  Rotary(BuildContext& build, size_t head_size, Rope::Pairing pairing,
+         std::optional<float> partial);
   Rotary(BuildContext& build, const Plain& plain);
 
   // The same rotation, of the dimensions from `first` on in heads of another size.
@@ -34,11 +37,5 @@ class Rotary {
   Rope rope_;
   const Vector* frequencies_;
 };
-
-float rope_theta(const Config& config);
-bool has_rope_scaling(const Config& config);
-
-// The most tokens in a sequence: what the config says, or as many as YaRN stretches it to.
-size_t context_length(const Config& config);
 
 }  // namespace spillway

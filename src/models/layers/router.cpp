@@ -22,6 +22,10 @@ struct ScoreName {
 constexpr ScoreName kSigmoidName{"sigmoid", 2};
 constexpr ScoreName kSqrtSoftplusName{"sqrtsoftplus", 4};
 
+Name bias_name(const Name& layer, const Spec& spec) {
+  return layer + Name{spec.module + spec.bias.value_or(""), "exp_probs_b.bias"};
+}
+
 }  // namespace
 
 Spec Spec::read(const Config& config) {
@@ -62,9 +66,10 @@ Router::Router(BuildContext& build, const Name& layer, const Spec& spec)
     const Name name{spec.module + ".tid2eid", "ffn_gate_tid2eid.weight"};
     table_ = build.weights.locate_integers(layer + name, spec.table_rows, rule_.top_k);
     rule_.preset = true;
+    // A bias only steers the choice, which the table has made.
+    if (spec.bias) build.weights.allow_unread(bias_name(layer, spec));
   } else if (spec.bias) {
-    const Name name{spec.module + *spec.bias, "exp_probs_b.bias"};
-    bias_ = &build.weights.vector(layer + name, spec.experts);
+    bias_ = &build.weights.vector(bias_name(layer, spec), spec.experts);
   }
 }
 
@@ -77,8 +82,10 @@ void Router::for_each_known_expert(std::span<const Token> tokens,
     table_->read_row(token, row);
     for (const int64_t expert : row) {
       if (expert < 0 || std::cmp_greater_equal(expert, logits_.width)) {
-        throw Error("{}: token {} is routed to expert {}, which does not exist; download it again",
-                    table_->bytes.file->path().string(), token, expert);
+        throw Error(
+            "{}: token {} is routed to expert {}, which does not exist; use another release of the "
+            "model",
+            table_->bytes.file->path().string(), token, expert);
       }
       visit(static_cast<uint32_t>(expert));
     }
