@@ -46,7 +46,7 @@ constexpr std::array kPipelines{
                   .ignore_merges = true,
                   .adds_bos = true},
     NamedPipeline{.names = {"dbrx", "smaug-bpe"}, .patterns = {kLlama3Pattern}},
-    NamedPipeline{.names = {"glm4"}, .patterns = {kLlama3Pattern}, .ignore_merges = true},
+    NamedPipeline{.names = {"glm4", "glm5"}, .patterns = {kLlama3Pattern}, .ignore_merges = true},
     NamedPipeline{.names = {"qwen2", "deepseek-r1-qwen"},
                   .patterns = {kQwen2Pattern},
                   .normalization = Normalization::kNfc},

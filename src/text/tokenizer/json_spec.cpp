@@ -253,7 +253,7 @@ TokenizerSpec read_tokenizer_json(std::string_view text) {
   try {
     return read_spec(text);
   } catch (const Document::parse_error& error) {
-    refuse_malformed(fmt::format("not valid JSON at byte {}", error.byte));
+    refuse_damaged(fmt::format("not valid JSON at byte {}", error.byte));
   } catch (const Document::exception& error) {
     // What follows the library's tag reads like "key 'model' not found".
     const std::string_view message = error.what();

@@ -7,10 +7,15 @@
 
 namespace spillway {
 
-// The two ways in which a tokenizer fails to load. Tokenizer puts the file's name in front.
+// The ways in which a tokenizer fails to load. Tokenizer puts the file's name in front.
 
+[[noreturn]] inline void refuse_damaged(std::string_view flaw) {
+  throw Error("the tokenizer is damaged: {}; download the file again", flaw);
+}
+
+// The file can be read, so it is likely to be as it was published.
 [[noreturn]] inline void refuse_malformed(std::string_view flaw) {
-  throw Error("the tokenizer is malformed: {}; download the file again", flaw);
+  throw Error("the tokenizer is malformed: {}; use another release of the model", flaw);
 }
 
 [[noreturn]] inline void refuse_unsupported(std::string_view feature) {
