@@ -11,6 +11,7 @@
 #include "checkpoint/find_matrix.h"
 #include "checkpoint/gguf.h"
 #include "checkpoint/gguf_names.h"
+#include "checkpoint/mtp_companion.h"
 #include "checkpoint/safetensors.h"
 
 namespace spillway {
@@ -58,15 +59,27 @@ std::vector<std::string> ending_with(std::vector<std::string> names, std::string
   if (std::ranges::any_of(names, is_partial)) {
     throw Error("{}: is unfinished; repeat the `spillway pack` that began it", folder.string());
   }
+  const auto is_companion = [](const std::string& name) {
+    return name.ends_with(".gguf") && is_companion_name(name);
+  };
+  if (const auto found = std::ranges::find_if(names, is_companion); found != names.end()) {
+    throw Error("{}: {} only drafts tokens for a model; download that model into the same folder",
+                folder.string(), *found);
+  }
   throw Error("{}: holds no .safetensors or .gguf model; name the folder or file that does",
               folder.string());
 }
 
-[[noreturn]] void fail_missing(const fs::path& model, std::string_view tensor) {
+[[noreturn]] void fail_missing(const Checkpoint& model, std::string_view tensor) {
+  const std::string next = next_numbered_shard(model.files());
+  if (!next.empty()) {
+    throw Error("{}: tensor '{}' is missing; if the model has {} and later shards, download them",
+                model.path().string(), tensor, next);
+  }
   throw Error(
-      "{}: tensor '{}' is missing; check that the files are one whole model, or download "
-      "it again",
-      model.string(), tensor);
+      "{}: tensor '{}' is missing; check that the files are one whole model, or use another "
+      "release of it",
+      model.path().string(), tensor);
 }
 
 }  // namespace
@@ -77,6 +90,7 @@ struct Checkpoint::Contents {
   fs::path config_path;
   Json config;
   WeightFiles files;
+  size_t companion_files = 0;  // the last of `files`
   TensorTable tensors;
   std::unique_ptr<FileWatch> watch;
 
@@ -84,6 +98,10 @@ struct Checkpoint::Contents {
     container = Container::kGguf;
     files = read_gguf_model(part, tensors, config);
     path = config_path = files.front()->path();
+    refuse_lone_mtp_head(path, config, tensors);
+    WeightFiles companion = add_mtp_companion(path, config, tensors);
+    companion_files = companion.size();
+    std::ranges::move(companion, std::back_inserter(files));
   }
 
   void open_safetensors(const fs::path& folder, std::span<const std::string> present) {
@@ -138,6 +156,9 @@ Checkpoint::~Checkpoint() = default;
 Container Checkpoint::container() const { return contents_->container; }
 const fs::path& Checkpoint::path() const { return contents_->path; }
 std::span<const std::unique_ptr<File>> Checkpoint::files() const { return contents_->files; }
+std::span<const std::unique_ptr<File>> Checkpoint::main_files() const {
+  return files().first(files().size() - contents_->companion_files);
+}
 const Json& Checkpoint::config() const { return contents_->config; }
 const fs::path& Checkpoint::config_path() const { return contents_->config_path; }
 
@@ -163,13 +184,13 @@ bool Checkpoint::contains(std::string_view name) const {
 
 StoredMatrix Checkpoint::matrix(std::string_view name, size_t rows, size_t cols) const {
   const std::optional<StoredMatrix> found = find_matrix(contents_->tensors, name, rows, cols);
-  if (!found) fail_missing(path(), name);
+  if (!found) fail_missing(*this, name);
   return *found;
 }
 
 StoredIntegers Checkpoint::integers(std::string_view name) const {
   const Tensor* tensor = contents_->tensors.find(name);
-  if (tensor == nullptr) fail_missing(path(), name);
+  if (tensor == nullptr) fail_missing(*this, name);
   if (tensor->type->name != "I32" && tensor->type->name != "I64") {
     throw Error(
         "{}: tensor '{}' holds {} where I32 or I64 is needed; use another release of the model",

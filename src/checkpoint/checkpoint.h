@@ -30,6 +30,7 @@ class ModelChanged : public Error {
 class Checkpoint {
  public:
   // `path` is a folder of safetensors or with one GGUF model, or a GGUF file (any part of a split).
+  // A GGUF's tensors include the MTP head of its mtp- companion, if it has one that fits.
   explicit Checkpoint(const std::filesystem::path& path);
   Checkpoint(const Checkpoint&) = delete;
   Checkpoint& operator=(const Checkpoint&) = delete;
@@ -39,6 +40,8 @@ class Checkpoint {
   // The folder of a safetensors model, or the first part of a GGUF.
   const std::filesystem::path& path() const;
   std::span<const std::unique_ptr<File>> files() const;
+  // The first of those, without a companion's. Only they decide the model's answers.
+  std::span<const std::unique_ptr<File>> main_files() const;
   // The configs, the tokenizer and the templates that lie beside safetensors.
   std::vector<std::filesystem::path> text_files() const;
   // Throws ModelChanged, from then on, once one of files() has been written to.

@@ -93,6 +93,7 @@ class HeaderReader {
     while (described.size() < tensor_count) {
       std::string name = cursor_.string();
       const Tensor tensor = read_tensor(name);
+      if (!described.empty()) check_room(described.back(), tensor.bytes.offset);
       described.emplace_back(std::move(name), tensor);
     }
 
@@ -194,16 +195,27 @@ class HeaderReader {
     const TensorType* type = find_ggml_type(type_id);
     if (type == nullptr) {
       throw Error(
-          "{}: tensor {:.200?} has an unsupported encoding (ggml type {}); use another "
-          "quantisation, such as Q4_K_M or Q8_0",
+          "{}: tensor {:.200?} has an unsupported encoding (ggml type {}), from a fork or a later "
+          "version of llama.cpp; use another quantisation, such as Q4_K_M or Q8_0",
           file_.path().string(), name, type_id);
     }
-    if (shape->cols % type->block_values != 0) fail_tensor(name, "has rows that end in mid-block");
+    // A type of unknown size has no encoding either, so it is refused when it is asked for.
+    uint64_t size = 0;
+    if (type->block_values != 0) {
+      if (shape->cols % type->block_values != 0) fail_layout(name, *type, "rows end in mid-block");
+      size = shape->values() / type->block_values * type->block_bytes;
+    }
 
     const auto offset = cursor_.number<uint64_t>();
     if (offset > kMaxFileBytes) fail_tensor(name, "has an impossible offset");
-    const uint64_t size = shape->values() / type->block_values * type->block_bytes;
     return {type, *shape, {&file_, offset, size}, rank};
+  }
+
+  void check_room(const std::pair<std::string, Tensor>& earlier, uint64_t next_offset) const {
+    const auto& [name, tensor] = earlier;
+    if (tensor.bytes.offset < next_offset && next_offset < tensor.bytes.end()) {
+      fail_layout(name, *tensor.type, "bytes run into the next tensor's");
+    }
   }
 
   uint64_t alignment(const Json& metadata) const {
@@ -217,6 +229,15 @@ class HeaderReader {
 
   [[noreturn]] void fail_tensor(std::string_view name, std::string_view cause) const {
     fail_header(file_, fmt::format("tensor {:.200?} {}", name, cause));
+  }
+
+  // The file may be whole: forks of llama.cpp give some of its types' numbers to other layouts.
+  [[noreturn]] void fail_layout(std::string_view name, const TensorType& type,
+                                std::string_view cause) const {
+    throw Error(
+        "{}: tensor {:.200?} is not laid out as llama.cpp's {} (its {}); use another release of "
+        "the model",
+        file_.path().string(), name, type.name, cause);
   }
 
   const File& file_;
@@ -248,7 +269,7 @@ WeightFiles read_gguf_model(const std::filesystem::path& part, TensorTable& tens
     if (i == 0) metadata = std::move(own);
   }
   if (files.size() > 1 && contradicts(metadata, "split.tensors.count", tensors.size())) {
-    throw Error("{}: its parts come from different models; download them again",
+    throw Error("{}: its parts come from different models; take them all from one release",
                 files.front()->path().string());
   }
   return files;

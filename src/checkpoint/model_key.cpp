@@ -41,7 +41,7 @@ std::string read_range(const File& file, uint64_t offset, uint64_t size) {
 
 uint64_t hash_file_samples(const Checkpoint& checkpoint, bool dated) {
   std::string text = checkpoint.config().dump(-1, ' ', false, Json::error_handler_t::replace);
-  for (const auto& file : checkpoint.files()) {
+  for (const auto& file : checkpoint.main_files()) {
     text += fmt::format("{} ", file->size());
     if (dated) {
       const auto date = std::filesystem::last_write_time(file->path());
@@ -55,14 +55,24 @@ uint64_t hash_file_samples(const Checkpoint& checkpoint, bool dated) {
   return hash(text);
 }
 
+std::span<const std::unique_ptr<File>> companion_files(const Checkpoint& checkpoint) {
+  return checkpoint.files().subspan(checkpoint.main_files().size());
+}
+
+bool is_companion(const Checkpoint& checkpoint, const File* file) {
+  return std::ranges::any_of(companion_files(checkpoint),
+                             [&](const auto& each) { return each.get() == file; });
+}
+
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 // Samples of a file nearly all fall in experts, which many fine-tunes leave alone. Tensors are of
 // one kind if their names differ only in numbers, of which the first is the layer's.
-std::string sample_each_kind(const TensorTable& tensors, bool in_each_layer) {
+std::string sample_each_kind(const Checkpoint& checkpoint, bool in_each_layer) {
   std::map<std::string, ByteRange> last_of_kind;
   std::string kind;
-  for (const auto& [name, tensor] : tensors.entries()) {
+  for (const auto& [name, tensor] : checkpoint.tensors().entries()) {
+    if (is_companion(checkpoint, tensor.bytes.file)) continue;
     kind = name;
     auto rest = kind.begin();
     if (in_each_layer) rest = std::find(std::ranges::find_if(kind, is_digit), kind.end(), '.');
@@ -82,7 +92,7 @@ std::string sample_each_kind(const TensorTable& tensors, bool in_each_layer) {
 }
 
 void for_each_file(const Checkpoint& checkpoint, FunctionRef<void(const File&)> visit) {
-  for (const auto& file : checkpoint.files()) visit(*file);
+  for (const auto& file : checkpoint.main_files()) visit(*file);
   for (const std::filesystem::path& path : checkpoint.text_files()) visit(File(path));
 }
 
@@ -97,7 +107,7 @@ std::string stamp_of(const File& file) {
 
 uint64_t hash_contents(const Checkpoint& checkpoint) {
   uint64_t total = 0;
-  for (const auto& file : checkpoint.files()) total += file->size();
+  for (const auto& file : checkpoint.main_files()) total += file->size();
   if (total >= kSlowToHash) {
     spdlog::info("reading the model's {} once, to tell it from others", format_bytes(total));
   }
@@ -114,18 +124,24 @@ uint64_t hash_contents(const Checkpoint& checkpoint) {
   return digest;
 }
 
-}  // namespace
-
 // The samples tell apart read-only images, whose inodes and dates may all be alike.
-uint64_t files_key(const Checkpoint& checkpoint) {
+uint64_t main_files_key(const Checkpoint& checkpoint) {
   std::string stamps;
   for_each_file(checkpoint, [&](const File& file) { stamps += stamp_of(file); });
   return hash(stamps, model_key(checkpoint));
 }
 
+}  // namespace
+
+uint64_t files_key(const Checkpoint& checkpoint) {
+  uint64_t key = main_files_key(checkpoint);
+  for (const auto& file : companion_files(checkpoint)) key = hash(stamp_of(*file), key);
+  return key;
+}
+
 uint64_t contents_key(const Checkpoint& checkpoint) {
   const SavedJson file(saved_data_folder() / "digests.json", kDigestsVersion);
-  const std::string files = fmt::format("{:016x}", files_key(checkpoint));
+  const std::string files = fmt::format("{:016x}", main_files_key(checkpoint));
   if (const Json known = file.read()[files]; known.is_number_unsigned()) return known;
 
   const uint64_t digest = hash_contents(checkpoint);
@@ -137,11 +153,11 @@ uint64_t contents_key(const Checkpoint& checkpoint) {
 }
 
 uint64_t model_key(const Checkpoint& checkpoint) {
-  return hash(sample_each_kind(checkpoint.tensors(), true), hash_file_samples(checkpoint, false));
+  return hash(sample_each_kind(checkpoint, true), hash_file_samples(checkpoint, false));
 }
 
 uint64_t coarse_key(const Checkpoint& checkpoint) {
-  return hash(sample_each_kind(checkpoint.tensors(), false), hash_file_samples(checkpoint, false));
+  return hash(sample_each_kind(checkpoint, false), hash_file_samples(checkpoint, false));
 }
 
 uint64_t dated_key(const Checkpoint& checkpoint) { return hash_file_samples(checkpoint, true); }

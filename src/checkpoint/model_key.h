@@ -4,7 +4,9 @@
 
 #include "checkpoint/checkpoint.h"
 
-// Hashes that stand for a model. Whatever holds a result uses one of the two exact keys.
+// Hashes that stand for a model. Whatever holds a result uses one of the two exact keys. A
+// companion changes no answer, so only files_key() depends on it: saved state has its MTP head's KV
+// cache.
 namespace spillway {
 
 // Exact, and immediate: it stands for these very files, as the file system knows them. Any write

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <map>
 #include <set>
 
@@ -74,6 +75,33 @@ void keep_indexed_copies(const fs::path& index, const Duplicates& duplicates) {
   }).read();
 }
 
+// colibri's converter writes no index. Each of its passes numbers its own files from 0, as in
+// out-00000.safetensors and out-mtp-00000.safetensors.
+constexpr std::string_view kMainPass = "out-";
+
+std::string numbered_shard(std::string_view pass, size_t number) {
+  return fmt::format("{}{:05}.safetensors", pass, number);
+}
+
+// With the gaps in each pass filled.
+std::vector<std::string> numbered_shards(std::span<const std::string> present) {
+  std::set<std::string> shards;
+  std::map<std::string, size_t> last_of_pass;
+  for (const std::string& name : present) {
+    if (!name.starts_with(kMainPass)) continue;
+    shards.insert(name);
+    const std::string pass = name.substr(0, name.rfind('-') + 1);
+    uint16_t number = 0;
+    std::from_chars(name.data() + pass.size(), name.data() + name.size(), number);
+    if (name != numbered_shard(pass, number)) continue;
+    last_of_pass[pass] = std::max<size_t>(last_of_pass[pass], number);
+  }
+  for (const auto& [pass, last] : last_of_pass) {
+    for (size_t number = 0; number < last; ++number) shards.insert(numbered_shard(pass, number));
+  }
+  return {shards.begin(), shards.end()};
+}
+
 }  // namespace
 
 std::vector<std::string> safetensors_shards(const fs::path& index,
@@ -87,12 +115,22 @@ std::vector<std::string> safetensors_shards(const fs::path& index,
     if (has_whole(shards) || !has_whole(present)) return shards;
   }
   if (has_whole(present)) return {std::string(kSafetensorsName)};
-  if (present.size() == 1 && present[0].find("-of-") == std::string::npos) return {present[0]};
-  // colibri's converter writes no index.
-  std::vector<std::string> parts(present.begin(), present.end());
-  std::erase_if(parts, [](const std::string& name) { return !name.starts_with("out-"); });
-  std::ranges::sort(parts);
-  return parts;
+  std::vector<std::string> numbered = numbered_shards(present);
+  const bool is_alone = present.size() == 1 && present[0].find("-of-") == std::string::npos;
+  if (numbered.empty() && is_alone) return {present[0]};
+  return numbered;
+}
+
+std::string next_numbered_shard(std::span<const std::unique_ptr<File>> files) {
+  std::set<std::string> names;
+  for (const std::unique_ptr<File>& file : files) names.insert(file->path().filename());
+  const auto is_numbered = [](const std::string& name) {
+    return name.starts_with(kMainPass) && name.ends_with(".safetensors");
+  };
+  if (!std::ranges::all_of(names, is_numbered)) return {};
+  size_t number = 0;
+  while (names.contains(numbered_shard(kMainPass, number))) ++number;
+  return numbered_shard(kMainPass, number);
 }
 
 WeightFiles read_safetensors_model(const fs::path& folder, std::span<const std::string> present,

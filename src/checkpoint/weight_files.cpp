@@ -1,5 +1,6 @@
 #include "checkpoint/weight_files.h"
 
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -28,15 +29,30 @@ void make_room_for_descriptors(std::span<const std::filesystem::path> paths) {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+void refuse_missing(std::span<const std::filesystem::path> paths) {
+  constexpr size_t kMostNamed = 8;
+  std::vector<std::string> missing;
+  for (const std::filesystem::path& path : paths) {
+    if (!exists(path)) missing.push_back(missing.empty() ? path : path.filename());
+  }
+  if (missing.empty()) return;
+  if (missing.size() == 1) {
+    throw Error("{}: this part of the model is missing; download it", missing.front());
+  }
+  const auto others = std::span(missing).first(std::min(missing.size(), kMostNamed)).subspan(1);
+  throw Error(
+      "{}: this part of the model is missing, along with {}{}; download them", missing.front(),
+      fmt::join(others, ", "),
+      missing.size() > kMostNamed ? fmt::format(" and {} more", missing.size() - kMostNamed) : "");
+}
+
 }  // namespace
 
 WeightFiles open_weight_files(std::span<const std::filesystem::path> paths) {
+  refuse_missing(paths);
   make_room_for_descriptors(paths);
   WeightFiles files;
   for (const std::filesystem::path& path : paths) {
-    if (!std::filesystem::exists(path)) {
-      throw Error("{}: this part of the model is missing; download it", path.string());
-    }
     files.push_back(std::make_unique<File>(path));
     refuse_lfs_pointer(*files.back());
   }

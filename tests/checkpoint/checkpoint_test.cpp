@@ -292,6 +292,23 @@ TEST_F(Safetensors, OpensNumberedOutputsWithoutAnIndex) {
   EXPECT_ERROR(open(), "tensor \"x\" is in several files");
 }
 
+TEST_F(Safetensors, NamesMissingNumberedOutputs) {
+  const auto write = [&](const std::string& stem) {
+    dir.write(stem + ".safetensors", safetensors({{stem, "F32", {1}}}));
+  };
+  write("out-00002");
+  EXPECT_ERROR(open(),
+               "out-00000.safetensors: this part of the model is missing, along with "
+               "out-00001.safetensors; download them");
+  write("out-00000");
+  write("out-00001");
+  EXPECT_ERROR(open().matrix("x"), "if the model has out-00003.safetensors and later shards");
+  write("out-mtp-00001");
+  EXPECT_ERROR(open(), "out-mtp-00000.safetensors: this part of the model is missing; download it");
+  write("out-00140");
+  EXPECT_ERROR(open(), "out-00010.safetensors and 130 more; download them");
+}
+
 TEST_F(Safetensors, SlicesOnlyWhereScalesAllow) {
   const Checkpoint model = open({{"w", "F8_E4M3", {400, 200}}, {"w_scale_inv", "F32", {4, 2}}});
   const StoredMatrix whole = model.matrix("w");
@@ -379,6 +396,10 @@ TEST_F(Gguf, ChecksThePartsOfASplit) {
 TEST_F(Gguf, FindsTheOneModelInAFolder) {
   dir.write("mmproj-F16.gguf", "");
   dir.write("._a.gguf", "");
+  for (const std::string kind : {"mtp", "dflash", "dspark", "eagle3"}) {
+    dir.write(kind + "-a.gguf", "");
+  }
+  EXPECT_ERROR(Checkpoint{dir.path()}, "-a.gguf only drafts tokens for a model");
   const fs::path model = dir.write("a.gguf", gguf({}, {}));
   EXPECT_EQ(Checkpoint(dir.path()).path(), model);
   write_part(2, {});
