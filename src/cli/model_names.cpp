@@ -27,7 +27,8 @@ std::string path_as_name(const std::string& path) {
 }
 
 std::string saved_name(const std::string& model) {
-  return std::filesystem::exists(model) ? path_as_name(model) : model;
+  std::error_code too_long;  // as a hub id with a file's name can be
+  return std::filesystem::exists(model, too_long) ? path_as_name(model) : model;
 }
 
 std::vector<std::string> complete_downloads() { return list_ids(true); }

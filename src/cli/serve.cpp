@@ -40,7 +40,7 @@ struct ServeFlags {
 // A path's folders are nobody's business.
 std::string name_of(const std::string& model) {
   namespace fs = std::filesystem;
-  if (!fs::exists(model)) return printable(model);
+  if (std::error_code too_long; !fs::exists(model, too_long)) return printable(model);
   const fs::path path = path_as_name(model);
   return path.extension() == ".gguf" ? path.stem() : path.filename();
 }

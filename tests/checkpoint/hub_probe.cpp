@@ -1,5 +1,6 @@
 // hub_probe resolve|pull|verify MODEL
-// Prints each report of progress as "done total stage", and last the model's path.
+// Prints each report of progress as "done total stage", and last the model's path. The variable
+// RANGE_BYTES makes small files download in ranges.
 //
 // hub_probe fetch MODEL
 // Copies each weight file into the working folder, by ranges and on several threads. Prints what
@@ -16,6 +17,7 @@
 #include <string>
 #include <vector>
 
+#include "base/environment.h"
 #include "checkpoint/hub/hub.h"
 #include "checkpoint/hub/remote_model.h"
 
@@ -52,9 +54,12 @@ void fetch(const RemoteModel& remote) {
 }
 
 void probe(const std::vector<std::string>& args) {
-  spdlog::set_default_logger(spdlog::stderr_logger_st("probe"));
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("probe"));
   HubSettings settings = HubSettings::from_environment();
   settings.retry_pause = std::chrono::milliseconds(1);
+  if (const std::string bytes = variable({"RANGE_BYTES"}); !bytes.empty()) {
+    settings.range_bytes = std::stoull(bytes);
+  }
   const std::string& command = args.at(0);
   if (command == "fetch") {
     fetch(*open_remote(args.at(1), settings, {}));

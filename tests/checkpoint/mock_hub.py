@@ -12,6 +12,7 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 REPO = "maker/model"
 PAGE_SIZE = 3
+DOWNLOAD_RANGE = 64 << 20  # what the program asks for at a time, unless it wants only a header
 
 
 def in_lfs(name):
@@ -56,6 +57,7 @@ class Fault:
     drop_after: int | None = None
     stall_after: int | None = None  # until MockHub.release is set
     content: bytes | None = None
+    delay: float = 0  # seconds before the answer starts
 
 
 class MockHub:
@@ -63,10 +65,12 @@ class MockHub:
 
     def __init__(self, tls=None):
         self.files = {}
-        self.faults = {}  # file name -> a Fault for each of its next downloads
+        self.faults = {}  # file name or Range header -> a Fault for each of its next downloads
         self.edits = {}  # file name -> fields to replace in its entry of the listing
-        # file name -> a size to which zeros pad it. Only parts are served: the whole is a 410.
+        # file name -> a size to which zeros pad it. Only short parts are served: more is a 410.
         self.padded = {}
+        self.refused = []  # the Range header of each such 410
+        self.largest_answer = None  # a request for more bytes is a 400, as on the real hub
         self.revision = None  # replaces the commit
         self.status = None  # the answer to every request
         self.honours_range = True
@@ -179,7 +183,9 @@ class Handler(BaseHTTPRequestHandler):
             self.reply(302, b"Found", headers | {"Location": hub.cdn_url + quote(path)})
             return
 
-        fault = hub.faults[name].pop(0) if hub.faults.get(name) else Fault()
+        faults = hub.faults.get(self.headers["Range"]) or hub.faults.get(name)
+        fault = faults.pop(0) if faults else Fault()
+        time.sleep(fault.delay)
         if fault.status:
             self.reply(fault.status, b"an error page", fault.headers)
             return
@@ -187,12 +193,16 @@ class Handler(BaseHTTPRequestHandler):
         size = hub.padded.get(name, len(content))
         asked = self.headers["Range"] or "bytes=0-"
         first, _, last = asked.removeprefix("bytes=").partition("-")
-        if name in hub.padded and not last:
+        start, end = int(first), min(int(last or size) + 1, size)
+        if name in hub.padded and (not last or end - start >= DOWNLOAD_RANGE):
+            hub.refused.append(self.headers["Range"])
             self.reply(410)
+            return
+        if hub.largest_answer and end - start > hub.largest_answer:
+            self.reply(400)
             return
         status, body = 200, content
         if self.headers["Range"] and hub.honours_range:
-            start, end = int(first), min(int(last or size) + 1, size)
             status, body = 206, content[start:end].ljust(end - start, b"\0")
             headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
         cut = fault.stall_after or fault.drop_after

@@ -194,7 +194,7 @@ def test_says_why_there_is_no_model_to_choose(client, hub):
     hub.files = placeholders(["config.json", "pytorch_model.bin"])
     assert "no safetensors or GGUF model" in client.error("pull")
     hub.files = placeholders(GGUFS[:-1])
-    assert "several GGUF models" in client.error("pull")
+    assert "several GGUF models" in client.error("pull", f"{REPO}:m")
     assert "lacks Q8_0/m-Q8_0-00002-of-00002.gguf" in client.error("pull", f"{REPO}:Q8_0")
     for tag in ("F16", "Q4_K"):
         assert f"has no {tag};" in client.error("pull", f"{REPO}:{tag}")

@@ -135,6 +135,28 @@ def test_gguf_variants_go_one_by_one(program, models, hub, cache):
     assert models()["downloads"] == []
 
 
+def test_a_companion_goes_with_the_last_model_that_has_it(program, models, hub, cache):
+    hub.files |= {name: name.encode() for name in ("mtp-m-Q8_0.gguf", "mtp-m-Q4_0.gguf")}
+    for tag in ("Q4_K_M", "UD-Q4_K_M", "Q8_0"):
+        program.output("pull", f"{REPO}:{tag}")
+    assert set(variants(models)) == {"Q4_K_M", "UD-Q4_K_M", "Q8_0"}
+    for tag, left in [("Q4_K_M", ["Q4_0", "Q8_0"]), ("UD-Q4_K_M", ["Q8_0"]), ("Q8_0", [])]:
+        models("remove", f"{REPO}:{tag}")
+        assert sorted(p.name for p in cache.rglob("mtp-*")) == [f"mtp-m-{q}.gguf" for q in left]
+    assert models()["downloads"] == []
+
+
+def test_every_listed_id_names_its_file(program, models, hub):
+    names = ["a/m-Q4_0.gguf", "b/m-Q4_0.gguf", "m (old).gguf", "m-" + "x" * 240 + ".gguf"]
+    hub.files = {name: name.encode() for name in names}
+    for name in names:
+        program.output("pull", f"{REPO}:{name}")
+    listed = models()["downloads"][0]["variants"]
+    assert [variant["file"] for variant in listed] == names
+    for variant in listed:
+        assert models("remove", variant["id"]) == {"freed_bytes": len(variant["file"])}
+
+
 def test_a_tag_that_only_resembles_a_model_removes_nothing(program, models, download):
     download(GGUFS[0])
     kept = download(GGUFS[1])

@@ -8,7 +8,7 @@ from dataclasses import replace
 import gguf
 import pytest
 
-from checkpoint.mock_hub import REPO, MockHub, in_lfs
+from checkpoint.mock_hub import DOWNLOAD_RANGE, REPO, MockHub, in_lfs
 from support import configs
 from support.gguf_file import write_gguf
 from support.safetensors_folder import write_folder
@@ -86,8 +86,9 @@ def weight_bytes_sent(hub):
     return sum(hub.bytes_sent(name) for name in hub.files if in_lfs(name))
 
 
-def only_ranges_were_asked_for(hub):
-    return all(all(hub.downloads(name)) for name in hub.files if in_lfs(name))
+def only_headers_were_asked_for(hub):
+    whole = any(None in hub.downloads(name) for name in hub.files if in_lfs(name))
+    return not whole and not hub.refused
 
 
 def from_headers(plan):
@@ -166,11 +167,13 @@ def test_no_download_starts_without_the_memory_to_run_it(spillway, large, comman
     assert result.returncode == 1
     assert result.stderr.startswith(f"spillway: {REPO}: 1.0 MiB of RAM is too little")
     assert "it needs --ram" in result.stderr
-    assert only_ranges_were_asked_for(large)
+    assert only_headers_were_asked_for(large)
 
 
 def test_a_model_that_would_run_is_downloaded(spillway, large):
     assert STARTED in spillway.refusal("run", REPO, "Hi")
+    ranges = {f"bytes={n}-{n + DOWNLOAD_RANGE - 1}" for n in range(0, GIB, DOWNLOAD_RANGE)}
+    assert set(large.refused) <= ranges
 
 
 def unknown_family(files):
@@ -192,14 +195,14 @@ def test_an_unsupported_model_is_downloaded_only_on_request(spillway, large, spo
         assert line.startswith(f"spillway: {REPO}")
         assert cause in line
         assert "pull --no-check" in line
-    assert only_ranges_were_asked_for(large)
+    assert only_headers_were_asked_for(large)
     assert STARTED in spillway.refusal("pull", REPO, no_check=True)
 
 
 def test_only_commands_with_text_check_the_tokenizer(spillway, large):
     del large.files["tokenizer.json"]
     assert "tokenizer" in spillway.refusal("run", REPO, "Hi")
-    assert only_ranges_were_asked_for(large)
+    assert only_headers_were_asked_for(large)
     assert STARTED in spillway.refusal("bench", "speed", REPO)
 
 

@@ -1,28 +1,22 @@
 #include "checkpoint/hub/download.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <thread>
 
+#include "base/arithmetic.h"
+#include "base/byte_size.h"
 #include "base/file.h"
 #include "base/file_lock.h"
 #include "base/write_all.h"
 #include "checkpoint/hub/content_hash.h"
+#include "checkpoint/hub/range_fetcher.h"
 
 namespace spillway::hub {
 namespace {
 
 namespace fs = std::filesystem;
-
-Descriptor open_for_writing(const fs::path& path) {
-  fs::create_directories(path.parent_path());
-  Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-  if (!file) fail_write(path);
-  return file;
-}
 
 // The lock lasts as long as the descriptor, so a killed process leaves none behind. On a file
 // system that has no locks, the download goes ahead without.
@@ -54,6 +48,17 @@ class PartialBlob {
     size_ += bytes.size();
   }
 
+  // Takes bytes from the start of `path` until it has `end`.
+  void append_file(const fs::path& path, uint64_t end) {
+    const File source(path);
+    std::string piece;
+    for (uint64_t done = 0; size_ < end; done += piece.size()) {
+      piece.resize(std::min(kMiB, end - size_));
+      source.read(done, std::as_writable_bytes(std::span(piece)));
+      append(piece);
+    }
+  }
+
   // Renames it to `blob` if its hash is right, and deletes it if not.
   bool finish(const fs::path& blob) {
     if (!hash_.matches()) {
@@ -73,6 +78,7 @@ class PartialBlob {
   ContentHash hash_;
 };
 
+// In one request, unless the connection fails.
 void fetch_rest(HttpClient& http, const std::string& url, std::string_view subject, uint64_t size,
                 PartialBlob& partial, const Progress& progress) {
   const auto keep_new_bytes = [&](uint64_t offset, std::string_view bytes) {
@@ -94,20 +100,45 @@ void fetch_rest(HttpClient& http, const std::string& url, std::string_view subje
   http.persist(attempt, partial.size());
 }
 
+// The ranges join the blob in order, so that it is hashed as it grows and never has a hole. Does
+// nothing more once the server turns out to send only whole files.
+void fetch_in_ranges(const HttpClient& http, const std::string& url, std::string_view subject,
+                     const RepoCache& cache, const RepoFile& file, PartialBlob& partial,
+                     const Progress& progress) try {
+  RangeFetcher ranges(http, url, subject, cache, file, partial.size());
+  while (partial.size() < file.size) {
+    const uint64_t first = partial.size();
+    if (ranges.wait_for(first)) {
+      partial.append_file(cache.partial_range(file, first), ranges.end_of(first));
+      fs::remove(cache.partial_range(file, first));
+    }
+    progress(ranges.received(), file.size);
+  }
+} catch (const RangesIgnored&) {
+  return;
+}
+
 }  // namespace
 
 void download_blob(HttpClient& http, const std::string& url, std::string_view subject,
                    const RepoCache& cache, const RepoFile& file, const Progress& progress) {
   const fs::path blob = cache.blob(file);
   const fs::path partial_path = cache.partial_blob(file);
-  const Descriptor lock = wait_for_lock(
-      cache.lock(file), [&] { progress(size_on_disk(partial_path).value_or(0), file.size); });
+  const Descriptor lock =
+      wait_for_lock(cache.lock(file), [&] { progress(cache.received(file), file.size); });
+  const uint64_t range_bytes = http.settings().range_bytes;
 
   while (size_on_disk(blob) != file.size) {
-    PartialBlob partial(partial_path, file, progress);
+    const uint64_t begun = size_on_disk(partial_path).value_or(0);
+    const bool in_ranges = file.size > range_bytes && begun < file.size;
+    // A range that was only partly joined is still in its own file.
+    if (in_ranges && begun > 0) fs::resize_file(partial_path, round_down(begun, range_bytes));
     // What an earlier run left may be the part that is damaged.
-    const bool deserves_a_fresh_start = partial.size() > 0;
+    const bool deserves_a_fresh_start = cache.received(file) > 0;
+    PartialBlob partial(partial_path, file, progress);
+    if (in_ranges) fetch_in_ranges(http, url, subject, cache, file, partial, progress);
     fetch_rest(http, url, subject, file.size, partial, progress);
+    for (const fs::path& unused : cache.partial_ranges(file)) fs::remove(unused);
     if (!partial.finish(blob) && !deserves_a_fresh_start) {
       throw Error(
           "{}: what arrived does not have the hash that the hub lists; try again, and check "

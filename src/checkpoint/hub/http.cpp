@@ -5,8 +5,9 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <condition_variable>
+#include <mutex>
 #include <optional>
-#include <thread>
 
 #include "base/byte_size.h"
 
@@ -16,6 +17,7 @@ namespace {
 constexpr int kPageAttempts = 4;
 constexpr int kTransferAttempts = 10;
 constexpr std::chrono::seconds kRateLimitWindow{300};
+constexpr std::chrono::seconds kLongestRetryAfter{900};
 constexpr std::chrono::seconds kNoticeablePause{10};
 constexpr uint64_t kMaxPageBytes = 64 * kMiB;
 
@@ -54,6 +56,19 @@ std::chrono::seconds rate_limit_wait(const CurlHandle& curl) {
   uint16_t seconds = 0;
   std::from_chars(limit.begin() + at + 2, limit.end(), seconds);
   return std::min(std::chrono::seconds(seconds + 1), kRateLimitWindow);
+}
+
+// libcurl reads both of the header's forms: seconds, and a date.
+std::chrono::seconds retry_after(const CurlHandle& curl) {
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl.get(), CURLINFO_RETRY_AFTER, &seconds);
+  return std::chrono::seconds(seconds);
+}
+
+// libcurl calls this about once a second, even while nothing arrives.
+int abort_if_stopped(void* stop, curl_off_t /*to_receive*/, curl_off_t /*received*/,
+                     curl_off_t /*to_send*/, curl_off_t /*sent*/) {
+  return static_cast<std::stop_token*>(stop)->stop_requested() ? 1 : 0;
 }
 
 bool was_redirected_from(const CurlHandle& curl, const std::string& endpoint) {
@@ -104,7 +119,16 @@ HttpClient::HttpClient(HubSettings settings)
   curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
   curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, static_cast<long>(512 * kKiB));
+  curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, &abort_if_stopped);
+  curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
   if (endpoint().starts_with("https:")) curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "https");
+}
+
+HttpClient HttpClient::another(std::stop_token stop) const {
+  HttpClient client(settings_);
+  client.stop_ = std::move(stop);
+  client.allowed_from_ = allowed_from_;
+  return client;
 }
 
 void HttpClient::get(const std::string& url, std::string_view subject, uint64_t first,
@@ -114,7 +138,13 @@ void HttpClient::get(const std::string& url, std::string_view subject, uint64_t 
 
 void HttpClient::get_range(const std::string& url, std::string_view subject, uint64_t first,
                            std::span<std::byte> out) {
-  const uint64_t end = first + out.size();
+  get_range(url, subject, first, first + out.size(), [&](uint64_t offset, std::string_view bytes) {
+    std::ranges::copy(std::as_bytes(std::span(bytes)), out.subspan(offset - first).begin());
+  });
+}
+
+void HttpClient::get_range(const std::string& url, std::string_view subject, uint64_t first,
+                           uint64_t end, const Sink& sink) {
   uint64_t next = first;
   const auto keep = [&](uint64_t offset, std::string_view bytes) {
     if (offset != next || bytes.size() > end - next) {
@@ -123,14 +153,14 @@ void HttpClient::get_range(const std::string& url, std::string_view subject, uin
           "pull` the model",
           subject, endpoint());
     }
-    std::ranges::copy(std::as_bytes(std::span(bytes)), out.subspan(next - first).begin());
+    sink(offset, bytes);
     next += bytes.size();
   };
   const auto attempt = [&] {
     if (next < end) request(url, subject, fmt::format("{}-{}", next, end - 1), keep);
     if (next < end) {
       throw Unreachable("{}: the hub sent only {} of {} bytes; try again", subject, next - first,
-                        out.size());
+                        end - first);
     }
   };
   persist(attempt, next);
@@ -141,10 +171,12 @@ void HttpClient::request(const std::string& url, std::string_view subject, const
   if (settings_.offline) {
     throw Unreachable("{}: HF_HUB_OFFLINE forbids downloading it; unset that variable", subject);
   }
+  pause_until({});
   // libcurl itself drops the token when a redirect changes the host, the port or the scheme.
   const bool authorise = !settings_.token.empty() && url.starts_with(endpoint() + "/");
   CURL* curl = curl_.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
+  curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &stop_);
   curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, authorise ? settings_.token.c_str() : nullptr);
   curl_easy_setopt(curl, CURLOPT_RANGE, range.empty() ? nullptr : range.c_str());
 
@@ -190,14 +222,35 @@ void HttpClient::retry(const std::function<void()>& attempt, int attempts,
       return;
     } catch (const Unreachable& error) {
       if (received != before) failures = 0;
-      if (settings_.offline || failures + 1 == attempts) throw;
-      const auto pause = std::max<std::chrono::milliseconds>(
-          settings_.retry_pause * (1 << failures), rate_limit_wait(curl_));
-      if (pause >= kNoticeablePause) {
+      if (settings_.offline || stop_.stop_requested() || failures + 1 == attempts) throw;
+      const std::chrono::seconds asked = std::max(retry_after(curl_), rate_limit_wait(curl_));
+      if (asked > kLongestRetryAfter) {
+        throw Unreachable("{} (it asks for a wait of {} minutes)", error.what(),
+                          std::chrono::ceil<std::chrono::minutes>(asked).count());
+      }
+      const Clock::time_point now = Clock::now();
+      Clock::time_point earlier = *allowed_from_;
+      while (earlier < now + asked && !allowed_from_->compare_exchange_weak(earlier, now + asked)) {
+      }
+      const auto pause =
+          std::max<std::chrono::milliseconds>(settings_.retry_pause * (1 << failures), asked);
+      // Of connections that are told to wait, only the first says so.
+      if (pause >= kNoticeablePause && earlier <= now) {
         spdlog::warn("{} (trying again in {} s)", error.what(), pause / std::chrono::seconds(1));
       }
-      std::this_thread::sleep_for(pause);
+      pause_until(now + pause);
     }
+  }
+}
+
+void HttpClient::pause_until(Clock::time_point time) const {
+  std::mutex mutex;
+  std::unique_lock lock(mutex);
+  std::condition_variable_any stopped;
+  while (!stop_.stop_requested()) {
+    time = std::max(time, allowed_from_->load());
+    if (Clock::now() >= time) return;
+    stopped.wait_until(lock, stop_, time, [] { return false; });
   }
 }
 

@@ -41,7 +41,8 @@ class HubModel {
       listing = fetch_listing(http, id_, id_.repo());
     } catch (const Unreachable&) {
       const std::optional<CachedModel> cached = find_cached(id_, cache_);
-      if (!cached || (verify && remove_damaged(cached->commit, cached->selection.files))) throw;
+      if (!cached || (verify && remove_damaged(cached->commit, cached->selection.with_companion())))
+        throw;
       spdlog::warn("{}: the hub is out of reach, so the cached copy may be out of date",
                    id_.repo());
       return cached->path_in(cache_);
@@ -60,7 +61,11 @@ class HubModel {
     if (index) obtain({index, 1});
     Selection selection =
         select_files(id_, listing, index ? cache_.find(listing.commit, *index) : fs::path());
-    obtain(selection.files);
+    if (id_.quantisation.empty() && !selection.gguf.empty() && listed_ggufs(listing).size() > 1) {
+      spdlog::warn("{0}: the id has no tag, so it means {0}:{1}", id_.repo(),
+                   tag_of(selection.gguf, listing));
+    }
+    obtain(selection.with_companion());
     cache_.publish(listing);
     return CachedModel{listing.commit, std::move(selection)}.path_in(cache_);
   }

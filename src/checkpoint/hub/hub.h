@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -12,7 +13,8 @@
 #include "base/error.h"
 
 // Models from the Hugging Face hub, kept in the cache that its own client uses. A hub id is
-// `owner/name`, or `owner/name:Q4_K_M` for one quantisation in a repository of GGUF files.
+// `owner/name`, or `owner/name:Q4_K_M` for one quantisation in a repository of GGUF files. A
+// file's name may stand for the quantisation.
 namespace spillway {
 
 struct HubSettings {
@@ -24,6 +26,10 @@ struct HubSettings {
   std::chrono::seconds stall_timeout{30};
   // Before the first retry. It doubles with each further one that brings no new bytes.
   std::chrono::milliseconds retry_pause{500};
+  // A larger file is asked for in ranges of this size, since the hub refuses one request for a
+  // very large file. Each range counts against its rate limit, so they are not small.
+  uint64_t range_bytes = 64 * kMiB;
+  size_t connections = 8;
 
   // Reads HF_ENDPOINT, HF_TOKEN or the token file, HF_HUB_CACHE, HF_HOME, XDG_CACHE_HOME,
   // HF_HUB_OFFLINE and HF_HUB_DOWNLOAD_TIMEOUT.

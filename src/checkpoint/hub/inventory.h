@@ -10,7 +10,7 @@ namespace spillway::hub {
 
 // One GGUF model of a repository's current revision.
 struct GgufVariant {
-  std::string id;    // owner/name:Q4_K_M; empty if no tag tells it from the others
+  std::string id;    // owner/name:Q4_K_M; empty if no id can hold its name
   std::string file;  // its first part
   uint64_t bytes = 0;
   bool complete = false;

@@ -9,10 +9,9 @@ namespace spillway::hub {
 namespace {
 
 // The hub's rules for names. "--" is what separates them in the cache.
-bool is_name(std::string_view text) {
-  constexpr size_t kMaxLength = 96;
+bool is_name(std::string_view text, size_t max_length = 96) {
   const auto is_word = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; };
-  return !text.empty() && text.size() <= kMaxLength && is_word(text.front()) &&
+  return !text.empty() && text.size() <= max_length && is_word(text.front()) &&
          is_word(text.back()) && text.find("--") == std::string_view::npos &&
          text.find("..") == std::string_view::npos &&
          std::ranges::all_of(text, [&](char c) { return is_word(c) || c == '-' || c == '.'; });
@@ -20,11 +19,18 @@ bool is_name(std::string_view text) {
 
 }  // namespace
 
+bool ModelId::is_tag(std::string_view text) {
+  // A file's name is only compared with those that the hub lists.
+  const auto is_control = [](unsigned char c) { return std::iscntrl(c) != 0; };
+  if (text.ends_with(".gguf")) return std::ranges::none_of(text, is_control);
+  return is_name(text, text.size());
+}
+
 std::optional<ModelId> ModelId::parse(std::string_view text) {
   ModelId id;
   if (const size_t colon = text.find(':'); colon != std::string_view::npos) {
     id.quantisation = text.substr(colon + 1);
-    if (!is_name(id.quantisation)) return std::nullopt;
+    if (!is_tag(id.quantisation)) return std::nullopt;
     text = text.substr(0, colon);
   }
   const size_t slash = text.find('/');

@@ -6,7 +6,8 @@
 
 namespace spillway::hub {
 
-// `owner/name` or `owner/name:quantisation`. Each part is safe in a URL and as a file name.
+// `owner/name` or `owner/name:quantisation`. The owner and the name are safe in a URL and as file
+// names. The quantisation is a tag such as Q4_K_M, or a GGUF file's name or path.
 struct ModelId {
   std::string owner;
   std::string name;
@@ -15,6 +16,8 @@ struct ModelId {
   static std::optional<ModelId> parse(std::string_view text);
   // The same, but throws Error.
   static ModelId expect(std::string_view text);
+
+  static bool is_tag(std::string_view text);
 
   std::string repo() const { return owner + "/" + name; }
   std::string text() const { return quantisation.empty() ? repo() : repo() + ":" + quantisation; }

@@ -49,7 +49,7 @@ class TemporaryFolder {
 // Gives each thread a client of its own, and keeps their connections open between uses.
 class ClientPool {
  public:
-  explicit ClientPool(HubSettings settings) : settings_(std::move(settings)) {}
+  explicit ClientPool(HubSettings settings) : origin_(std::move(settings)) {}
 
   void use(FunctionRef<void(HttpClient&)> work) {
     HttpClient http = take();
@@ -61,13 +61,13 @@ class ClientPool {
  private:
   HttpClient take() {
     const std::scoped_lock lock(mutex_);
-    if (idle_.empty()) return HttpClient(settings_);
+    if (idle_.empty()) return origin_.another();
     HttpClient http = std::move(idle_.back());
     idle_.pop_back();
     return http;
   }
 
-  HubSettings settings_;
+  HttpClient origin_;
   std::mutex mutex_;
   std::vector<HttpClient> idle_;
 };
@@ -94,7 +94,8 @@ class Skeleton final : public RemoteModel {
       : id_(std::move(id)), clients_(settings), folder_(temporary_.path() / id_.repo()) {
     try {
       const Selection selection = select();
-      size_ = RepoCache(settings.cache, id_).download_size(listing_.commit, selection.files);
+      size_ =
+          RepoCache(settings.cache, id_).download_size(listing_.commit, selection.with_companion());
       fetch(selection, progress);
       const auto licence = listing_.files.find("LICENSE");  // it belongs with any copy
       if (licence != listing_.files.end()) fetch_whole(licence->second);
@@ -149,6 +150,8 @@ class Skeleton final : public RemoteModel {
 
   void fetch(const Selection& selection, const DownloadProgress& progress) const {
     std::mutex reporting;
+    uint64_t total = 0;
+    for (const RepoFile& file : selection.files) total += file.size;
     uint64_t done = 0;
     for_each_at_once(selection.files.size(), [&](size_t i) {
       const RepoFile& file = selection.files[i];
@@ -158,7 +161,7 @@ class Skeleton final : public RemoteModel {
         fetch_header(file, !selection.gguf.empty());
       }
       const std::scoped_lock lock(reporting);
-      if (progress) progress("Reading headers", done += file.size, size_.total);
+      if (progress) progress("Reading headers", done += file.size, total);
     });
   }
 

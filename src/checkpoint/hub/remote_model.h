@@ -24,7 +24,7 @@ class RemoteModel {
 
   // The model in a temporary folder. Its config, tokenizer and templates are whole. Its weight
   // files have their true sizes and headers, but holes for weights, and are no longer in the
-  // folder, so that nothing else can take it for a model.
+  // folder, so that nothing else can take it for a model. It has no companion.
   virtual const Checkpoint& skeleton() const = 0;
 
   // Fills `out` with what belongs at `offset` in one of the skeleton's files. Any thread may call

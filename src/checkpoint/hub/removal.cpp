@@ -64,16 +64,35 @@ std::vector<fs::path> all_files(const RepoCache& repo) {
   return files;
 }
 
+// The parts of its companion, unless another model in the cache has the same one.
+std::vector<RepoFile> unshared_companion(const RepoCache& repo, const Listing& listing,
+                                         const std::string& gguf) {
+  std::vector<RepoFile> companion = choose_companion(gguf, listing);
+  if (companion.empty()) return {};
+  const auto is_cached = [&](const fs::path& part) {
+    const auto listed = listing.files.find(part.native());
+    return listed != listing.files.end() && !repo.find(listing.commit, listed->second).empty();
+  };
+  for (const std::string& other : listed_ggufs(listing)) {
+    if (other == gguf || std::ranges::none_of(gguf_parts(other), is_cached)) continue;
+    const std::vector<RepoFile> theirs = choose_companion(other, listing);
+    if (!theirs.empty() && theirs.front().name == companion.front().name) return {};
+  }
+  return companion;
+}
+
 // Links come before their blobs. A blob that another file links to is left out.
 std::vector<fs::path> variant_files(const RepoCache& repo, const ModelId& id) {
   const Listing listing = repo.known_listing();
-  if (listed_ggufs(listing).empty()) return {};
+  if (listed_ggufs(listing).empty() && !listing.files.contains(id.quantisation)) return {};
   const std::string gguf = choose_gguf(id, listing);
   if (!is_whole_tag(id.quantisation, gguf)) {
     throw Error("{}: no model has exactly that tag; for {}, write {}:{}", id.text(), gguf,
                 id.repo(), tag_of(gguf, listing));
   }
-  const std::vector<fs::path> parts = gguf_parts(gguf);
+  std::vector<fs::path> parts = gguf_parts(gguf);
+  for (const RepoFile& part : unshared_companion(repo, listing, gguf))
+    parts.emplace_back(part.name);
   std::set<fs::path> wanted;
   for (const fs::path& part : parts) {
     const auto listed = listing.files.find(part.native());

@@ -1,5 +1,7 @@
 #include "checkpoint/hub/repo_cache.h"
 
+#include <fcntl.h>
+
 #include <cerrno>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -16,6 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr int kTreeVersion = 1;
 constexpr std::string_view kFolderPrefix = "models--";
+constexpr std::string_view kRangeMark = ".from-";
 
 std::string format_tree(const Listing& listing) {
   nlohmann::json files = nlohmann::json::object();
@@ -86,6 +89,9 @@ fs::path RepoCache::snapshot(const std::string& commit) const {
 }
 fs::path RepoCache::blob(const RepoFile& file) const { return folder_ / "blobs" / file.hash(); }
 fs::path RepoCache::partial_blob(const RepoFile& file) const { return blob(file) += ".incomplete"; }
+fs::path RepoCache::partial_range(const RepoFile& file, uint64_t first) const {
+  return blob(file) += fmt::format("{}{}.incomplete", kRangeMark, first);
+}
 fs::path RepoCache::lock(const RepoFile& file) const { return locks_ / (file.hash() + ".lock"); }
 fs::path RepoCache::tree(const std::string& commit) const {
   return folder_ / "trees" / (commit + ".json");
@@ -144,6 +150,20 @@ std::vector<fs::path> RepoCache::partial_blobs(const RepoFile& file) const {
   return partials;
 }
 
+std::vector<fs::path> RepoCache::partial_ranges(const RepoFile& file) const {
+  std::vector<fs::path> ranges = partial_blobs(file);
+  std::erase_if(ranges, [](const fs::path& path) {
+    return path.filename().native().find(kRangeMark) == std::string::npos;
+  });
+  return ranges;
+}
+
+uint64_t RepoCache::received(const RepoFile& file) const {
+  uint64_t bytes = size_on_disk(partial_blob(file)).value_or(0);
+  for (const fs::path& range : partial_ranges(file)) bytes += size_on_disk(range).value_or(0);
+  return bytes;
+}
+
 fs::path RepoCache::find(const std::string& commit, const RepoFile& file) const {
   for (const fs::path& path : {snapshot(commit) / file.name, blob(file)}) {
     if (size_on_disk(path) == file.size) return path;
@@ -157,7 +177,7 @@ DownloadSize RepoCache::download_size(const std::string& commit,
   for (const RepoFile& file : files) {
     size.total += file.size;
     if (!find(commit, file).empty()) continue;
-    size.missing += minus(file.size, size_on_disk(partial_blob(file)).value_or(0));
+    size.missing += minus(file.size, received(file));
   }
   return size;
 }
@@ -209,6 +229,13 @@ std::optional<uint64_t> size_on_disk(const fs::path& path) {
   std::error_code error;
   const uint64_t size = fs::file_size(path, error);
   return error ? std::nullopt : std::optional(size);
+}
+
+Descriptor open_for_writing(const fs::path& path) {
+  fs::create_directories(path.parent_path());
+  Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (!file) fail_write(path);
+  return file;
 }
 
 void fail_write(const fs::path& path) {

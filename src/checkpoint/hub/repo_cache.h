@@ -17,6 +17,7 @@ namespace spillway::hub {
 // One repository's part of the cache, laid out as huggingface_hub does:
 //
 //   models--owner--name/blobs/HASH               a file's content; HASH.incomplete until checked
+//   models--owner--name/blobs/HASH.from-N.incomplete    ours alone: a range that starts at byte N
 //   models--owner--name/snapshots/COMMIT/NAME    a link to a blob
 //   models--owner--name/trees/COMMIT.json        every file of that commit, cached or not
 //   models--owner--name/refs/main                the current commit
@@ -32,6 +33,7 @@ class RepoCache {
   std::filesystem::path snapshot(const std::string& commit) const;
   std::filesystem::path blob(const RepoFile& file) const;
   std::filesystem::path partial_blob(const RepoFile& file) const;
+  std::filesystem::path partial_range(const RepoFile& file, uint64_t first) const;
   std::filesystem::path lock(const RepoFile& file) const;
 
   // The current commit's files as the hub listed them, if that was recorded.
@@ -45,8 +47,11 @@ class RepoCache {
   std::vector<std::filesystem::path> blobs() const;
   std::vector<std::filesystem::path> snapshot_files() const;
   std::filesystem::path name_in_snapshot(const std::filesystem::path& snapshot_file) const;
-  // partial_blob(), and those that huggingface_hub has left, as far as they exist.
+  // partial_blob(), its ranges, and what huggingface_hub has left, as far as they exist.
   std::vector<std::filesystem::path> partial_blobs(const RepoFile& file) const;
+  std::vector<std::filesystem::path> partial_ranges(const RepoFile& file) const;
+  // The bytes from which a download can continue.
+  uint64_t received(const RepoFile& file) const;
 
   // Where the file lies at its full size, in the snapshot or as a blob. Empty if nowhere.
   std::filesystem::path find(const std::string& commit, const RepoFile& file) const;
@@ -71,6 +76,9 @@ class RepoCache {
 
 // Nothing unless `path` leads to a regular file.
 std::optional<uint64_t> size_on_disk(const std::filesystem::path& path);
+
+// Makes the file and its folder if need be, and keeps what it holds.
+Descriptor open_for_writing(const std::filesystem::path& path);
 
 // Throws errno as a filesystem_error.
 [[noreturn]] void fail_write(const std::filesystem::path& path);

@@ -4,10 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/error.h"
 #include "checkpoint/gguf_names.h"
 #include "checkpoint/hub/ascii.h"
+#include "checkpoint/hub/hub.h"
 #include "checkpoint/safetensors.h"
 
 namespace spillway::hub {
@@ -17,6 +19,9 @@ constexpr auto kTextFiles = std::to_array<std::string_view>(
     {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
      "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"});
 
+// For an id with no tag, in llama.cpp's order.
+constexpr auto kDefaultTags = std::to_array<const char*>({"Q4_K_M", "Q8_0"});
+
 template <typename Predicate>
 std::vector<std::string> names_where(const Listing& listing, const Predicate& wanted) {
   std::vector<std::string> names;
@@ -24,6 +29,10 @@ std::vector<std::string> names_where(const Listing& listing, const Predicate& wa
     if (wanted(name)) names.push_back(name);
   }
   return names;
+}
+
+std::vector<std::string> gguf_files(const Listing& listing) {
+  return names_where(listing, [](const std::string& name) { return name.ends_with(".gguf"); });
 }
 
 const RepoFile& required_file(const ModelId& id, const Listing& listing, std::string_view name) {
@@ -50,7 +59,6 @@ bool mentions(const std::string& file_name, const std::string& tag,
 }
 
 std::vector<std::string> with_tag(std::vector<std::string> models, const std::string& tag) {
-  if (tag.empty()) return models;
   std::erase_if(models, [&](const std::string& name) { return !mentions(name, tag); });
   // Unsloth publishes UD-Q4_K_M beside Q4_K_M, or instead of it.
   const auto is_variant = [&](const std::string& name) { return mentions(name, "UD-" + tag); };
@@ -58,11 +66,53 @@ std::vector<std::string> with_tag(std::vector<std::string> models, const std::st
   return models;
 }
 
+// A whole path comes before a file's name, which several folders may have.
+std::vector<std::string> with_name(const Listing& listing, const std::string& wanted) {
+  if (listing.files.contains(wanted)) return {wanted};
+  return names_where(listing,
+                     [&](const std::string& name) { return name.ends_with("/" + wanted); });
+}
+
+// The first part of each model that `tag` could mean.
+std::vector<std::string> find_matches(const Listing& listing, const std::string& tag) {
+  std::vector<std::string> models = listed_ggufs(listing);
+  if (tag.empty()) {
+    for (const char* usual : kDefaultTags) {
+      if (std::vector<std::string> found = with_tag(models, usual); !found.empty()) return found;
+    }
+    return models;
+  }
+  std::vector<std::string> found;
+  if (tag.ends_with(".gguf")) found = with_name(listing, tag);
+  if (found.empty()) found = with_tag(is_companion_name(tag) ? gguf_files(listing) : models, tag);
+  std::set<std::string> firsts;
+  for (const std::string& part : found) firsts.insert(gguf_parts(part).front());
+  return {firsts.begin(), firsts.end()};
+}
+
+// Nothing unless all of them are listed.
+std::vector<RepoFile> listed_parts(const std::string& gguf, const Listing& listing) {
+  std::vector<RepoFile> files;
+  for (const std::filesystem::path& part : gguf_parts(gguf)) {
+    const auto found = listing.files.find(part.native());
+    if (found == listing.files.end()) return {};
+    files.push_back(found->second);
+  }
+  return files;
+}
+
+uint64_t bytes_of(std::span<const RepoFile> files) {
+  uint64_t bytes = 0;
+  for (const RepoFile& file : files) bytes += file.size;
+  return bytes;
+}
+
 Selection select_gguf(const ModelId& id, const Listing& listing) {
   Selection selection{.gguf = choose_gguf(id, listing)};
   for (const std::filesystem::path& part : gguf_parts(selection.gguf)) {
     selection.files.push_back(required_file(id, listing, part.native()));
   }
+  selection.companion = choose_companion(selection.gguf, listing);
   return selection;
 }
 
@@ -73,6 +123,12 @@ std::vector<std::string> top_level_safetensors(const Listing& listing) {
 }
 
 }  // namespace
+
+std::vector<RepoFile> Selection::with_companion() const {
+  std::vector<RepoFile> all = files;
+  all.insert(all.end(), companion.begin(), companion.end());
+  return all;
+}
 
 const RepoFile* needed_index(const ModelId& id, const Listing& listing) {
   const auto index = listing.files.find(kSafetensorsIndexName);
@@ -98,16 +154,16 @@ Selection select_files(const ModelId& id, const Listing& listing,
 }
 
 std::vector<std::string> listed_ggufs(const Listing& listing) {
-  return gguf_models(names_where(listing, [](const std::string& /*name*/) { return true; }));
+  return gguf_models(gguf_files(listing));
 }
 
 std::string choose_gguf(const ModelId& id, const Listing& listing) {
   const std::vector<std::string> models = listed_ggufs(listing);
-  if (models.empty()) {
+  const std::vector<std::string> matches = find_matches(listing, id.quantisation);
+  if (matches.empty() && models.empty()) {
     throw Error("{}: has no {} model; use a release of it that is in that format", id.repo(),
                 id.quantisation.empty() ? "safetensors or GGUF" : "GGUF");
   }
-  const std::vector<std::string> matches = with_tag(models, id.quantisation);
   if (matches.empty()) {
     throw Error("{}: has no {}; after the colon, name the quantisation of one of {}", id.repo(),
                 id.quantisation, fmt::join(models, ", "));
@@ -121,14 +177,23 @@ std::string choose_gguf(const ModelId& id, const Listing& listing) {
   return matches.front();
 }
 
+std::vector<RepoFile> choose_companion(const std::string& gguf, const Listing& listing) {
+  // Model-mtp-Q8_0.gguf may be a second whole model, with the head. Then it is the larger one.
+  const uint64_t most = std::max(bytes_of(listed_parts(gguf, listing)), kLargeDownload);
+  for (const std::string& companion : mtp_companions(gguf, gguf_files(listing))) {
+    std::vector<RepoFile> parts = listed_parts(companion, listing);
+    if (!parts.empty() && bytes_of(parts) <= most) return parts;
+  }
+  return {};
+}
+
 bool is_whole_tag(const std::string& tag, const std::string& gguf) {
   return mentions(gguf, tag, "/-.") && !mentions(gguf, "UD-" + tag);
 }
 
 std::string tag_of(const std::string& gguf, const Listing& listing) {
-  const std::vector<std::string> models = listed_ggufs(listing);
   const auto is_enough = [&](const std::string& tag) {
-    return with_tag(models, tag) == std::vector{gguf};
+    return ModelId::is_tag(tag) && find_matches(listing, tag) == std::vector{gguf};
   };
   const std::filesystem::path path = gguf;
   const std::string stem = path.stem().string().substr(0, path.stem().string().rfind("-00001-of-"));
@@ -137,7 +202,7 @@ std::string tag_of(const std::string& gguf, const Listing& listing) {
     const bool after_ud = stem.substr(0, start).ends_with("UD-");
     if (starts_word && !after_ud && is_enough(stem.substr(start))) return stem.substr(start);
   }
-  return is_enough(path.filename()) ? path.filename() : "";
+  return is_enough(path.filename()) ? path.filename() : path;
 }
 
 }  // namespace spillway::hub
