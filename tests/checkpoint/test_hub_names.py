@@ -1,6 +1,6 @@
 """Which files a hub id means, in the listings of real repositories.
 
-The listings, and what each tag selects, are those that llama.cpp f5e6915c2 pins in its
+The listings, and what each tag selects, are from those that llama.cpp f5e6915c2 pins in its
 tests/test-model-resolution.cpp. Where it takes whichever of several models is listed first,
 Spillway asks for a tag.
 """
@@ -86,6 +86,11 @@ REPOSITORIES = {
         "Swift-Qwen3.8-27B-Uncensored",
         "*-Dynamic-MTP-UD-IQ3_S *-Dynamic-MTP-UD-Q4_K_XL *-MTP-BF16 mmproj-BF16",
         {"": AMBIGUOUS, "UD-IQ3_S": "*-Dynamic-MTP-UD-IQ3_S", "BF16": "*-MTP-BF16"},
+    ),
+    "bytkim/Qwen3.8-27B-pi-GGUF": (
+        "Qwen3.8-27B",
+        "*-pi-Q4_K_M *-pi-Q8_0 dflash2/*-DFlash2-Q4_K_M dflash2/*-DFlash2-Q8_0 mtp/mtp-*-pi-Q8_0",
+        {"": "*-pi-Q4_K_M", "Q8_0": "*-pi-Q8_0"},
     ),
     # These two stand for layouts, and not for one repository.
     "companions named in the middle": (

@@ -60,9 +60,13 @@ bool mentions(const std::string& file_name, const std::string& tag,
 
 std::vector<std::string> with_tag(std::vector<std::string> models, const std::string& tag) {
   std::erase_if(models, [&](const std::string& name) { return !mentions(name, tag); });
+  const auto avoid = [&](const auto& is_unlikely) {
+    if (!std::ranges::all_of(models, is_unlikely)) std::erase_if(models, is_unlikely);
+  };
+  // Some name a DFlash companion in capitals, which the convention does not cover.
+  avoid([](const std::string& name) { return to_upper(name).find("DFLASH") != std::string::npos; });
   // Unsloth publishes UD-Q4_K_M beside Q4_K_M, or instead of it.
-  const auto is_variant = [&](const std::string& name) { return mentions(name, "UD-" + tag); };
-  if (!std::ranges::all_of(models, is_variant)) std::erase_if(models, is_variant);
+  avoid([&](const std::string& name) { return mentions(name, "UD-" + tag); });
   return models;
 }
 
