@@ -141,8 +141,10 @@ WeightFiles add_mtp_companion(const fs::path& model, const Json& metadata, Tenso
 void refuse_lone_mtp_head(const fs::path& model, const Json& metadata, const TensorTable& tensors) {
   const Header header{metadata, tensors};
   if (header.has_head() && !header.has_any("blk.0.")) {
-    throw Error("{}: holds only an MTP head; name the model's own file, and keep this beside it",
-                model.string());
+    throw Error(
+        "{}: holds only an MTP head; name the model's own file, and keep this one beside it with a "
+        "name that starts with mtp-",
+        model.string());
   }
 }
 
