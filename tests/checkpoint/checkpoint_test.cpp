@@ -434,6 +434,8 @@ TEST_F(Gguf, RefusesAbsurdTensors) {
   EXPECT_ERROR(open(gguf({}, {description("w", {1, 1, 1, 1, 1})})), "too many dimensions");
   EXPECT_ERROR(open(gguf({}, {description("w", {kHuge, 4})})), "impossibly large");
   EXPECT_ERROR(open(gguf({}, {description("w", {33}, 8)})), "mid-block");
+  EXPECT_ERROR(open(gguf({}, {description("w", {32}, 8), description("x", {8}, 0, 32)})),
+               "is not laid out as llama.cpp's Q8_0 (its bytes run into the next tensor's); use");
   EXPECT_ERROR(open(gguf({}, {description("w", {8}, 999)})),
                "unsupported encoding (ggml type 999)");
   EXPECT_ERROR(open(gguf({}, {description("w", {8}, 144)})).matrix("w"), "ik_llama.cpp's IQ4_KS");

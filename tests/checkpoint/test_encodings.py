@@ -3,6 +3,7 @@
 import json
 import resource
 import subprocess
+import sys
 
 import gguf
 import numpy as np
@@ -12,10 +13,13 @@ from gguf import GGMLQuantizationType as Ggml
 from safetensors import safe_open
 from safetensors.torch import save_file
 
+from support.converter import source_folder
+
 UNSUPPORTED = [Ggml.Q8_K, Ggml.I8, Ggml.I16, Ggml.I32, Ggml.I64, Ggml.F64]
 # The package gives Q8_1, which no file holds, a size that ggml has since changed. It cannot decode
-# Q1_0, which test_newest_ggml_types.py has.
+# Q1_0, and lacks two more of NEWEST.
 SUPPORTED = [kind for kind in Ggml if kind not in [*UNSUPPORTED, Ggml.Q8_1, Ggml.Q1_0]]
+NEWEST = ["Q1_0", "Q2_0", "F8_E4M3"]
 FLOATS = [torch.float32, torch.float16, torch.bfloat16]
 E2M1 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
@@ -113,6 +117,33 @@ def test_gguf_encodings(decode, tmp_path, kind, alignment):
     expected = dequantize(blocks, kind)
     np.testing.assert_array_equal(decode(path, "experts.weight"), expected.reshape(5 * 37, -1))
     np.testing.assert_array_equal(decode(path, "experts.weight", 3 * 37, 37), expected[3])
+
+
+# Run with the newer `gguf` package that comes with llama.cpp's converter.
+WRITE_NEWEST = """
+import sys, gguf, numpy as np
+folder, *names = sys.argv[1:]
+writer = gguf.GGUFWriter(f"{folder}/synthetic.gguf", "llama")
+for name in names:
+    kind = gguf.GGMLQuantizationType[name]
+    shape = (37, 3 * gguf.GGML_QUANT_SIZES[kind][1])
+    blocks = np.random.default_rng(1).integers(256, size=shape, dtype=np.uint8)
+    if name == "F8_E4M3":
+        blocks[blocks & 0x7F == 0x7F] = 0  # the two NaNs
+    writer.add_tensor(name, blocks, raw_dtype=kind)
+    np.save(f"{folder}/{name}.npy", gguf.quants.dequantize(blocks, kind))
+writer.write_header_to_file()
+writer.write_kv_data_to_file()
+writer.write_tensors_to_file()
+"""
+
+
+def test_newest_gguf_encodings(decode, tmp_path):
+    command = [sys.executable, "-c", WRITE_NEWEST, tmp_path, *NEWEST]
+    subprocess.run(command, cwd=source_folder() / "gguf-py", check=True)
+    for name in NEWEST:
+        expected = np.load(tmp_path / f"{name}.npy")
+        np.testing.assert_array_equal(decode(tmp_path / "synthetic.gguf", name), expected)
 
 
 @pytest.mark.parametrize("kind", [Ggml.NVFP4, Ggml.Q4_K, Ggml.BF16], ids=lambda kind: kind.name)

@@ -183,7 +183,7 @@ def test_whole_models_may_have_mtp_in_their_names(client, hub):
 
 
 def test_a_second_whole_model_is_no_companion(client, hub):
-    hub.files = placeholders(expand("m-Q8_0 m-mtp-Q8_0"))
+    hub.files = placeholders(expand("m-Q8_0 m-mtp-Q8_0 m-mtp-Q2_K"))
     hub.padded["m-mtp-Q8_0.gguf"] = 20 << 30
     assert_selects(client, hub, "Q8_0", ["m-Q8_0.gguf"])
     hub.padded.clear()

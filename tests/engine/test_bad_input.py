@@ -6,10 +6,11 @@ import struct
 import subprocess
 from dataclasses import replace
 
+import gguf
 import pytest
 import torch
 
-from support import configs, llama_cpp
+from support import configs
 from support.gguf_file import write_gguf
 from support.program import TIMEOUT_S, failure_line
 from support.safetensors_folder import write_folder
@@ -185,9 +186,11 @@ def test_unknown_encoding(refusal, tmp_path):
 
 
 def test_unknown_gguf_encoding(refusal, tmp_path):
-    source = write_gguf(tmp_path / "f32.gguf", CONFIG, WEIGHTS)
-    model = llama_cpp.quantize(source, tmp_path / "model.gguf", "Q5_1", "--pure")
-    assert_names(refusal(model), model.name, "Q5_1")
+    model = write_gguf(tmp_path / "model.gguf", CONFIG, WEIGHTS)
+    tensors = {tensor.name: tensor for tensor in gguf.GGUFReader(model, "r+").tensors}
+    *_, type_id, _offset = tensors["blk.0.ffn_down_exps.weight"].field.parts
+    type_id[0] = 139
+    assert_names(refusal(model), model.name, "ik_llama.cpp's IQ4_K")
 
 
 def test_tokens_past_the_context(spillway, folder):

@@ -62,7 +62,7 @@ def test_runs_and_packs(spillway, tmp_path, name):
     expected = reference.expect(24)
     assert_matches(spillway, model, expected, chunks=[23])
 
-    spillway.output("pack", model, tmp_path / "packed")
+    spillway.output("pack", model, tmp_path / "packed", dense="source", experts="source")
     packed = spillway.score(tmp_path / "packed", expected.tokens, reference=True)
     assert_close(packed.logits, expected.logits)
 

@@ -1,6 +1,7 @@
 """A synthetic checkpoint that transformers saved gives its logits after llama.cpp's converter."""
 
 import json
+import math
 import re
 import shutil
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from support import configs
 from support.converter import convert_all
 from support.gguf_file import encodings
 from support.reference import Expected, Reference, assert_close, assert_matches
-from support.releases import Release, fp4_deepseek
+from support.releases import FFNS, MIXERS, Release, fp4_deepseek, fp8_tensor, nvfp4_modelopt
 from support.safetensors_folder import write_folder
 from support.sparse_reference import SparseReference
 from support.vocabulary import CHAT_TEMPLATE, MARKERS, synthetic_tokenizer
@@ -24,7 +25,11 @@ QKV, GATE_UP = "--fuse-qkv", "--fuse-gate-up-exps"
 DENSE_HYBRID = {"attn_qkv_gate.weight", "ssm_beta_alpha.weight"}
 # Not every fourth layer, which a GGUF says only in its list of recurrent layers.
 IRREGULAR = {"layer_types": ["linear_attention", "full_attention"] * 2}
-UNTRUNCATED = configs.YARN_ROPE | {"truncate": False, "beta_fast": 16}
+UNTRUNCATED = configs.YARN_ROPE | {
+    "truncate": False,
+    "beta_fast": 16,
+    "attention_factor": 1 + 0.1 * math.log(configs.YARN_ROPE["factor"]),
+}
 
 # A config, and for each set of flags some tensors that show that the converter did fuse. It
 # stops at --fuse-gate-up-exps for Granite, Qwen3 and GLM.
@@ -66,6 +71,15 @@ CASES = {
 # transformers saves no draft head, so this one goes to the converter as it is published.
 WITH_HEAD = configs.qwen3_5(replace(configs.BY_32, hidden=192))
 FP4_EXPERTS = Release(None, {r"layers\.\d+\.ffn\.experts\..*": fp4_deepseek}, kept=".*")
+# The converter keeps these encodings, and gives each matrix or expert a `.scale` tensor.
+SCALED = {
+    "NVFP4": Release(
+        {"quant_method": "modelopt", "quant_algo": "NVFP4"}, {f"{MIXERS}|{FFNS}": nvfp4_modelopt}
+    ),
+    "FP8": Release(
+        {"quant_method": "modelopt", "quant_algo": "FP8"}, {f"{MIXERS}|{FFNS}": fp8_tensor}
+    ),
+}
 # transformers does not undo these changes to DeepSeek's names when it saves.
 MAKERS_NAMES = {
     "model.": "",
@@ -130,6 +144,14 @@ def converted(tmp_path_factory):
             source = as_deepseek_publishes(models[name].folder, config, stored)
         commands += [models[name].command(flags, source) for flags in layouts]
 
+    for name, release in SCALED.items():
+        config = configs.qwen3_5_moe(replace(configs.BY_256, layers=4))
+        published, stored, values = release.encode(config, random_weights(config))
+        folder = write_folder(parent / name, published, stored)
+        save_tokenizer(folder, config)
+        models[name] = Saved(folder, Reference.of_weights(config, values).expect(20))
+        commands.append([folder, "--outfile", models[name].gguf()])
+
     folder = write_folder(parent / "with-head", WITH_HEAD, random_weights(WITH_HEAD))
     save_tokenizer(folder, WITH_HEAD)
     models["with-head"] = Saved(folder, Reference(folder).expect(20))
@@ -152,6 +174,15 @@ def test_what_the_converter_wrote(spillway, converted, name, flags):
     for fused in CASES[name][1][flags]:
         assert any(tensor.endswith(fused) for tensor in tensors)
     assert_matches(spillway, path, converted[name].expected, chunks=[17])
+
+
+@pytest.mark.parametrize("name", SCALED)
+def test_scale_tensors_that_the_converter_wrote(spillway, on_standin, converted, name):
+    path = converted[name].gguf()
+    with path.open("rb") as file:  # the tests' `gguf` package does not know FP8
+        assert b"ffn_down_exps.scale" in file.read(1 << 20)
+    assert_matches(spillway, path, converted[name].expected, chunks=[17])
+    assert_matches(on_standin, path, converted[name].expected, chunks=[2], count=2)
 
 
 @pytest.mark.parametrize("name", ["llama", "qwen3_5"])

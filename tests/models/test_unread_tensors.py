@@ -89,6 +89,8 @@ SPARE = {
             "model.layers.0.self_attn.k_scale",
             "model.layers.0.self_attn.v_proj.v_scale",
             "model.layers.0.mlp.up_proj.input_scale",
+            "model.layers.0.mlp.experts.down_proj_activation_scale",
+            "model.layers.0.self_attn.prob_output_scale",
             "model.layers.0.mlp.up_proj.input_global_scale",
             "model.layers.0.mlp.up_proj.weight_shape",
             "model.vision_tower.post_layernorm.weight",

@@ -230,12 +230,12 @@ def test_writes_that_fail(spillway, source, out, expected):
 def test_too_little_room_is_found_before_anything_is_written(spillway, tmp_path, out):
     folder = Source.write(tmp_path / "model", "llama").folder
     size = shutil.disk_usage(tmp_path).free + 2**32
-    text = json.dumps({"table": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}})
+    text = json.dumps({"mtp.table": {"dtype": "U8", "shape": [size], "data_offsets": [0, size]}})
     with (folder / "hole.safetensors").open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text.encode())
         file.truncate(8 + len(text) + size)
     index = json.loads((folder / "model.safetensors.index.json").read_text())
-    index["weight_map"]["table"] = "hole.safetensors"
+    index["weight_map"]["mtp.table"] = "hole.safetensors"
     (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     assert "make room" in spillway.refusal("pack", folder, out)
     assert not contents(out)

@@ -30,14 +30,14 @@ def convert_all(commands):
     done = subprocess.run(
         [sys.executable, "-c", _RUN_ALL],
         input=json.dumps(commands, default=str),
-        cwd=_source_folder(),
+        cwd=source_folder(),
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr[-3000:]
 
 
-def _source_folder():
+def source_folder():
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "spillway-tests"
     folder = cache / f"llama-cpp-python-{VERSION}"
     if not folder.is_dir():

@@ -42,7 +42,10 @@ CachedRepo describe_repo(const ModelId& id, const RepoCache& cache) {
   CachedRepo repo{id.repo(), cache.folder(), bytes_of(cache)};
   if (const auto model = find_cached(id, cache)) repo.model = model->path_in(cache);
   const Listing listing = cache.known_listing();
-  for (const std::string& first : listed_ggufs(listing)) {
+  const std::vector<std::string> ggufs = listed_ggufs(listing);
+  // One of several goes by its tag, even if an id with no tag would select it.
+  if (ggufs.size() > 1 && repo.model.extension() == ".gguf") repo.model.clear();
+  for (const std::string& first : ggufs) {
     GgufVariant variant = describe_variant(cache, listing, first);
     if (variant.bytes == 0) continue;
     const std::string tagged = fmt::format("{}:{}", id.repo(), tag_of(first, listing));

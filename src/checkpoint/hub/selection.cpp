@@ -17,7 +17,8 @@ namespace {
 
 constexpr auto kTextFiles = std::to_array<std::string_view>(
     {"generation_config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json",
-     "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"});
+     "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja",
+     "hadamard_packing.json"});
 
 // For an id with no tag, in llama.cpp's order.
 constexpr auto kDefaultTags = std::to_array<const char*>({"Q4_K_M", "Q8_0"});
@@ -182,11 +183,15 @@ std::string choose_gguf(const ModelId& id, const Listing& listing) {
 }
 
 std::vector<RepoFile> choose_companion(const std::string& gguf, const Listing& listing) {
-  // Model-mtp-Q8_0.gguf may be a second whole model, with the head. Then it is the larger one.
-  const uint64_t most = std::max(bytes_of(listed_parts(gguf, listing)), kLargeDownload);
+  const uint64_t model_bytes = bytes_of(listed_parts(gguf, listing));
+  bool has_whole_models = false;
   for (const std::string& companion : mtp_companions(gguf, gguf_files(listing))) {
     std::vector<RepoFile> parts = listed_parts(companion, listing);
-    if (!parts.empty() && bytes_of(parts) <= most) return parts;
+    // Model-mtp-Q8_0.gguf may be a whole model with its head, and then so are its siblings.
+    const bool is_plain = std::filesystem::path(companion).filename().string().starts_with("mtp-");
+    const bool fits = bytes_of(parts) <= std::max(model_bytes / (is_plain ? 1 : 4), kLargeDownload);
+    has_whole_models |= !fits && !is_plain;
+    if (!parts.empty() && fits && (is_plain || !has_whole_models)) return parts;
   }
   return {};
 }

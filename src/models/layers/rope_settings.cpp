@@ -78,10 +78,12 @@ float yarn_magnitude(const Reader& rope, bool magnifies) {
   const Config& config = rope.config;
   const Json* mscale = config.find(rope.key("mscale", "rope.scaling.yarn_log_multiplier"));
   if (mscale && *mscale != 0) config.refuse("YaRN with mscale");
-  // config.json's factor replaces the usual one, and a GGUF's multiplies it.
   const float usual = magnifies ? 1 + 0.1F * std::log(std::max(rope.factor(), 1.0F)) : 1;
-  return config.number(rope.key("attention_factor"), usual) *
-         config.number({"", "rope.scaling.yarn_attn_factor"}, 1);
+  // config.json's factor replaces the usual one, and a GGUF's multiplies it. But the converter
+  // copies the first into the second, where a config only spells out the usual one.
+  const float multiplier = config.number({"", "rope.scaling.yarn_attn_factor"}, 1);
+  const bool is_copy = std::abs(multiplier - usual) < 1e-3F;
+  return config.number(rope.key("attention_factor"), usual) * (is_copy ? 1 : multiplier);
 }
 
 RopeScaling yarn_scaling(const Reader& rope, float theta, size_t pairs, bool magnifies) {

@@ -82,16 +82,19 @@ FloatBlock strided(const float* x) {
   return block;
 }
 
-void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) {
+const std::array<uint8_t, 16>& byte_order(InputForm form) {
   static constexpr std::array<uint8_t, 16> kInOrder = {0, 1, 2,  3,  4,  5,  6,  7,
                                                        8, 9, 10, 11, 12, 13, 14, 15};
   static constexpr std::array<uint8_t, 16> kEvenOdd = {0, 2,  4,  6,  1, 3,  5,  7,
                                                        8, 10, 12, 14, 9, 11, 13, 15};
   static constexpr std::array<uint8_t, 16> kQuartered = {0, 4, 8,  12, 1, 5, 9,  13,
                                                          2, 6, 10, 14, 3, 7, 11, 15};
-  const auto& order = form == InputForm::kEvenOddBytes     ? kEvenOdd
-                      : form == InputForm::kQuarteredBytes ? kQuartered
-                                                           : kInOrder;
+  if (form == InputForm::kEvenOddBytes) return kEvenOdd;
+  return form == InputForm::kQuarteredBytes ? kQuartered : kInOrder;
+}
+
+void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) {
+  const auto& order = byte_order(form);
   for (size_t block = 0; block < round_up(width, kInputPadding) / kInputBlock; ++block) {
     const size_t at = std::min(block * kInputBlock, width);
     const float* values = x + at;
@@ -106,8 +109,7 @@ void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) 
     } else if (form == InputForm::kWords) {
       prepare_words(values, reinterpret_cast<WordBlock*>(out)[block]);
     } else if (form == InputForm::kStridedBytes) {
-      prepare_bytes(strided(values).values.data(), kInOrder,
-                    reinterpret_cast<ByteBlock*>(out)[block]);
+      prepare_bytes(strided(values).values.data(), order, reinterpret_cast<ByteBlock*>(out)[block]);
     } else {
       prepare_bytes(values, order, reinterpret_cast<ByteBlock*>(out)[block]);
     }
