@@ -1,6 +1,6 @@
 """Two layers of the real default model, as llama-quantize writes them with an importance matrix.
 
-scripts/presets_check.py runs every preset on the whole model, which takes hours.
+scripts/presets_check.py runs every preset on the whole model, which takes about an hour.
 """
 
 import pytest
