@@ -162,7 +162,7 @@ void FetchPipeline::wait(uint64_t reads_ended) {
   ExpertRequest& request = requests_[first_open_];
   if (!request.ram) {
     if (vram_ && vram_->link().wait_for_oldest()) return;
-    if (ram_.table().all_leased(request.expert)) {
+    if (ram_.table().all_leased(request.expert, streaming_)) {
       give_up_last(&ExpertRequest::ram);
       return;
     }

@@ -69,6 +69,10 @@ SlotTable::Lease SlotTable::admit(ExpertId expert, bool streaming,
   Class& size = classes_[catalog_.size_class_of(expert)];
   Slot* slot = size.filled < size.capacity ? &size.slots[size.filled++] : choose_victim(size, busy);
   if (!slot) return nullptr;
+  if (!is_spare(*slot) && !may_displace_cached(expert, streaming)) {
+    size.shortlist.clear();  // it leaves out the spare slots that are busy now
+    return nullptr;
+  }
   if (slot->expert) forget(*slot->expert);
   slot->expert = expert;
   slot_of_[expert] = slot;
@@ -82,10 +86,21 @@ bool SlotTable::has_empty_slot(ExpertId like) const {
   return size.filled < size.capacity;
 }
 
-bool SlotTable::all_leased(ExpertId like) const {
+bool SlotTable::all_leased(ExpertId like, bool streaming) const {
   const Class& size = classes_[catalog_.size_class_of(like)];
-  return std::ranges::all_of(size.slots.first(size.capacity),
-                             [](const Slot& slot) { return slot.leases > 0; });
+  const bool any_will_do = may_displace_cached(like, streaming);
+  return std::ranges::none_of(size.slots.first(size.capacity), [&](const Slot& slot) {
+    return slot.leases == 0 && (any_will_do || is_spare(slot));
+  });
+}
+
+// A prompt takes a ring's worth of slots from decode, and one for the expert that it needs first.
+// After that it waits for those, however long its own hits and abandoned reads hold them.
+bool SlotTable::may_displace_cached(ExpertId expert, bool streaming) const {
+  if (!streaming) return true;
+  const Class& size = classes_[catalog_.size_class_of(expert)];
+  const auto taken = std::ranges::count(size.slots.first(size.filled), true, &Slot::evict_first);
+  return std::cmp_less_equal(taken, ring_size(expert));
 }
 
 size_t SlotTable::ring_size(ExpertId like) const {

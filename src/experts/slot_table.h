@@ -60,10 +60,11 @@ class SlotTable {
   // Null if the expert has no slot.
   Lease lease(ExpertId expert);
   void forget(ExpertId expert);
-  // Finds a slot for an expert that has none. Null if all are leased or `busy`.
+  // Finds a slot for an expert that has none. Null if all that it may take are leased or `busy`.
   Lease admit(ExpertId expert, bool streaming, FunctionRef<bool(const Slot&)> busy);
   bool has_empty_slot(ExpertId like) const;
-  bool all_leased(ExpertId like) const;
+  // Whether admit() must wait for a lease to end.
+  bool all_leased(ExpertId like, bool streaming) const;
 
   // A prompt's experts pass through a ring of slots, so that they do not flush the cache.
   size_t ring_size(ExpertId like) const;
@@ -83,6 +84,8 @@ class SlotTable {
     std::vector<Candidate> shortlist;
   };
 
+  bool may_displace_cached(ExpertId expert, bool streaming) const;
+  bool is_spare(const Slot& slot) const { return rank(slot).first; }
   void release(Slot& slot);
   Lease lease(Slot& slot);
   Slot* choose_victim(Class& size, FunctionRef<bool(const Slot&)> busy);

@@ -48,6 +48,24 @@ TEST_F(SlotTableTest, APromptsExpertsReplaceEachOther) {
   EXPECT_TRUE(table->find(1998));
 }
 
+TEST_F(SlotTableTest, APromptWaitsForItsOwnSlotsOnceItHasARingOfThem) {
+  const auto table = full_table(2000);
+  std::vector<SlotTable::Lease> leases;
+  for (ExpertId expert = 3000; expert < 3600; ++expert) {
+    if (auto lease = admit(*table, expert, true)) leases.push_back(std::move(lease));
+  }
+  EXPECT_EQ(leases.size(), table->ring_size(0) + 1);
+  EXPECT_TRUE(table->all_leased(0, true));
+  EXPECT_FALSE(table->all_leased(0, false));
+
+  leases.clear();
+  const auto still_being_read = [](const SlotTable::Slot& slot) { return slot.evict_first; };
+  EXPECT_FALSE(table->admit(3600, true, still_being_read));
+  EXPECT_FALSE(table->all_leased(0, true));
+  EXPECT_TRUE(admit(*table, 3600, true));
+  EXPECT_TRUE(table->find(1999 - (table->ring_size(0) + 1)));
+}
+
 TEST_F(SlotTableTest, WhatAFasterCacheKeepsLeavesFirst) {
   const auto slower = full_table(10);
   const auto faster = full_table(3);
