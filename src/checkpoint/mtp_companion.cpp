@@ -25,6 +25,11 @@ namespace fs = std::filesystem;
 constexpr auto kRepeated =
     std::to_array<std::string_view>({"token_embd.", "output_norm.", "output.", "rope_freqs."});
 
+// What merges a head's residual streams has the name of the model's own, so it is moved to the
+// head's layer, where safetensors have it.
+constexpr std::string_view kStreamMerger = "output_hc_";
+constexpr std::string_view kStreamMergerInLayer = "hc_head_";
+
 // One GGUF model's header.
 struct Header {
   const Json& metadata;
@@ -40,12 +45,18 @@ struct Header {
     return found != metadata.end() && found->is_number_integer() ? found->get<uint64_t>() : 0;
   }
 
-  // How the names of the head's tensors start, whether or not they are there.
+  // How the names of the head's tensors start, whether or not they are there. Some files declare a
+  // head that their count of blocks leaves out.
   std::string head_prefix() const {
-    return fmt::format("blk.{}.", minus(count("block_count"), count("nextn_predict_layers")));
+    const uint64_t blocks = count("block_count");
+    const std::string last = fmt::format("blk.{}.", minus(blocks, count("nextn_predict_layers")));
+    return has_any(last) && !is_head(last) ? fmt::format("blk.{}.", blocks) : last;
   }
 
-  bool has_head() const { return tensors.find(head_prefix() + "nextn.eh_proj.weight") != nullptr; }
+  bool has_head() const { return is_head(head_prefix()); }
+  bool is_head(const std::string& prefix) const {
+    return tensors.find(prefix + "nextn.eh_proj.weight") != nullptr;
+  }
 
   bool has_any(std::string_view prefix) const {
     return std::ranges::any_of(tensors.entries(), [&](const TensorTable::Entry& entry) {
@@ -87,7 +98,8 @@ std::optional<std::string> find_misfit(const Header& model, const Header& compan
   if (final_norms_differ(model, companion)) return "it was converted from another model's weights";
   for (const TensorTable::Entry& entry : companion.tensors.entries()) {
     const auto starts_name = [&](std::string_view start) { return entry.name.starts_with(start); };
-    if (!starts_name("blk.") && std::ranges::none_of(kRepeated, starts_name)) {
+    if (!starts_name("blk.") && !starts_name(kStreamMerger) &&
+        std::ranges::none_of(kRepeated, starts_name)) {
       return fmt::format("a head with tensor {:.200?} is not supported", entry.name);
     }
   }
@@ -115,7 +127,12 @@ WeightFiles add_head(const fs::path& path, const Json& model_metadata, TensorTab
   }
   const std::string prefix = companion.head_prefix();
   for (const auto& [name, tensor] : offered.entries()) {
-    if (name.starts_with(prefix)) tensors.add(name, tensor);
+    if (name.starts_with(prefix)) {
+      tensors.add(name, tensor);
+    } else if (name.starts_with(kStreamMerger)) {
+      const std::string_view part = name.substr(kStreamMerger.size());
+      tensors.add(fmt::format("{}{}{}", prefix, kStreamMergerInLayer, part), tensor);
+    }
   }
   return files;
 }

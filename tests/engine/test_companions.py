@@ -10,13 +10,13 @@ import pytest
 
 from checkpoint.mock_hub import REPO, MockHub
 from support import configs
-from support.draft_heads import draft_logits
+from support.draft_heads import assert_drafts_match
 from support.gguf_file import finish, write_gguf
-from support.reference import assert_close, random_tokens
+from support.reference import random_tokens
 from support.sparse_gguf import write_sparse_gguf
 from support.weights import random_weights
 
-PROMPT, FOLLOWING = random_tokens(331, 37), random_tokens(331, 4, seed=1)
+PROMPT = random_tokens(331, 37)
 REPEATED = ("token_embd.", "output_norm.", "output.")
 QWEN = configs.qwen3_5_moe()
 
@@ -84,12 +84,7 @@ def test_the_head_computes_what_pytorch_does(build_dir, spillway, tmp_path, conf
     release = Release(tmp_path / "whole.gguf", config)
     model = release.model(tmp_path / "split" / "m-F32.gguf")
     release.companion(model.with_name("mtp-m-F32.gguf"))
-    case = {"model": str(model.parent), "prompt": PROMPT, "following": FOLLOWING, "reference": True}
-    output = subprocess.check_output(
-        [build_dir / "tests" / "draft_probe"], input=json.dumps(case).encode()
-    )
-    expected = draft_logits(config, release.weights, PROMPT, FOLLOWING)
-    assert_close(np.array(json.loads(output)), expected)
+    assert_drafts_match(build_dir, model.parent, config, release.weights)
 
 
 def test_what_it_repeats_changes_no_bit_of_the_answer(spillway, qwen, model):
@@ -114,7 +109,7 @@ MISFITS = {
         "tensors": {f"blk.{LAYERS + 1}.nextn.eh_proj.weight": ONES},
     },
     "another model's weights": {"tensors": {"output_norm.weight": ONES}},
-    "output_hc_fn": {"tensors": {"output_hc_fn.weight": ONES}},  # as DeepSeek's has
+    "markov_w1": {"tensors": {"markov_w1.weight": ONES}},  # of another kind of drafter
     "enorm.weight' is missing": {"without": "enorm.weight"},
 }
 
@@ -129,6 +124,14 @@ def test_one_that_does_not_fit_costs_a_warning(spillway, qwen, model, cause):
     assert (same, has_head) == (text, False)
     assert "the draft head is not used" in warning
     assert cause in warning
+
+
+def test_a_model_that_declares_a_head_and_does_not_count_it(spillway, qwen, tmp_path):
+    """As antirez's GGUFs of DeepSeek do."""
+    keys = {"*.block_count": LAYERS}
+    model = copy_gguf(qwen.whole, tmp_path / "m.gguf", lambda name: qwen.head not in name, keys)
+    qwen.companion(tmp_path / "mtp-m.gguf")
+    assert answer(spillway, model)[1:] == (True, "")
 
 
 def test_a_folder_of_several_models(spillway, qwen, model):

@@ -8,11 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pytest
+import torch
+from gguf import GGMLQuantizationType, quants
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedTokenizerFast
 
 from support import configs
 from support.converter import convert_all
+from support.draft_heads import assert_drafts_match
 from support.gguf_file import encodings
 from support.reference import Expected, Reference, assert_close, assert_matches
 from support.releases import FFNS, MIXERS, Release, fp4_deepseek, fp8_tensor, nvfp4_modelopt
@@ -21,7 +24,7 @@ from support.sparse_reference import SparseReference
 from support.vocabulary import CHAT_TEMPLATE, MARKERS, synthetic_tokenizer
 from support.weights import random_weights
 
-QKV, GATE_UP = "--fuse-qkv", "--fuse-gate-up-exps"
+QKV, GATE_UP, MTP = "--fuse-qkv", "--fuse-gate-up-exps", "--mtp"
 DENSE_HYBRID = {"attn_qkv_gate.weight", "ssm_beta_alpha.weight"}
 # Not every fourth layer, which a GGUF says only in its list of recurrent layers.
 IRREGULAR = {"layer_types": ["linear_attention", "full_attention"] * 2}
@@ -70,7 +73,7 @@ CASES = {
 }
 # transformers saves no draft head, so this one goes to the converter as it is published.
 WITH_HEAD = configs.qwen3_5(replace(configs.BY_32, hidden=192))
-FP4_EXPERTS = Release(None, {r"layers\.\d+\.ffn\.experts\..*": fp4_deepseek}, kept=".*")
+FP4_EXPERTS = Release(None, {r".*\.ffn\.experts\..*": fp4_deepseek}, kept=".*")
 # The converter keeps these encodings, and gives each matrix or expert a `.scale` tensor.
 SCALED = {
     "NVFP4": Release(
@@ -125,11 +128,20 @@ def as_deepseek_publishes(saved, config, stored):
         for old, new in MAKERS_NAMES.items():
             name = name.replace(old, new)
         tensors[name] = tensor
-    tensors |= {name: stored[name] for name in stored if re.match(r"layers.*\.experts\.", name)}
+    tensors |= {name: stored[name] for name in stored if re.match(r"mtp|.*\.experts\.", name)}
     save_file(tensors, saved / "model.safetensors")
     folder = shutil.copytree(saved, saved.with_name("as-published"))
     (folder / "config.json").write_text(json.dumps(config))
     return folder
+
+
+def deepseek_weights(config):
+    """What is stored, and its values. The converter rounds the draft head's projections to Q8_0."""
+    weights = random_weights(config)
+    for name in ("mtp.0.e_proj.weight", "mtp.0.h_proj.weight"):
+        codes = quants.quantize(weights[name].float().numpy(), GGMLQuantizationType.Q8_0)
+        weights[name] = torch.from_numpy(quants.dequantize(codes, GGMLQuantizationType.Q8_0))
+    return FP4_EXPERTS.encode(config, weights)[1:]
 
 
 @pytest.fixture(scope="module")
@@ -138,11 +150,13 @@ def converted(tmp_path_factory):
     for name, (config, layouts) in CASES.items():
         weights, source = random_weights(config), None
         if name == "deepseek_v4":
-            _, stored, weights = FP4_EXPERTS.encode(config, weights)
+            stored, weights = deepseek_weights(config)
         models[name] = save(parent / name, config, weights)
         if name == "deepseek_v4":
             source = as_deepseek_publishes(models[name].folder, config, stored)
         commands += [models[name].command(flags, source) for flags in layouts]
+        if name == "deepseek_v4":  # last, because the converter remembers this flag
+            commands.append(models[name].command([MTP], source))
 
     for name, release in SCALED.items():
         config = configs.qwen3_5_moe(replace(configs.BY_256, layers=4))
@@ -202,6 +216,15 @@ def test_a_fused_draft_head_is_used(spillway, converted):
     path = converted["with-head"].gguf([QKV])
     assert "blk.4.attn_qkv.weight" in encodings(path)
     assert spillway.json("run", path, "Hi", max_tokens=4, draft=2)["drafts"]["head"]
+
+
+def test_deepseeks_companion_drafts_as_pytorch_does(build_dir, spillway, converted, tmp_path):
+    saved, (config, _) = converted["deepseek_v4"], CASES["deepseek_v4"]
+    model = shutil.copy(saved.gguf(), tmp_path / "m-F32.gguf")
+    shutil.copy(saved.gguf([MTP]), tmp_path / "mtp-m-F32.gguf")
+    assert_drafts_match(build_dir, tmp_path, config, deepseek_weights(config)[1])
+    assert_matches(spillway, model, saved.expected, chunks=[17])
+    assert spillway.json("run", model, "Hi", max_tokens=4, draft=2)["drafts"]["head"]
 
 
 def test_pack_says_to_take_the_safetensors(spillway, converted, tmp_path):

@@ -1,11 +1,15 @@
 """The three kinds of draft head in PyTorch, around one of transformers' own decoder layers."""
 
+import json
+import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from support.configs import text_config
+from support.reference import assert_close, random_tokens
 from support.safetensors_folder import write_folder
 from support.sparse_reference import SparseReference
 
@@ -25,6 +29,16 @@ def draft_logits(config, weights, prompt, following):
             hidden = torch.cat([hidden, result[-1:]])
             rows.append(logits[-1])
         return torch.stack(rows).numpy()
+
+
+def assert_drafts_match(build_dir, folder, config, weights):
+    """The head of the model in `folder` computes what PyTorch does with these weights."""
+    prompt, following = random_tokens(331, 37), random_tokens(331, 4, seed=1)
+    case = {"model": str(folder), "prompt": prompt, "following": following, "reference": True}
+    output = subprocess.check_output(
+        [build_dir / "tests" / "draft_probe"], input=json.dumps(case).encode()
+    )
+    assert_close(np.array(json.loads(output)), draft_logits(config, weights, prompt, following))
 
 
 def _load(config, weights):

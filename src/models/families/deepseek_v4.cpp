@@ -67,10 +67,12 @@ float swiglu_limit(const Config& config, const char* gguf_key, size_t layer) {
 std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Decoder& decoder,
                                        const Name& layer, size_t index) {
   const Config& config = build.config;
+  // A GGUF's lists end before a head that is in another file.
+  const size_t listed = std::min(index, decoder.draft_layer() - 1);
   MixtureOfExperts::Spec experts{
       .router = Router::Spec::read(config, RouterRule::Score::kSqrtSoftplus),
       .width = config.size({"moe_intermediate_size", "expert_feed_forward_length"}),
-      .limit = swiglu_limit(config, "swiglu_clamp_exp", index),
+      .limit = swiglu_limit(config, "swiglu_clamp_exp", listed),
       .separate = "ffn.experts.",
       .projections = {"w1", "w3", "w2"},
   };
@@ -84,22 +86,32 @@ std::unique_ptr<Sublayer> feed_forward(BuildContext& build, const Decoder& decod
       .projections = experts.projections,
       .gguf_suffix = "_shexp",
       .width = experts.width * config.size({"n_shared_experts", "expert_shared_count"}),
-      .limit = swiglu_limit(config, "swiglu_clamp_shexp", index),
+      .limit = swiglu_limit(config, "swiglu_clamp_shexp", listed),
   };
   return std::make_unique<MixtureOfExperts>(build, layer, experts,
                                             std::make_unique<FeedForward>(build, shared));
 }
 
-// The first release's. The 0731 release has another kind, and a GGUF has none.
+// llama.cpp's converter joins the two projections.
+std::unique_ptr<DraftInput> draft_input(BuildContext& build, const Name& module,
+                                        RmsNorm::Style norm) {
+  if (!build.config.is_gguf()) return std::make_unique<StreamwiseDraftInput>(build, module, norm);
+  const JoinedDraftInput::Names names{module + "enorm", module + "hnorm", module + "eh_proj"};
+  return std::make_unique<JoinedDraftInput>(build, names, norm);
+}
+
+// The first release's. Later ones have another kind.
 void add_draft_head(BuildContext& build, Decoder& decoder,
                     const CompressedAttention::Spec& attention, const Rotary& rotary,
                     Network& network) {
-  const Name layer{"mtp.0.", "mtp.0."};
-  if (!decoder.begin_draft_head(network, {"mtp.0.e_proj.weight", ""})) return;
-  network.draft_head.emplace(decoder.draft_head(
-      std::make_unique<StreamwiseDraftInput>(build, layer, decoder.norm), layer,
-      std::make_unique<CompressedAttention>(build, layer, attention, rotary, 0),
-      feed_forward(build, decoder, layer, decoder.draft_layer()), layer + "norm"));
+  const Name layer{"mtp.0.", decoder.layer(decoder.draft_layer()).gguf};
+  const Name own = layer + Name{"", "nextn."};
+  if (!decoder.begin_draft_head(network, own + Name{"e_proj.weight", "eh_proj.weight"})) return;
+  network.draft_head.emplace(
+      decoder.draft_head(draft_input(build, own, decoder.norm), layer,
+                         std::make_unique<CompressedAttention>(build, layer, attention, rotary, 0),
+                         feed_forward(build, decoder, layer, decoder.draft_layer()),
+                         own + Name{"norm", "shared_head_norm"}));
 }
 
 }  // namespace

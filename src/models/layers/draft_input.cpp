@@ -13,8 +13,11 @@ void JoinedDraftInput::forward(const ForwardContext& pass) const {
   for (const Tile& tile : pass.tiles) {
     const Rows joined = joined_.in(tile);
     embedding_norm_.apply(pass.device, tile.of(pass.output), joined.columns(0, hidden));
-    hidden_norm_.apply(pass.device, tile.of(pass.input), joined.columns(hidden, hidden));
-    projection_.apply(pass.device, joined, tile.of(pass.residual));
+    for (size_t first = 0; first < pass.residual.width; first += hidden) {
+      const auto stream = [&](Rows rows) { return tile.of(rows).columns(first, hidden); };
+      hidden_norm_.apply(pass.device, stream(source(pass)), joined.columns(hidden, hidden));
+      projection_.apply(pass.device, joined, stream(pass.residual));
+    }
   }
 }
 

@@ -15,7 +15,8 @@ class DraftInput {
   virtual void forward(const ForwardContext& pass) const = 0;
 };
 
-// residual = projection([norm(embedding), norm(what the head read)])
+// residual = projection([norm(embedding), norm(what the head read)]). A residual of several streams
+// is read as it is, and each stream is projected.
 class JoinedDraftInput final : public DraftInput {
  public:
   struct Names {
@@ -26,7 +27,9 @@ class JoinedDraftInput final : public DraftInput {
 
   JoinedDraftInput(BuildContext& build, const Names& names, RmsNorm::Style norm);
 
-  Rows source(const ForwardContext& pass) const override { return pass.input; }
+  Rows source(const ForwardContext& pass) const override {
+    return pass.residual.width > pass.input.width ? pass.residual : pass.input;
+  }
   void forward(const ForwardContext& pass) const override;
 
  private:
