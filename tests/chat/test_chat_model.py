@@ -340,17 +340,20 @@ def test_deepseeks_turns(probe, tmp_path):
 
 
 @pytest.mark.parametrize("container", ["folder", "gguf", "named gguf"])
-@pytest.mark.parametrize("suffix", ["", "0731"])
-def test_deepseeks_efforts_differ_by_release(probe, shared_dir, tmp_path, container, suffix):
+@pytest.mark.parametrize(
+    ("name", "suffix"), [("Flash", ""), ("Flash-0731", "0731"), ("Pro-0813", "0731")]
+)
+def test_deepseeks_efforts_differ_by_release(probe, shared_dir, tmp_path, container, name, suffix):
+    """Pro-0813 comes with the same prompt encoder as Flash-0731."""
     deepseek_facts = shared_dir / "models" / "deepseek-v4-flash"
     release = f"DeepSeek-V4-Flash-{suffix}".rstrip("-")
     if container == "folder":
         config = (deepseek_facts / f"config.{suffix}.json".replace("..", ".")).read_text()
         model, text = wire.write_deepseek(tmp_path, **json.loads(config)), deepseek_text
     else:
-        model, text = tmp_path / f"{release if container == 'gguf' else 'model'}.gguf", text_of
+        model, text = tmp_path / f"{name if container == 'gguf' else 'model'}.gguf", text_of
         with gguf_writer(model, architecture="deepseek4") as writer:
-            writer.add_name(release if container == "named gguf" else "model")
+            writer.add_name(name if container == "named gguf" else "model")
             writer.add_chat_template("a converter's")
     words = json.loads((deepseek_facts / "prompt_strings.json").read_text())
     for effort in ("low", "medium", "high", "max"):

@@ -127,21 +127,22 @@ constexpr std::string_view kLayout = R"jinja(
 {%- if add_generation_prompt %}<｜Assistant｜>{{ '<think>' if thinks else '</think>' }}{% endif -%}
 )jinja";
 
-// Only its draft head tells the 0731 release from the first, and a GGUF leaves that out.
-bool is_0731(const Checkpoint& checkpoint) {
+// Flash-0731 and Pro-0813 share a prompt format. Only their draft heads tell them from the first
+// releases, and a GGUF leaves those out.
+bool is_later_release(const Checkpoint& checkpoint) {
   const Json& config = checkpoint.config();
   if (checkpoint.container() != Container::kGguf) return config.contains("dspark_block_size");
   std::string names = checkpoint.path().filename().string();
   for (const auto& [key, value] : config.items()) {
     if (key.starts_with("general.") && value.is_string()) names += " " + value.get<std::string>();
   }
-  return names.find("0731") != std::string::npos;
+  return names.find("0731") != std::string::npos || names.find("0813") != std::string::npos;
 }
 
 }  // namespace
 
 Conventions deepseek_v4_conventions(const Checkpoint& checkpoint) {
-  const bool is_later = is_0731(checkpoint);
+  const bool is_later = is_later_release(checkpoint);
   const Json efforts{{"low", ""},
                      {"medium", ""},
                      {"high", is_later ? kAbsoluteMaximum : ""},
