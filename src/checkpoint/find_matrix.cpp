@@ -279,10 +279,8 @@ class MatrixFinder {
   }
 
   [[noreturn]] void unsupported(const Tensor& culprit, std::string_view what) const {
-    throw Error(
-        "{}: tensor '{}' has an unsupported encoding ({}); use a GGUF that llama.cpp made, such as "
-        "Q4_K_M, or safetensors in BF16, FP8, NVFP4, MXFP4, MXFP8 or symmetric W4A16",
-        culprit.bytes.file->path().string(), name_, what);
+    throw Error("{}: tensor '{}' has an unsupported encoding ({}); {}",
+                culprit.bytes.file->path().string(), name_, what, kUseSupportedEncoding);
   }
 
   [[noreturn]] void fail(const Tensor& culprit, std::string_view cause) const {

@@ -10,6 +10,11 @@
 // checkpoint mixes encodings, and names only one.
 namespace spillway {
 
+// What to advise a user whose file has an encoding that is not supported.
+inline constexpr std::string_view kUseSupportedEncoding =
+    "use a GGUF that llama.cpp made, such as Q4_K_M, or safetensors in BF16, FP8, NVFP4, MXFP4, "
+    "MXFP8 or compressed-tensors' symmetric W4A16";
+
 // True too for a matrix in an unsupported encoding, which must not pass for an absent one.
 bool has_matrix(const TensorTable& tensors, std::string_view name);
 

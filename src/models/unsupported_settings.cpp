@@ -9,13 +9,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "checkpoint/find_matrix.h"
 
 namespace spillway {
 namespace {
-
-constexpr std::string_view kOtherRelease =
-    "use a GGUF of the model, or safetensors in BF16, FP8, NVFP4, MXFP4, MXFP8 or "
-    "compressed-tensors' W4A16";
 
 // These store matrices whose encoding find_matrix tells from the tensors themselves.
 constexpr auto kMethods = std::to_array<std::string_view>(
@@ -50,13 +47,13 @@ void check_method(const Config& config, const std::string& method) {
   const auto* const known = std::ranges::find(kSpellings, method, [](auto& s) { return s.first; });
   config.refuse(fmt::format("{} quantisation (quant_method '{}')",
                             known == kSpellings.end() ? method : known->second, method),
-                kOtherRelease);
+                kUseSupportedEncoding);
 }
 
 void check_format(const Config& config, const Json& format) {
   if (format.is_string() && !is_among(kCompressedFormats, format.get<std::string>())) {
     config.refuse(fmt::format("compressed-tensors' format '{}'", format.get<std::string>()),
-                  kOtherRelease);
+                  kUseSupportedEncoding);
   }
 }
 
@@ -92,7 +89,7 @@ void check_transforms(const Config& config, const Json& quantization) {
 void check_sparsity(const Config& config, const Json& quantization) {
   const Json& format = member(member(quantization, "sparsity_config"), "format");
   if (!format.is_null() && format != "dense") {
-    config.refuse("sparse storage of the weights (sparsity_config)", kOtherRelease);
+    config.refuse("sparse storage of the weights (sparsity_config)", kUseSupportedEncoding);
   }
   // Pruning shows in the tensors' shapes, which are checked.
   const Json& experts = member(quantization, "moe_sparsity_config");
@@ -102,7 +99,8 @@ void check_sparsity(const Config& config, const Json& quantization) {
 }
 
 void check_quantization(const Config& config) {
-  if (config.has({"quantization/bits", ""})) config.refuse("MLX quantisation", kOtherRelease);
+  if (config.has({"quantization/bits", ""}))
+    config.refuse("MLX quantisation", kUseSupportedEncoding);
   // The second is where compressed-tensors wrote it at first.
   for (const std::string key : {"quantization_config", "compression_config"}) {
     const Json* quantization = config.find({key, ""});

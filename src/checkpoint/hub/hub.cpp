@@ -115,8 +115,7 @@ class HubModel {
   // Turns the progress of each file into that of them all.
   void for_each_file(std::string_view stage, std::span<const RepoFile> files,
                      const std::function<void(const RepoFile&, const Progress&)>& work) const {
-    uint64_t total = 0;
-    for (const RepoFile& file : files) total += file.size;
+    const uint64_t total = bytes_of(files);
     uint64_t earlier = 0;
     for (const RepoFile& file : files) {
       const Progress report = [&](uint64_t done, uint64_t /*of*/) {

@@ -40,11 +40,12 @@ GgufVariant describe_variant(const RepoCache& cache, const Listing& listing,
 
 CachedRepo describe_repo(const ModelId& id, const RepoCache& cache) {
   CachedRepo repo{id.repo(), cache.folder(), bytes_of(cache)};
-  if (const auto model = find_cached(id, cache)) repo.model = model->path_in(cache);
   const Listing listing = cache.known_listing();
   const std::vector<std::string> ggufs = listed_ggufs(listing);
-  // One of several goes by its tag, even if an id with no tag would select it.
-  if (ggufs.size() > 1 && repo.model.extension() == ".gguf") repo.model.clear();
+  // One of several GGUFs goes by its tag, even if an id with no tag would select it.
+  const std::optional<CachedModel> model = find_cached(id, cache);
+  if (model && (model->selection.gguf.empty() || ggufs.size() == 1))
+    repo.model = model->path_in(cache);
   for (const std::string& first : ggufs) {
     GgufVariant variant = describe_variant(cache, listing, first);
     if (variant.bytes == 0) continue;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 
 namespace spillway::hub {
@@ -22,6 +23,12 @@ struct RepoFile {
   // Whether its name and hashes can be used in paths without leaving the cache.
   bool is_safe() const;
 };
+
+inline uint64_t bytes_of(std::span<const RepoFile> files) {
+  uint64_t bytes = 0;
+  for (const RepoFile& file : files) bytes += file.size;
+  return bytes;
+}
 
 // The files of one revision of a repository.
 struct Listing {

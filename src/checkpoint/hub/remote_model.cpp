@@ -150,8 +150,7 @@ class Skeleton final : public RemoteModel {
 
   void fetch(const Selection& selection, const DownloadProgress& progress) const {
     std::mutex reporting;
-    uint64_t total = 0;
-    for (const RepoFile& file : selection.files) total += file.size;
+    const uint64_t total = bytes_of(selection.files);
     uint64_t done = 0;
     for_each_at_once(selection.files.size(), [&](size_t i) {
       const RepoFile& file = selection.files[i];

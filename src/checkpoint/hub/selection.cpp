@@ -106,12 +106,6 @@ std::vector<RepoFile> listed_parts(const std::string& gguf, const Listing& listi
   return files;
 }
 
-uint64_t bytes_of(std::span<const RepoFile> files) {
-  uint64_t bytes = 0;
-  for (const RepoFile& file : files) bytes += file.size;
-  return bytes;
-}
-
 Selection select_gguf(const ModelId& id, const Listing& listing) {
   Selection selection{.gguf = choose_gguf(id, listing)};
   for (const std::filesystem::path& part : gguf_parts(selection.gguf)) {

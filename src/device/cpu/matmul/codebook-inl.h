@@ -150,8 +150,7 @@ class SignedLevels {
   // Takes a group's word of signs and scale.
   HWY_INLINE SignedLevels(Words word, Floats unit)
       : signs_(with_parity(spread_fields<7>(word, 0))) {
-    const Words odd = hn::ShiftRight<27>(word) | hn::Set(kU32, 1);
-    group_.scale = unit * hn::ConvertTo(kF32, hn::BitCast(kI32, odd));
+    group_.scale = unit * odd_multiple(word, 28, 15);
     group_.offset = group_.scale * splat(-kCodebookZero<Format>);
   }
 

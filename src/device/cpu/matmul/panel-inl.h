@@ -111,8 +111,9 @@ HWY_INLINE Words word_bits(Words words, size_t first, uint32_t mask) {
 
 // Twice the field and one, as ggml's codebook formats store their scales.
 HWY_INLINE Floats odd_multiple(Words words, size_t first, uint32_t mask) {
-  const Words field = word_bits(words, first, mask);
-  return hn::ConvertTo(kF32, hn::BitCast(kI32, field + field + hn::Set(kU32, 1)));
+  const Words doubled = first == 0 ? hn::ShiftLeft<1>(words) & hn::Set(kU32, 2 * mask)
+                                   : word_bits(words, first - 1, 2 * mask);
+  return hn::ConvertTo(kF32, hn::BitCast(kI32, doubled | hn::Set(kU32, 1)));
 }
 
 // Moves the four fields of kBits bits that start at bit `first` to the bottom of a byte each. The
