@@ -23,14 +23,21 @@ struct Tq10 {
     return static_cast<int>(shifted * 3 >> 8);
   }
 
-  static constexpr int code(const uint8_t* block, size_t i) {
-    if (i < 160) return digit(block[i % 32], i / 32);
-    if (i < 240) return digit(block[32 + i % 16], (i - 160) / 16);
-    return digit(block[48 + i % 4], (i - 240) / 4);
+  struct Place {
+    size_t byte;
+    size_t digit;
+  };
+
+  static constexpr Place place_of(size_t i) {
+    if (i < 160) return {i % 32, i / 32};
+    if (i < 240) return {32 + i % 16, (i - 160) / 16};
+    return {48 + i % 4, (i - 240) / 4};
   }
 
   static constexpr float value(const uint8_t* block, size_t i) {
-    return load_f16(block + kScaleAt) * static_cast<float>(code(block, i) - 1);
+    const Place place = place_of(i);
+    return load_f16(block + kScaleAt) *
+           static_cast<float>(digit(block[place.byte], place.digit) - 1);
   }
 };
 

@@ -48,6 +48,7 @@ MatmulKernel kernel_for(formats::Fp4 format);
 MatmulKernel kernel_for(formats::Mxfp4 format);
 MatmulKernel kernel_for(formats::Int4 format);
 MatmulKernel kernel_for(formats::Int8 format);
+MatmulKernel kernel_for(formats::Q10 format);
 MatmulKernel kernel_for(formats::Q20 format);
 MatmulKernel kernel_for(formats::Q40 format);
 MatmulKernel kernel_for(formats::Q41 format);
@@ -68,5 +69,7 @@ MatmulKernel kernel_for(formats::Iq3Xxs format);
 MatmulKernel kernel_for(formats::Iq3S format);
 MatmulKernel kernel_for(formats::Iq4Nl format);
 MatmulKernel kernel_for(formats::Iq4Xs format);
+MatmulKernel kernel_for(formats::Tq10 format);
+MatmulKernel kernel_for(formats::Tq20 format);
 
 }  // namespace spillway::cpu
