@@ -68,11 +68,12 @@ SlotTable::Lease SlotTable::admit(ExpertId expert, bool streaming,
   require(find(expert) == nullptr, "an expert was admitted twice");
   Class& size = classes_[catalog_.size_class_of(expert)];
   Slot* slot = size.filled < size.capacity ? &size.slots[size.filled++] : choose_victim(size, busy);
-  if (!slot) return nullptr;
-  if (!is_spare(*slot) && !may_displace_cached(expert, streaming)) {
-    size.shortlist.clear();  // it leaves out the spare slots that are busy now
-    return nullptr;
+  if (slot && !is_spare(*slot) && !may_displace_cached(expert, streaming)) {
+    size.shortlist.clear();  // a spare slot may have been busy when it was made
+    slot = choose_victim(size, busy);
+    if (slot && !is_spare(*slot)) return nullptr;
   }
+  if (!slot) return nullptr;
   if (slot->expert) forget(*slot->expert);
   slot->expert = expert;
   slot_of_[expert] = slot;
