@@ -169,9 +169,7 @@ constexpr bool kDecodesOneOf = (std::is_same_v<Run, Decoder<Formats>> || ...);
 template <typename Run>
 constexpr unsigned kResidentBlocks =
     sizeof(Run) > 32 || kDecodesOneOf<Run, formats::Iq2Xxs, formats::Iq2S, formats::Iq3Xxs,
-                                      formats::Int4, formats::Mxfp4, formats::GgmlNvfp4,
-                                      formats::Iq1S, formats::Iq1M, formats::Iq2Xs, formats::Iq3S,
-                                      formats::Iq4Nl, formats::Q10, formats::Tq10, formats::Tq20>
+                                      formats::Int4, formats::Mxfp4, formats::Tq20>
         ? 1
         : 2;
 
