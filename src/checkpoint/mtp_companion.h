@@ -8,6 +8,7 @@
 
 // llama.cpp's converter can write a model's MTP head as a GGUF of its own, "mtp-NAME.gguf". The
 // head is the layer after the model's last, under the same names as in a file that has both.
+// DeepSeek's also has its own weights for merging the residual's streams.
 namespace spillway {
 
 // Gives a GGUF model that has no MTP head the tensors of its companion's, and returns the files

@@ -15,8 +15,8 @@ class DraftInput {
   virtual void forward(const ForwardContext& pass) const = 0;
 };
 
-// residual = projection([norm(embedding), norm(what the head read)]). A residual of several streams
-// is read as it is, and each stream is projected.
+// residual = projection([norm(embedding), norm(what the head read)]). With several streams, it
+// reads the residual instead, and projects each stream.
 class JoinedDraftInput final : public DraftInput {
  public:
   struct Names {
