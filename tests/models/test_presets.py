@@ -3,6 +3,7 @@
 scripts/presets_check.py runs every preset on the whole model, which takes about an hour.
 """
 
+import numpy as np
 import pytest
 
 from support import llama_cpp
@@ -49,5 +50,6 @@ def test_preset(spillway, hub_model, original, tmp_path, preset):
     ours = spillway.score(path, tokens).logits
     exact = spillway.score(path, tokens, reference=True).logits
     assert kl_divergence(exact, theirs).mean() < 0.02
-    assert kl_divergence(exact, ours).mean() <= 1.2 * kl_divergence(exact, theirs).mean()
+    # Two layers are so sure of most tokens that three decide the mean KL divergence, by chance.
+    assert np.mean((ours - exact) ** 2) <= 1.2 * np.mean((theirs - exact) ** 2)
     assert perplexity(ours, tokens) == pytest.approx(perplexity(theirs, tokens), rel=0.01)
