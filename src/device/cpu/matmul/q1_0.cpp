@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/q1_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/multiply-inl.h"
+#include "device/cpu/matmul/signed_bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,17 +13,19 @@ namespace {
 
 struct Q10Unpacker {
   using Format = formats::Q10;
-  using Unpacked = Group<ByteDot<1, InputForm::kStridedBytes>, 32>;
+  using Unpacked = SignedBytes;
   static constexpr size_t kStep = 128;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
-    const Floats scale = low_f16(load_words(slice.codes, slice.at)[0]);
+    alignas(16) static constexpr ByteTable kSigns =
+        make_table([](int bits) { return bits % 2 * 2 - 1; });
     Unpacked group;
-    group.scale = scale + scale;
-    group.offset = hn::Neg(scale);
+    group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
     for (const Words bits : load_words(slice.codes, slice.at + Format::kCodesAt)) {
       HWY_UNROLL(8)
-      for (int i = 0; i < 8; ++i) group.codes[i] = byte_bits(bits, i, 1);
+      for (size_t i = 0; i < 8; ++i) {
+        fill(group, i, look_up(kSigns, nibbles(spread_fields<1>(bits, 4 * i), false)));
+      }
       sink(group);
     }
   }

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/tq1_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/multiply-inl.h"
+#include "device/cpu/matmul/signed_bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,7 +13,7 @@ namespace {
 
 struct Tq10Unpacker {
   using Format = formats::Tq10;
-  using Unpacked = Group<ByteDot<2>, 32>;
+  using Unpacked = SignedBytes;
   static constexpr size_t kStep = 256;
 
   // Returns each byte's leading digit, which is the third of 256 that it lies in, and shifts the
@@ -31,12 +31,11 @@ struct Tq10Unpacker {
     auto words = load_run<16>(slice.codes, slice.at);
     Unpacked group;
     group.scale = low_f16(words[Format::kScaleAt / 4]);
-    group.offset = hn::Neg(group.scale);
     HWY_UNROLL(8)
     for (size_t first = 0; first < kStep; first += Unpacked::kWidth) {
       HWY_UNROLL(8)
       for (size_t i = 0; i < 8; ++i) {
-        group.codes[i] = take_digits(words[Format::place_of(first + 4 * i).byte / 4]);
+        fill_ternary(group, i, take_digits(words[Format::place_of(first + 4 * i).byte / 4]));
       }
       sink(group);
     }

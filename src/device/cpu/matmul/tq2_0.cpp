@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/tq2_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/multiply-inl.h"
+#include "device/cpu/matmul/signed_bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,18 +13,17 @@ namespace {
 
 struct Tq20Unpacker {
   using Format = formats::Tq20;
-  using Unpacked = Group<ByteDot<3>, 32>;
+  using Unpacked = SignedBytes;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
     Unpacked group;
     group.scale = low_f16(load_words(slice.codes, slice.at + Format::kScaleAt)[0]);
-    group.offset = hn::Neg(group.scale);
     for (size_t half = 0; half < 2; ++half) {
       const auto words = load_run<8>(slice.codes, slice.at + 32 * half);
       for (int shift = 0; shift < 8; shift += 2) {
         HWY_UNROLL(8)
-        for (size_t i = 0; i < 8; ++i) group.codes[i] = byte_bits(words[i], shift, 3);
+        for (size_t i = 0; i < 8; ++i) fill_ternary(group, i, byte_bits(words[i], shift, 3));
         sink(group);
       }
     }
