@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <algorithm>
 #include <chrono>
+#include <exception>
 #include <ranges>
 #include <utility>
 
@@ -46,7 +47,7 @@ SchedulerStatus AsyncScheduler::status() const {
 }
 
 void AsyncScheduler::set_budgets(const Budgets& budgets) {
-  Command command([&] {
+  run_and_wait([&] {
     const auto busy = engine_.memory().mark_busy();
     size_t longest = 0;
     for (const RequestQueue* queue : {&scheduler_.running(), &scheduler_.waiting()}) {
@@ -61,9 +62,23 @@ void AsyncScheduler::set_budgets(const Budgets& budgets) {
     engine_.memory().rebalance();
     publish();
   });
-  std::future<void> done = command.get_future();
+}
+
+// A future would keep the exception, and this thread could still be reading it when the scheduler's
+// lets go. That is safe, but ThreadSanitizer cannot see libstdc++'s reference count.
+void AsyncScheduler::run_and_wait(FunctionRef<void()> work) {
+  std::exception_ptr failure;
+  Command command([&] {
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+  });
+  const std::future<void> done = command.get_future();
   post(std::move(command));
-  done.get();
+  done.wait();
+  if (failure) std::rethrow_exception(failure);
 }
 
 void AsyncScheduler::post(Command command) {

@@ -8,6 +8,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/stopwatch.h"
 #include "engine/scheduler_interface.h"
 #include "engine/scheduling/online_admission.h"
@@ -36,6 +37,7 @@ class AsyncScheduler final : public SchedulerInterface {
   using Command = std::packaged_task<void()>;
 
   void post(Command command);
+  void run_and_wait(FunctionRef<void()> work);
   void loop();
   void run_commands();
   void retire();
