@@ -11,6 +11,8 @@
 
 namespace spillway {
 
+class ExpertTable;
+
 // Keeps a range of host memory locked, so that a device can read it without the CPU's help.
 class Pin {
  public:
@@ -39,12 +41,23 @@ class Accelerator : public Device {
     uint64_t total_memory = 0;
   };
 
+  // Running totals for the compute stream. Waits with no kernel queued between them count as one.
+  struct Activity {
+    uint64_t kernels = 0;
+    uint64_t host_waits = 0;
+  };
+
   virtual const Facts& facts() const = 0;
+  virtual Activity activity() const = 0;
   // What no program has taken.
   virtual uint64_t free_memory() const = 0;
   // Queues a moment of the fastest arithmetic that the device has, on no data, to learn its limit.
   // Returns how many multiplications and additions that is.
   virtual uint64_t exercise() = 0;
+
+  // For rows of `hidden` values. Null if kernels cannot reach the host's memory.
+  virtual std::unique_ptr<ExpertTable> make_expert_table(size_t layers, size_t experts_per_layer,
+                                                         size_t hidden) = 0;
 
   // Null if the system refuses. `memory` is whole pages, and overlaps no other Pin.
   virtual std::unique_ptr<Pin> pin(std::span<std::byte> memory) = 0;

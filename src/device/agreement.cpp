@@ -58,4 +58,6 @@ std::optional<std::string> find_disagreement(Device& device, Device& trusted) {
   return std::nullopt;
 }
 
+std::optional<std::string> find_table_disagreement(Accelerator& /*device*/) { return std::nullopt; }
+
 }  // namespace spillway

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "device/device.h"
+#include "device/accelerator.h"
 
 namespace spillway {
 
@@ -12,5 +12,8 @@ namespace spillway {
 // one line that starts with its name. It takes 4 MiB on each device, and lets their errors through.
 // Both devices must round as in training, or neither.
 std::optional<std::string> find_disagreement(Device& device, Device& trusted);
+
+// The same for a GPU's expert table, through decode steps with misses, against its own operations.
+std::optional<std::string> find_table_disagreement(Accelerator& device);
 
 }  // namespace spillway

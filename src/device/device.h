@@ -136,6 +136,15 @@ class Device {
   virtual void expert_ffn(Rows x, std::span<const ExpertJob> jobs) = 0;
   // sums[routes[i].row] += routes[i].weight * results[i], in the order of i.
   virtual void combine(Rows results, std::span<const Route> routes, Rows sums) = 0;
+
+  // These compose the operations above, unless a device has a fused kernel.
+  // x += factor * y, and then out = rms_norm(x). `out` overlaps neither.
+  virtual void add_and_norm(Rows x, Rows y, float factor, const Norm& norm, Rows out);
+  // The heads' norms, RoPE, attention and the gates. Every row belongs to a sequence.
+  virtual void rope_and_attend(const AttentionShape& shape, const AttentionInputs& inputs,
+                               SequenceBatch sequences, Rows out);
+  // The convolution, the delta rule, the heads' norm and the gates. `out` is dense.
+  virtual void gated_delta(const GatedDelta& layer, SequenceBatch sequences, Rows out);
 };
 
 }  // namespace spillway

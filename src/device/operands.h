@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 
 #include "device/rows.h"
@@ -41,12 +42,35 @@ struct KvPages {
   size_t offset = 0;
 };
 
+// How attention stores keys and values. kFloat is F16, or F32 on a reference device.
+enum class KvType : uint8_t { kFloat, kInt8 };
+
 // Causal attention in which consecutive query heads share a key and value head.
 struct AttentionShape {
   size_t heads = 0;
   size_t kv_heads = 0;
   size_t head_size = 0;
   float scale = 1;
+  KvType kv = KvType::kFloat;
+};
+
+// What rms_norm takes.
+struct Norm {
+  const float* weight = nullptr;
+  float epsilon = 0;
+};
+
+// Attention's inputs as their projections leave them. The operation uses them as its scratch.
+struct AttentionInputs {
+  Rows query_heads;  // a row for each head of each token; the start of `queries` unless normalised
+  Rows queries;      // dense, like the next two
+  Rows keys;
+  Rows values;
+  std::optional<Norm> query_norm;  // of each head; both or neither
+  std::optional<Norm> key_norm;
+  Rope rope;
+  Rows
+      gates;  // if it has rows, one like query_heads for each head, whose sigmoid scales the result
 };
 
 struct Convolution {
@@ -84,6 +108,17 @@ struct DeltaRuleInputs {
     return {qkv.slice(first, rows), time_step.slice(first, rows), strength.slice(first, rows),
             decay_rate, time_bias};
   }
+};
+
+// All of a Gated DeltaNet layer between its projections. A sequence's state starts with the
+// convolution's.
+struct GatedDelta {
+  Convolution convolution;  // of the rule's qkv
+  DeltaRuleShape shape;
+  DeltaRuleInputs inputs;
+  size_t rule_state_at = 0;  // in floats
+  Norm norm;                 // of each head's result
+  Rows gates;                // whose SiLU then scales it
 };
 
 // Each token takes the experts with the highest score + bias, and weighs them by their scores.

@@ -191,7 +191,7 @@ void Engine::run(const ForwardBatch& batch, const OnPart& on_part) {
 }
 
 void Engine::run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& on_logits,
-                           const OnPart& on_part, const ForwardBatch::OnRoutes& on_routes) {
+                           const OnPart& on_part, const ForwardBatch::ForceRoutes& force_routes) {
   const size_t total = item.tokens.size();
   check_length(item.sequence->length() + total);
   check_tokens(item.tokens);
@@ -211,7 +211,7 @@ void Engine::run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& 
       const double done = static_cast<double>(first) + progress * static_cast<double>(rows);
       if (on_part) on_part(part, done / static_cast<double>(total));
     };
-    run({{&chunk, 1}, deliver, phase_with_prompt(rows), on_routes}, report);
+    run({{&chunk, 1}, deliver, phase_with_prompt(rows), force_routes}, report);
   }
 }
 

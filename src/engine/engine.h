@@ -64,7 +64,8 @@ class Engine {
   // Runs one item of any length, a chunk at a time. If that throws, the sequence keeps the chunks
   // that were finished.
   void run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& on_logits,
-                     const OnPart& on_part = {}, const ForwardBatch::OnRoutes& on_routes = {});
+                     const OnPart& on_part = {},
+                     const ForwardBatch::ForceRoutes& force_routes = {});
   // As draft() in models/drafting.h.
   void draft(Sequence& sequence, std::span<const float> hidden_state, Token next, OnDraft on_draft);
 

@@ -41,6 +41,7 @@ struct EngineOptions {
   std::optional<size_t> draft = 0;           // draft tokens for each answer; unset is auto
   Quantization dense = Quantization::kNone;  // of the resident matrices
   bool reference = false;                    // F32 activations and caches
+  KvType kv = KvType::kFloat;
   size_t parallel = 1;     // sequences that may grow at the same time; at most kMaxParallel
   bool resizable = false;  // whether the RAM budget may later be raised
   uint64_t set_aside = 0;  // of the RAM budget, for what the caller will allocate

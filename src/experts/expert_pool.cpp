@@ -22,15 +22,6 @@ bool is_long_chunk(size_t routes, const ExpertCatalog& catalog) {
   return routes >= kLongChunkRoutes * catalog.experts_per_layer();
 }
 
-// Of routes that are sorted by expert.
-size_t count_experts(std::span<const Route> routes) {
-  size_t count = 0;
-  for (size_t i = 0; i < routes.size(); ++i) {
-    if (i == 0 || routes[i].expert != routes[i - 1].expert) ++count;
-  }
-  return count;
-}
-
 }  // namespace
 
 uint64_t ExpertPool::results_bytes(const ExpertCatalog& catalog, const DeviceTraits& device) {
@@ -46,6 +37,8 @@ ExpertPool::ExpertPool(Device& cpu, const ExpertCatalog& catalog, Usage usage, R
       policy_(usage_),
       ram_(catalog, policy_, method, ram_bytes),
       gpu_(gpu ? std::make_unique<HybridExecutor>(*gpu, cpu, catalog, policy_, ram_) : nullptr),
+      routing_(gpu ? GpuRouting::make(gpu->device, catalog, gpu_->cache()) : nullptr),
+      awaited_(ExpertTable::kMaxRows * ExpertTable::kMaxTopK),
       pipeline_(catalog, ram_, gpu ? &gpu_->cache() : nullptr, first_gpu_layer_),
       prefetcher_(catalog, ram_, gpu ? &gpu_->cache().table() : nullptr, prefetch_predicted),
       cpu_results_(cpu.allocate(results_bytes(catalog, cpu.traits()))),
@@ -71,6 +64,7 @@ bool ExpertPool::streams(Phase phase, size_t routes) const {
 
 void ExpertPool::begin_batch(size_t rows, size_t top_k) {
   if (!is_long_chunk(rows * top_k, catalog_)) return;
+  settle();
   pipeline_.prefetch_first_layers(!cpu_may_help(rows, rows * top_k));
   pipeline_.advance();
 }
@@ -80,6 +74,7 @@ void ExpertPool::prefetch(size_t layer, size_t expert) {
 }
 
 void ExpertPool::prefetch_predicted(size_t layer, FunctionRef<std::span<Route>()> predict) {
+  if (routing_ && routing_->is_resident(layer)) return;
   prefetcher_.prefetch_predicted(layer, predict);
 }
 
@@ -106,6 +101,7 @@ void ExpertPool::resize_ram(uint64_t bytes) {
 }
 
 void ExpertPool::resize_vram(uint64_t bytes) {
+  settle();
   pipeline_.clear();
   if (gpu_) gpu_->cache().resize(bytes);
 }
@@ -139,41 +135,101 @@ size_t ExpertPool::count_leaked_slots() {
 }
 
 void ExpertPool::submit(size_t layer, Rows x, std::span<Route> routes, Phase phase) {
+  settle();
+  if (start(layer, x, routes, phase, record_use(layer, routes, x.count))) gpu_->retrieve(x);
+}
+
+bool ExpertPool::start(size_t layer, Rows x, std::span<Route> routes, Phase phase, double share) {
   layer_ = layer;
   x_ = x;
   routes_ = routes;
   since_submit_ = {};
   last_wait_ended_ = 0;
   sorter_.sort(routes);
-  const double share =
-      static_cast<double>(count_experts(routes)) / static_cast<double>(shares_.size());
   const bool streaming = streams(phase, routes.size()) || share >= kDenseDecodeShare;
   requests_ = pipeline_.begin(layer, routes, streaming);
-  record_use();
   reads_began_early_ = prefetcher_.settle(requests_, stats_) || streaming;
 
   const bool shared = cpu_may_help(x.count, routes.size());
-  if (is_on_gpu() && shared && gpu_->split(requests_)) gpu_->retrieve(x);
+  const bool uses_cpu = is_on_gpu() && shared && gpu_->split(requests_);
   if (streaming && (share >= kLongChunkShare || is_long_chunk(routes.size(), catalog_))) {
     pipeline_.prefetch_next_layer(!shared);
   }
   pipeline_.advance();
   prefetcher_.observe_start(since_submit_.seconds());
+  return uses_cpu;
 }
 
-void ExpertPool::record_use() {
+bool ExpertPool::routes_on_gpu(size_t layer, size_t rows, size_t top_k, Phase phase) const {
+  return routing_ && layer >= first_gpu_layer_ && routing_->accepts(layer) &&
+         rows <= ExpertTable::kMaxRows && top_k <= ExpertTable::kMaxTopK &&
+         !streams(phase, rows * top_k);
+}
+
+void ExpertPool::run_on_gpu(size_t layer, const ExpertLayer& work, const OnRoutes& on_routes) {
+  const Routed routed{layer, work.x.count, work.rule.top_k};
+  routing_->update(layer);
+  const bool waits = on_routes || !routing_->is_resident(layer);
+  if (waits || std::ranges::count(unsettled_, layer, &Routed::layer) > 0) settle();
+  routing_->table().run(layer, work, catalog_[catalog_.id(layer, 0)].gate.format.rows, waits);
+  if (!waits) {
+    unsettled_.push_back(routed);
+    return;
+  }
+
+  const Accelerator::Event used = gpu_->device().record(Accelerator::StreamId::kCompute);
+  const std::span<Route> routes = await_routes(routed);
+  if (on_routes) on_routes(layer, routes);
+  const double share = record_use(layer, routes, routed.rows);
+  const std::span<Route> misses = routing_->gather_misses(layer, routes);
+  count_table_hits(layer, routes.subspan(misses.size()), used);
+  gpu_->adopt(routing_->table().sent_x());
+  start(layer, work.x, misses, Phase::kDecode, share);
+  finish(work.y);
+}
+
+void ExpertPool::settle() {
+  if (unsettled_.empty()) return;
+  const Accelerator::Event used = gpu_->device().record(Accelerator::StreamId::kCompute);
+  for (const Routed& routed : std::exchange(unsettled_, {})) {
+    const std::span<const Route> routes = await_routes(routed);
+    record_use(routed.layer, routes, routed.rows);
+    count_table_hits(routed.layer, routes, used);
+  }
+}
+
+std::span<Route> ExpertPool::await_routes(const Routed& routed) {
+  const std::span routes(awaited_.data(), routed.rows * routed.top_k);
+  routing_->table().await_routes(routed.layer, routes);
+  return routes;
+}
+
+// Uses up the shares that record_use() has left, so that each expert counts once.
+void ExpertPool::count_table_hits(size_t layer, std::span<const Route> hits,
+                                  Accelerator::Event used) {
+  for (const Route& route : hits) {
+    if (std::exchange(shares_[route.expert], 0.0F) == 0) continue;
+    ++stats_.hits;
+    ++stats_.vram_hits;
+    const SlotTable::Lease slot = gpu_->cache().find(catalog_.id(layer, route.expert));
+    slot->evict_first = false;
+    gpu_->cache().protect(*slot, used);
+  }
+}
+
+double ExpertPool::record_use(size_t layer, std::span<const Route> routes, size_t rows) {
   std::ranges::fill(shares_, 0.0F);
-  if (layer_ == 0) {
+  if (layer == 0) {
     // The usage rates of a draft head's experts must decay in the batches that skip it.
-    for (size_t layer = last_recorded_ + 1; layer < catalog_.layers(); ++layer) {
-      if (layer >= catalog_.main_layers()) record_shares(layer);
+    for (size_t skipped = last_recorded_ + 1; skipped < catalog_.layers(); ++skipped) {
+      if (skipped >= catalog_.main_layers()) record_shares(skipped);
     }
   }
-  for (const ExpertRequest& request : requests_) {
-    shares_[routes_[request.first].expert] =
-        static_cast<float>(request.rows()) / static_cast<float>(x_.count);
-  }
-  record_shares(layer_);
+  for (const Route& route : routes) shares_[route.expert] += 1;
+  const auto unused = static_cast<double>(std::ranges::count(shares_, 0.0F));
+  for (float& share : shares_) share /= static_cast<float>(rows);
+  record_shares(layer);
+  return 1 - unused / static_cast<double>(shares_.size());
 }
 
 void ExpertPool::record_shares(size_t layer) {

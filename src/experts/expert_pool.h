@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -14,6 +15,7 @@
 #include "experts/expert_map.h"
 #include "experts/expert_stats.h"
 #include "experts/fetch_pipeline.h"
+#include "experts/gpu_routing.h"
 #include "experts/hybrid_executor.h"
 #include "experts/phase.h"
 #include "experts/prefetcher.h"
@@ -30,6 +32,8 @@ namespace spillway {
 // To bound what must be kept until then, the routes are sorted by expert and taken in waves.
 class ExpertPool {
  public:
+  using OnRoutes = std::function<void(size_t layer, std::span<const Route> routes)>;
+
   // What it takes on each device, besides the caches.
   static uint64_t results_bytes(const ExpertCatalog& catalog, const DeviceTraits& device);
 
@@ -54,6 +58,15 @@ class ExpertPool {
   // Adds the weighted results to `sums`. If a read fails it throws, and the pool stays usable.
   void finish(Rows sums);
 
+  // Whether run_on_gpu() takes the layer, in place of a router, submit() and finish().
+  bool routes_on_gpu(size_t layer, size_t rows, size_t top_k, Phase phase) const;
+  // The GPU routes the rows and runs the experts that it has, and the host sees to the misses. If
+  // none can miss and `on_routes` is empty, the host does not wait.
+  void run_on_gpu(size_t layer, const ExpertLayer& work, const OnRoutes& on_routes);
+  // Waits for the routes of such layers, and records their use. It is best called when the GPU has
+  // other work queued.
+  void settle();
+
   // Never between submit() and finish(). RAM grows up to its first size, and VRAM as far as the
   // device has room.
   void resize_ram(uint64_t bytes);
@@ -76,11 +89,23 @@ class ExpertPool {
   size_t count_leaked_slots();
 
  private:
+  // A layer that the GPU routes.
+  struct Routed {
+    size_t layer;
+    size_t rows;
+    size_t top_k;
+  };
+
   bool is_on_gpu() const { return layer_ >= first_gpu_layer_; }
   Device& device() const { return is_on_gpu() ? gpu_->device() : cpu_; }
   bool cpu_may_help(size_t rows, size_t routes) const;
   bool is_in_vram(ExpertId expert) const;
-  void record_use();
+  std::span<Route> await_routes(const Routed& routed);
+  void count_table_hits(size_t layer, std::span<const Route> hits, Accelerator::Event used);
+  // Returns whether the CPU will compute some experts of a GPU's layer.
+  bool start(size_t layer, Rows x, std::span<Route> routes, Phase phase, double share);
+  // Returns the share of the layer's experts that the routes use.
+  double record_use(size_t layer, std::span<const Route> routes, size_t rows);
   void record_shares(size_t layer);
   void run_wave(size_t first, size_t end, Rows sums);
   bool run_ready(std::span<ExpertRequest> wave, size_t first, Rows results);
@@ -94,6 +119,9 @@ class ExpertPool {
   size_t last_recorded_ = 0;  // layer
   RamCache ram_;
   std::unique_ptr<HybridExecutor> gpu_;
+  std::unique_ptr<GpuRouting> routing_;
+  std::vector<Routed> unsettled_;
+  std::vector<Route> awaited_;
   FetchPipeline pipeline_;
   Prefetcher prefetcher_;
   // One wave's.

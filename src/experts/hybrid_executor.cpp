@@ -4,11 +4,15 @@
 #include <tuple>
 
 #include "base/stopwatch.h"
+#include "device/expert_table.h"
 
 namespace spillway {
 
 uint64_t HybridExecutor::host_bytes(const ExpertCatalog& catalog) {
-  return VramCache::host_bytes(catalog) + kMaxHybridRows * catalog.hidden() * sizeof(float);
+  return VramCache::host_bytes(catalog) +
+         ExpertTable::host_bytes(catalog.layers(), catalog.hidden()) +
+         catalog.size() * sizeof(ExpertTable::Entry) +
+         kMaxHybridRows * catalog.hidden() * sizeof(float);
 }
 
 HybridExecutor::HybridExecutor(const GpuTier& tier, Device& cpu, const ExpertCatalog& catalog,
@@ -70,6 +74,12 @@ void HybridExecutor::retrieve(Rows x) {
   const std::span to(host_x_.data(), x.count * x.width * sizeof(float));
   device_.retrieve(x.data, std::as_writable_bytes(to));
   retrieved_ = device_.record(Accelerator::StreamId::kReturn);
+  cpu_x_ = Rows::dense(reinterpret_cast<float*>(host_x_.data()), x.count, x.width);
+}
+
+void HybridExecutor::adopt(Rows sent_x) {
+  cpu_x_ = sent_x;
+  retrieved_ = {};
 }
 
 void HybridExecutor::run(Rows x, std::span<ExpertRequest* const> requests,
@@ -109,7 +119,7 @@ void HybridExecutor::run_on_cpu(Rows x, std::span<ExpertRequest* const> requests
 
   device_.wait(retrieved_);
   const Stopwatch computing;
-  cpu_.expert_ffn(Rows::dense(reinterpret_cast<float*>(host_x_.data()), x.count, x.width), jobs_);
+  cpu_.expert_ffn(cpu_x_, jobs_);
   splitter.observe_cpu(expected, computing.seconds());
   for (size_t i = 0; i < requests.size(); ++i) {
     if (requests[i]->on_gpu) continue;

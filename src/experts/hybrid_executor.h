@@ -42,6 +42,8 @@ class HybridExecutor {
   bool split(std::span<ExpertRequest> requests);
   // Starts copying the layer's input from the GPU to the host.
   void retrieve(Rows x);
+  // Takes a copy of that input that the GPU has already sent.
+  void adopt(Rows sent_x);
   // Runs jobs[i] for requests[i]. `x` and the jobs' results are on the GPU, and `host_results` has
   // a row for each of their routes.
   void run(Rows x, std::span<ExpertRequest* const> requests, std::span<const ExpertJob> jobs,
@@ -64,6 +66,7 @@ class HybridExecutor {
   std::vector<MissSplitter> splitters_;
   Mapping host_x_;
   std::unique_ptr<Pin> host_x_pin_;
+  Rows cpu_x_;  // whole after `retrieved_`
   Accelerator::Event retrieved_;
 
   // Kept so that a batch allocates nothing.

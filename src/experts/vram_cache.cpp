@@ -1,6 +1,7 @@
 #include "experts/vram_cache.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spillway {
 namespace {
@@ -29,7 +30,8 @@ CacheShape VramCache::shape(const ExpertCatalog& catalog, size_t first_layer,
 }
 
 uint64_t VramCache::host_bytes(const ExpertCatalog& catalog) {
-  return catalog.size() * (SlotTable::kBytesPerExpert + sizeof(Content)) + sizeof(VramCache);
+  return catalog.size() * (SlotTable::kBytesPerExpert + sizeof(Content) + sizeof(ExpertId) + 1) +
+         sizeof(VramCache);
 }
 
 VramCache::VramCache(Accelerator& device, const ExpertCatalog& catalog,
@@ -40,7 +42,9 @@ VramCache::VramCache(Accelerator& device, const ExpertCatalog& catalog,
       table_(catalog, policy, shape_, shape_.max_bytes()),
       slabs_(shape_.classes.size()),
       contents_(table_.slots().size()),
+      has_changed_(catalog.size()),
       link_(device) {
+  changes_.reserve(catalog.size());
   set_size(shape_.min_bytes());
 }
 
@@ -58,6 +62,9 @@ void VramCache::set_size(uint64_t bytes) {
     while (slabs_[i].size() * size.slab_slots < slots) {
       slabs_[i].push_back(device_.allocate(size.slab_slots * size.slot_bytes));
       table_.set_capacity(i, std::min(slots, slabs_[i].size() * size.slab_slots));
+    }
+    for (const Slot& slot : table_.slots(i).subspan(slots)) {
+      if (slot.expert) note_change(*slot.expert);
     }
     table_.set_capacity(i, slots);
     slabs_[i].resize(ceil_div(slots, size.slab_slots));
@@ -92,6 +99,8 @@ VramCache::Lease VramCache::load(ExpertId expert, bool streaming, RamCache& from
   uint8_t* to = memory_of(*lease) + (round_up(codes_at, kCodeAlignment) - codes_at);
 
   Content& content = contents_[lease->id];
+  if (const auto evicted = std::exchange(content.expert, expert)) note_change(*evicted);
+  note_change(expert);
   if (!device_.is_complete(content.used)) device_.wait_in(StreamId::kTransfer, content.used);
   content.weights = stored.in(read.layout, to);
   content.filled = link_.send(std::as_bytes(std::span(read.destination, read.layout.bytes())), to,
@@ -109,6 +118,30 @@ void VramCache::run(Rows x, std::span<const ExpertJob> jobs, std::span<const Slo
   device_.expert_ffn(x, jobs);
   const Accelerator::Event used = device_.record(StreamId::kCompute);
   for (const Slot* slot : slots) contents_[slot->id].used = used;
+}
+
+void VramCache::note_change(ExpertId expert) {
+  if (has_changed_[expert]) return;
+  has_changed_[expert] = true;
+  changes_.push_back(expert);
+}
+
+bool VramCache::has_changes(size_t layer) const {
+  const ExpertId first = catalog_.id(layer, 0);
+  const ExpertId end = catalog_.id(layer + 1, 0);
+  return std::ranges::any_of(changes_,
+                             [&](ExpertId expert) { return expert >= first && expert < end; });
+}
+
+void VramCache::take_changes(FunctionRef<void(ExpertId, const ExpertWeights*)> visit) {
+  link_.poll();
+  for (const ExpertId expert : changes_) {
+    const Slot* slot = table_.find(expert);
+    const bool arrived = slot != nullptr && has_arrived(*slot);
+    visit(expert, arrived ? &weights(*slot) : nullptr);
+    has_changed_[expert] = slot != nullptr && !arrived;
+  }
+  std::erase_if(changes_, [&](ExpertId expert) { return !has_changed_[expert]; });
 }
 
 }  // namespace spillway

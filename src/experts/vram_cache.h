@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -46,8 +47,16 @@ class VramCache {
   // is copied into them next will wait.
   void run(Rows x, std::span<const ExpertJob> jobs, std::span<const Slot* const> slots);
 
+  // For an expert that the GPU runs by itself. No copy overwrites it before the event.
+  void protect(const Slot& slot, Accelerator::Event used) { contents_[slot.id].used = used; }
+  // Of the experts that have come or gone since the last take_changes(). That gives the weights of
+  // each that has arrived, and null for the others. Those on their way stay among the changes.
+  bool has_changes(size_t layer) const;
+  void take_changes(FunctionRef<void(ExpertId, const ExpertWeights*)> visit);
+
  private:
   struct Content {
+    std::optional<ExpertId> expert;
     ExpertWeights weights;
     Accelerator::Event filled;
     Accelerator::Event used;
@@ -56,6 +65,7 @@ class VramCache {
   // Throws OutOfMemory with the cache as large as it could be made.
   void set_size(uint64_t bytes);
   uint8_t* memory_of(const Slot& slot) const;
+  void note_change(ExpertId expert);
 
   Accelerator& device_;
   const ExpertCatalog& catalog_;
@@ -63,6 +73,8 @@ class VramCache {
   SlotTable table_;
   std::vector<std::vector<std::unique_ptr<Buffer>>> slabs_;  // of each size class
   std::vector<Content> contents_;
+  std::vector<ExpertId> changes_;
+  std::vector<bool> has_changed_;  // by expert
   PcieLink link_;
 };
 

@@ -27,6 +27,7 @@ struct BuildContext {
   StateLayout& state;
   ExpertCatalog& experts;
   BatchShape& shape;
+  KvType kv = KvType::kFloat;
 };
 
 }  // namespace spillway

@@ -46,6 +46,7 @@ void draft(const Network& network, Sequence& sequence, std::span<const float> hi
     head.feed_forward->forward(pass);
     head.norm.apply(pass);
     network.head->linear.apply(pass.device, pass.input, logits);
+    experts.settle();
     pass.device.download(logits.data, std::as_writable_bytes(host_logits));
     const std::optional<Token> guess = on_draft(host_logits);
     if (!guess) return;

@@ -51,12 +51,15 @@ struct AcceptedTokens {
 struct ForwardBatch {
   // `token` counts within the item, and `logits` last only for the call.
   using OnLogits = std::function<void(size_t item, size_t token, std::span<const float> logits)>;
-  using OnRoutes = std::function<void(size_t routed_layer, std::span<Route> routes)>;
+  using OnRoutes = std::function<void(size_t routed_layer, std::span<const Route> routes)>;
+  using ForceRoutes = std::function<void(size_t routed_layer, std::span<Route> routes)>;
 
   std::span<const BatchItem> items;  // of different sequences, unless the later ones branch
   OnLogits on_logits;                // called in order
   Phase phase = Phase::kPrefill;
-  // Sees each layer's routes, row by row, before they are followed. It may change them.
+  // Names the expert of each of a layer's routes, row by row, in place of the router's choice.
+  ForceRoutes force_routes;
+  // Sees each layer's routes, row by row.
   OnRoutes on_routes;
   // Called after all the logits, if there is a draft head. Without it, drafts will be poor.
   std::function<AcceptedTokens(size_t item)> accepted;

@@ -1,6 +1,7 @@
 #include "models/forward_context.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace spillway {
 namespace {
@@ -75,6 +76,18 @@ void Tile::snapshot(const Segment& segment, StateRegion region) const {
   if (!segment.snapshot) return;
   device.copy(segment.sequence->recurrent(region), segment.snapshot->recurrent(region),
               region.bytes);
+}
+
+void ForwardContext::complete_residual() const {
+  if (const auto factor = std::exchange(unadded, {})) device.add(residual, output, *factor);
+}
+
+void ForwardContext::normalize_residual(const Norm& norm) const {
+  if (const auto factor = std::exchange(unadded, {})) {
+    device.add_and_norm(residual, output, *factor, norm, input);
+  } else {
+    device.rms_norm(residual, norm.weight, norm.epsilon, input);
+  }
 }
 
 }  // namespace spillway

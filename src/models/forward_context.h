@@ -62,6 +62,7 @@ struct ForwardContext {
   Device& device;
   ExpertPool& experts;
   Phase phase;
+  const ForwardBatch::ForceRoutes& force_routes;
   const ForwardBatch::OnRoutes& on_routes;
   std::span<const Token> tokens;
   std::span<const Tile> tiles;
@@ -71,7 +72,12 @@ struct ForwardContext {
   Rows input;
   Rows output;
   std::span<Route> routes;
+  // The residual may still lack this multiple of `output`, which the next norm adds as it reads.
+  mutable std::optional<float> unadded;
 
+  void complete_residual() const;
+  // input = rms_norm(residual), which it completes.
+  void normalize_residual(const Norm& norm) const;
   // What one stage hands to the next.
   std::span<float> lasting() const { return {residual.data, input.data}; }
 };

@@ -31,6 +31,7 @@ void produce_outputs(const ForwardBatch& batch, const ForwardContext& pass, Work
       if (row % logits.count == 0) {
         const size_t rows = std::min(logits.count, wanted - row);
         head.linear.apply(device, pass.output.slice(row, rows), logits.slice(0, rows));
+        pass.experts.settle();
       }
       device.download(logits.row(row % logits.count), std::as_writable_bytes(host_logits));
       batch.on_logits(index, token, host_logits);
@@ -58,6 +59,7 @@ void ForwardPass::begin_stage() {
   if (stage_ == 0) {
     network().embedding.look_up(pass.tokens, workspaces_[stage_], pass.residual);
   } else {
+    passes_[stage_ - 1].complete_residual();
     pass.device.upload(std::as_bytes(passes_[stage_ - 1].lasting()), pass.lasting().data());
   }
 }
@@ -83,6 +85,7 @@ void ForwardPass::finish() {
   model_.checkpoint().check_unchanged();
   const Network& last = network();
   if (last.head) produce_outputs(batch_, passes_.back(), workspaces_.back(), *last.head);
+  experts_.settle();
   update_draft_head(last, batch_, passes_.back(), workspaces_.back());
   for (const BatchItem& item : batch_.items) {
     if (item.branch) item.sequence->go_back(item.branch->length);

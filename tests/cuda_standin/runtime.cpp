@@ -215,7 +215,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
                  now.memory / (now.cards - card),
                  now.compute_capability / 10,
                  now.compute_capability % 10,
-                 now.multiprocessors};
+                 now.multiprocessors,
+                 4 * spillway::kMiB};
   return cudaSuccess;
 }
 
@@ -342,6 +343,11 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return call([&](Card& card) { card.streams.wait(*card.streams.record(stream)); });
+}
+
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  return call(
+      [&](Card& card) { return card.streams.poll(*stream) ? cudaSuccess : cudaErrorNotReady; });
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event) {

@@ -71,6 +71,12 @@ bool Streams::poll(const Moment& moment) {
   return moment.time.has_value();
 }
 
+bool Streams::poll(Stream& stream) {
+  for (size_t left = random_() % 8; left > 0 && !stream.queue.empty(); --left) step(stream);
+  host_clock_ = std::max(host_clock_, stream.clock);
+  return stream.queue.empty();
+}
+
 void Streams::wait(const Moment& moment) {
   while (!moment.time) step(*moment.stream);
   host_clock_ = std::max(host_clock_, *moment.time);

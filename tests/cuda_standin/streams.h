@@ -47,6 +47,7 @@ class Streams {
 
   void drift();
   bool poll(const Moment& moment);
+  bool poll(Stream& stream);  // whether it is empty
   void wait(const Moment& moment);
   void wait_for_all();
 

@@ -108,4 +108,9 @@ void CudaDevice::attention(const AttentionShape& shape, Rows queries, Rows keys,
   });
 }
 
+void CudaDevice::rope_and_attend(const AttentionShape& shape, const AttentionInputs& inputs,
+                                 SequenceBatch sequences, Rows out) {
+  Device::rope_and_attend(shape, inputs, sequences, out);
+}
+
 }  // namespace spillway::cuda

@@ -10,8 +10,6 @@
 namespace spillway::cuda {
 namespace {
 
-constexpr size_t kStagedSlots = 4;
-
 // CUDA tells only which of its versions a driver serves. WSL has no such file.
 std::string driver_release() {
   std::string release;
@@ -32,7 +30,7 @@ CudaDevice::CudaDevice(int gpu, bool reference)
       transfer_staging_(gpu, transfers_, 2 * kMiB),
       routes_(gpu, kMaxStagedBytes),
       scratch_(allocate_on(gpu, kScratchBytes, compute_.launcher())),
-      staged_(allocate_on(gpu, kStagedSlots * kMaxStagedBytes, compute_.launcher())) {
+      staged_(allocate(kStagedBytes + kCounters * sizeof(unsigned))) {
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, gpu), "cudaGetDeviceProperties");
   int driver = 0;
@@ -43,9 +41,14 @@ CudaDevice::CudaDevice(int gpu, bool reference)
                         driver_release()),
             properties.totalGlobalMem};
   multiprocessors_ = properties.multiProcessorCount;
+  cache_bytes_ = properties.l2CacheSize;
 }
 
 CudaDevice::~CudaDevice() = default;
+
+Accelerator::Activity CudaDevice::activity() const {
+  return {compute_.launcher()->launches(), compute_.host_waits()};
+}
 
 uint64_t CudaDevice::free_memory() const {
   use_gpu(gpu_);
@@ -56,7 +59,7 @@ uint64_t CudaDevice::free_memory() const {
 }
 
 size_t CudaDevice::overhead_bytes() const {
-  return kScratchBytes + round_up(kStagedSlots * kMaxStagedBytes, allocation_unit());
+  return kScratchBytes + round_up(kStagedBytes + kCounters * sizeof(unsigned), allocation_unit());
 }
 
 std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {

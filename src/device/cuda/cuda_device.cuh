@@ -22,11 +22,13 @@ class CudaDevice final : public Accelerator {
   static constexpr size_t kTileRows = 1024;
   static constexpr size_t kScratchBytes = 48 * kMiB;
   static constexpr size_t kMaxStagedBytes = 256 * kKiB;
+  static constexpr size_t kCounters = 65536;
 
   CudaDevice(int gpu, bool reference);
   ~CudaDevice() override;
 
   const Facts& facts() const override { return facts_; }
+  Activity activity() const override;
   uint64_t free_memory() const override;
   uint64_t exercise() override;
   size_t overhead_bytes() const override;
@@ -39,6 +41,8 @@ class CudaDevice final : public Accelerator {
   void copy(const void* from, void* to, size_t bytes) override;
   void zero(void* to, size_t bytes) override;
 
+  std::unique_ptr<ExpertTable> make_expert_table(size_t layers, size_t experts_per_layer,
+                                                 size_t hidden) override;
   std::unique_ptr<Pin> pin(std::span<std::byte> memory) override;
   void transfer(std::span<const std::byte> from, void* to) override;
   void retrieve(const void* from, std::span<std::byte> to) override;
@@ -89,11 +93,22 @@ class CudaDevice final : public Accelerator {
   void expert_ffn(Rows x, std::span<const ExpertJob> jobs) override;
   void combine(Rows results, std::span<const Route> routes, Rows sums) override;
 
+  void add_and_norm(Rows x, Rows y, float factor, const Norm& norm, Rows out) override;
+  void rope_and_attend(const AttentionShape& shape, const AttentionInputs& inputs,
+                       SequenceBatch sequences, Rows out) override;
+  void gated_delta(const GatedDelta& layer, SequenceBatch sequences, Rows out) override;
+
   // What operations are made of.
+  int gpu() const { return gpu_; }
+  Stream& compute_stream() { return compute_; }
   bool reference() const { return reference_; }
   size_t multiprocessors() const { return multiprocessors_; }
+  size_t cache_bytes() const { return cache_bytes_; }  // of L2
   // For an operation's intermediate results. Each works in pieces that fit.
   uint8_t* scratch() const { return scratch_->data(); }
+
+  // Zeros, at which a kernel's blocks can count their arrivals. It must leave them as zeros.
+  unsigned* counters() const { return reinterpret_cast<unsigned*>(staged_->data() + kStagedBytes); }
 
   // A copy on the device, for the launches that follow, of up to kMaxStagedBytes. It outlasts the
   // next three calls. It costs as much as a launch, so what is small goes in a kernel's arguments.
@@ -116,6 +131,9 @@ class CudaDevice final : public Accelerator {
   }
 
  private:
+  static constexpr size_t kStagedSlots = 4;
+  static constexpr size_t kStagedBytes = kStagedSlots * kMaxStagedBytes;
+
   // Whether the GPU runs code that was compiled to wait for earlier kernels by itself.
   static bool can_overlap_kernels();
 
@@ -126,6 +144,7 @@ class CudaDevice final : public Accelerator {
   bool reference_;
   Facts facts_;
   size_t multiprocessors_ = 0;
+  size_t cache_bytes_ = 0;
   Stream compute_;
   Stream transfers_;
   Stream returns_;
@@ -135,7 +154,7 @@ class CudaDevice final : public Accelerator {
   HostMemory routes_;
   // After the host's memory, so that they go first and run what is held back.
   std::unique_ptr<Buffer> scratch_;
-  std::unique_ptr<Buffer> staged_;
+  std::unique_ptr<Buffer> staged_;  // and then the counters
   size_t stagings_ = 0;
   bool kernels_overlap_ = can_overlap_kernels();
   // Kernels read weights and staged lists before they wait, so none starts early just after those

@@ -27,6 +27,7 @@ Launcher::Launcher(int gpu, cudaStream_t stream)
 
 void Launcher::launch(void* kernel, const Grid& grid, bool early, Launch::Arguments arguments) {
   const std::scoped_lock lock(mutex_);
+  ++launch_count_;
   Launch& launch = launches_[held_];
   launch.assign(kernel, grid, early, arguments);
   const uint64_t hash = launch.hash();

@@ -26,6 +26,7 @@ class Launcher {
   void flush();
   // The same for a destructor, on any thread. If it fails, the next call of another throws.
   void flush_quietly() noexcept;
+  uint64_t launches() const { return launch_count_; }
 
  private:
   struct Sighting {
@@ -47,6 +48,7 @@ class Launcher {
   int gpu_;
   cudaStream_t stream_;
   std::mutex mutex_;
+  uint64_t launch_count_ = 0;
   std::vector<Sighting> sightings_;
   std::vector<Launch> launches_;
   size_t held_ = 0;

@@ -1,11 +1,17 @@
 #include "device/cuda/stream.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "device/cuda/check.h"
 
 namespace spillway::cuda {
+namespace {
+
+constexpr size_t kLooksPerQuery = 16384;
+
+}  // namespace
 
 Stream::Stream(int gpu, Use use) : gpu_(gpu), events_(kRememberedEvents) {
   use_gpu(gpu);
@@ -35,7 +41,14 @@ void Stream::zero(void* to, size_t bytes) const {
   if (bytes > 0) check(cudaMemsetAsync(to, 0, bytes, handle()), "cudaMemsetAsync");
 }
 
+void Stream::count_wait() {
+  if (!launcher_) return;
+  const uint64_t launches = launcher_->launches();
+  if (std::exchange(launches_at_last_wait_, launches) != launches) ++host_waits_;
+}
+
 void Stream::finish() {
+  count_wait();
   check(cudaStreamSynchronize(handle()), "cudaStreamSynchronize");
   completed_ = newest_;
 }
@@ -64,8 +77,23 @@ bool Stream::is_complete(uint64_t event) {
 void Stream::wait(uint64_t event) {
   if (launcher_) launcher_->flush();  // so that the GPU has them to go on with
   if (event <= completed_) return;
+  count_wait();
   check(cudaEventSynchronize(event_of(event)), "cudaEventSynchronize");
   completed_ = std::max(event, oldest());
+}
+
+// Asking the driver takes longer than the news does, so it is asked only now and then. It tells of
+// a kernel that has failed, and under Windows' driver model the question submits what is queued.
+void Stream::wait_until(FunctionRef<bool()> condition) {
+  cudaStream_t stream = handle();
+  count_wait();
+  for (size_t looks = 0; !condition(); ++looks) {
+    if (looks % kLooksPerQuery != 0) continue;
+    const cudaError_t status = cudaStreamQuery(stream);
+    if (status == cudaErrorNotReady) continue;
+    check(status, "cudaStreamQuery");
+    if (!condition()) throw Error("CUDA: a kernel ended without its result; use --device cpu");
+  }
 }
 
 void Stream::wait_for(const Stream& other, uint64_t event) const {

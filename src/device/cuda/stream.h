@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "device/cuda/launcher.h"
 #include "device/cuda/owned.h"
 
@@ -33,6 +34,9 @@ class Stream {
   uint64_t record();
   bool is_complete(uint64_t event);
   void wait(uint64_t event);
+  // Holds up the host until a kernel that is queued here has made the condition true.
+  void wait_until(FunctionRef<bool()> condition);
+  uint64_t host_waits() const { return host_waits_; }
   // Holds up what is queued here from now on.
   void wait_for(const Stream& other, uint64_t event) const;
   std::optional<double> seconds_between(uint64_t first, uint64_t second) const;
@@ -44,6 +48,7 @@ class Stream {
     return newest_ < kRememberedEvents ? 1 : newest_ - kRememberedEvents + 1;
   }
   cudaEvent_t event_of(uint64_t event) const;
+  void count_wait();
 
   int gpu_;
   Owned<cudaStream_t> stream_;
@@ -51,6 +56,8 @@ class Stream {
   std::vector<Owned<cudaEvent_t>> events_;
   uint64_t newest_ = 0;
   uint64_t completed_ = 0;
+  uint64_t host_waits_ = 0;
+  uint64_t launches_at_last_wait_ = 0;
 };
 
 }  // namespace spillway::cuda

@@ -106,6 +106,9 @@ Footprint vram_footprint(const Model& model, const GpuInfo& gpu_info,
       model, gpu_info.traits,
       VramCache::shape(model.experts(), stage.first_routed_layer, gpu_info.traits.allocation_unit));
   add_stage(footprint, stage, gpu_info.traits, options);
+  const uint64_t table =
+      round_up(ExpertTable::device_bytes(model.experts().size()), gpu_info.traits.allocation_unit);
+  add_workspace(footprint, [table](size_t /*chunk*/) { return table; });
   return footprint;
 }
 

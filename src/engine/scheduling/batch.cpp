@@ -62,7 +62,7 @@ void Batch::begin() {
   };
   // A batch that decodes is never paused, so no other comes between it and collect().
   if (context_.recorder && prompt_rows_ < rows_) {
-    input_.on_routes = [this](size_t layer, std::span<Route> routes) {
+    input_.on_routes = [this](size_t layer, std::span<const Route> routes) {
       context_.recorder->observe(layer, routes);
     };
   }

@@ -78,23 +78,21 @@ void Attention::forward_tile(const Tile& tile, Rows x, Rows y) const {
   const size_t size = spec_.shape.head_size;
   const Rows projected = projected_.in(tile);
   const Rows projected_heads = projected.heads(spec_.gated ? 2 * size : size);
-  const Rows queries = queries_.in(tile);
-  const Rows keys = keys_.in(tile);
-  const Rows values = values_.in(tile);
+  AttentionInputs inputs{.query_heads = projected_heads.columns(0, size),
+                         .queries = queries_.in(tile),
+                         .keys = keys_.in(tile),
+                         .values = values_.in(tile),
+                         .rope = spec_.rotary.loaded()};
+  if (norms_) {
+    inputs.query_norm = norms_->query.loaded();
+    inputs.key_norm = norms_->key.loaded();
+  }
+  if (spec_.gated) inputs.gates = projected_heads.columns(size, size);
   const Rows attended = attended_.in(tile);
 
-  Linear::apply_all(device, x, q_proj_.into(projected), k_proj_.into(keys), v_proj_.into(values));
-  if (norms_) {
-    norms_->query.apply(device, projected_heads.columns(0, size), queries.heads(size));
-    norms_->key.apply(device, keys.heads(size), keys.heads(size));
-  }
-  const std::vector<SequenceRows> sequences = tile.sequences(cache_);
-  spec_.rotary.apply(device, queries, sequences);
-  spec_.rotary.apply(device, keys, sequences);
-  device.attention(spec_.shape, queries, keys, values, sequences, attended);
-  if (spec_.gated) {
-    device.gate(attended.heads(size), projected_heads.columns(size, size), Activation::kSigmoid);
-  }
+  Linear::apply_all(device, x, q_proj_.into(projected), k_proj_.into(inputs.keys),
+                    v_proj_.into(inputs.values));
+  device.rope_and_attend(spec_.shape, inputs, tile.sequences(cache_), attended);
   o_proj_.apply(device, attended, y);
 }
 

@@ -27,6 +27,11 @@ FeedForward::FeedForward(BuildContext& build, const Spec& spec)
   output_gates_ = scratch.add(1);
 }
 
+std::optional<ExpertWeights> FeedForward::as_expert() const {
+  if (gate_proj_.has_bias() || up_proj_.has_bias() || down_proj_.has_bias()) return std::nullopt;
+  return ExpertWeights{gate_proj_.matrix(), up_proj_.matrix(), down_proj_.matrix(), limit_};
+}
+
 void FeedForward::forward_tile(const Tile& tile, Rows x, Rows y) const {
   Device& device = tile.device;
   const Rows gates = gates_.in(tile);

@@ -33,6 +33,10 @@ class FeedForward final : public TiledSublayer {
 
   void forward_tile(const Tile& tile, Rows x, Rows y) const override;
 
+  // Its matrices, if they and the output gate are all that it has.
+  std::optional<ExpertWeights> as_expert() const;
+  const std::optional<Linear>& output_gate() const { return output_gate_; }
+
  private:
   float limit_;
   Linear gate_proj_;

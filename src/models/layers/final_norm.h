@@ -13,8 +13,12 @@ struct FinalNorm {
   std::optional<HyperConnection> streams;  // merges them, if the residual has several
 
   void apply(const ForwardContext& pass) const {
-    if (streams) streams->merge(pass);
-    norm.apply(pass.device, streams ? pass.input : pass.residual, pass.input);
+    if (streams) {
+      streams->merge(pass);
+      norm.apply(pass.device, pass.input, pass.input);
+    } else {
+      pass.normalize_residual(norm.loaded());
+    }
   }
 };
 

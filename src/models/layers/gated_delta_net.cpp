@@ -103,15 +103,16 @@ void GatedDeltaNet::forward_tile(const Tile& tile, Rows x, Rows y) const {
 
   Linear::apply_all(device, x, in_proj_qkv_.into(qkv), in_proj_z_.into(z), in_proj_a_.into(a),
                     in_proj_b_.into(b));
-  tile.advance_recurrent({conv_tail_}, [&](SequenceBatch sequences) {
-    device.convolve(qkv, {conv1d_.data, spec_.taps}, sequences);
-  });
-  tile.advance_recurrent({recurrent_}, [&](SequenceBatch sequences) {
-    device.delta_rule(spec_.shape, {qkv, a, b, decay_rate_.data, dt_bias_.data}, sequences, mixed);
-  });
-  const Rows heads = mixed.heads(spec_.shape.value_size);
-  norm_.apply(device, heads, heads);
-  device.gate(mixed, z, Activation::kSilu);
+  const size_t rule_state_at = recurrent_.offset - conv_tail_.offset;
+  const StateRegion state{conv_tail_.stage, conv_tail_.offset, rule_state_at + recurrent_.bytes};
+  const GatedDelta layer{.convolution = {conv1d_.data, spec_.taps},
+                         .shape = spec_.shape,
+                         .inputs = {qkv, a, b, decay_rate_.data, dt_bias_.data},
+                         .rule_state_at = rule_state_at / sizeof(float),
+                         .norm = norm_.loaded(),
+                         .gates = z};
+  tile.advance_recurrent(
+      {state}, [&](SequenceBatch sequences) { device.gated_delta(layer, sequences, mixed); });
   out_proj_.apply(device, mixed, y);
 }
 

@@ -33,7 +33,7 @@ class GatedDeltaNet final : public TiledSublayer {
   RmsNorm norm_;
   Linear out_proj_;
   StateRegion conv_tail_;
-  StateRegion recurrent_;
+  StateRegion recurrent_;  // follows it
   Temporary qkv_;
   Temporary z_;
   Temporary a_;

@@ -59,6 +59,8 @@ class Linear {
   }
 
   Into into(Rows out) const { return {*this, out}; }
+  const Matrix& matrix() const { return matrix_; }
+  bool has_bias() const { return bias_ != nullptr; }
 
  private:
   explicit Linear(const Matrix& matrix) : matrix_(matrix), precise_(true) {}

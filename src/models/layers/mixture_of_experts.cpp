@@ -64,7 +64,7 @@ std::vector<StoredExpert> locate_experts(const BuildContext& build, const Name& 
 }  // namespace
 
 MixtureOfExperts::MixtureOfExperts(BuildContext& build, const Name& layer, const Spec& spec,
-                                   std::unique_ptr<Sublayer> shared_expert)
+                                   std::unique_ptr<FeedForward> shared_expert)
     : router_(build, layer, spec.router),
       shared_expert_(std::move(shared_expert)),
       pool_layer_(build.experts.add_layer(locate_experts(build, layer, spec))) {}
@@ -87,7 +87,33 @@ void MixtureOfExperts::prefetch_predicted(const ForwardContext& pass,
   pass.experts.prefetch_predicted(pool_layer_, [&] { return router_.route(pass, rough_x()); });
 }
 
+bool MixtureOfExperts::forward_on_gpu(const ForwardContext& pass, Rows x, Rows y) const {
+  if (pass.tiles.size() > 1 ||
+      !pass.experts.routes_on_gpu(pool_layer_, x.count, router_.top_k(), pass.phase)) {
+    return false;
+  }
+  std::optional<ExpertWeights> shared;
+  const Linear* shared_gate = nullptr;
+  if (shared_expert_) {
+    shared = shared_expert_->as_expert();
+    if (!shared || !ExpertTable::accepts(shared->gate.format, shared->up.format)) return false;
+    if (const auto& gate = shared_expert_->output_gate()) shared_gate = &*gate;
+  }
+
+  ExpertLayer layer = router_.score(pass, x, shared_gate);
+  layer.shared = shared ? &*shared : nullptr;
+  layer.y = y;
+  if (pass.force_routes) {
+    const std::span<Route> forced = pass.routes.first(x.count * router_.top_k());
+    pass.force_routes(pool_layer_, forced);
+    layer.named = forced;
+  }
+  pass.experts.run_on_gpu(pool_layer_, layer, pass.on_routes);
+  return true;
+}
+
 void MixtureOfExperts::forward(const ForwardContext& pass, Rows x, Rows y) const {
+  if (forward_on_gpu(pass, x, y)) return;
   // The shared expert fills the first wait: a GPU's for the host, or else the CPU's for the disk.
   bool has_run = false;
   const auto run_shared = [&] {
@@ -99,6 +125,7 @@ void MixtureOfExperts::forward(const ForwardContext& pass, Rows x, Rows y) const
     }
   };
   const std::span<Route> routes = router_.route(pass, x, run_shared);
+  if (pass.force_routes) pass.force_routes(pool_layer_, routes);
   if (pass.on_routes) pass.on_routes(pool_layer_, routes);
   pass.experts.submit(pool_layer_, x, routes, pass.phase);
   run_shared();

@@ -27,7 +27,7 @@ class MixtureOfExperts final : public Sublayer {
   };
 
   MixtureOfExperts(BuildContext& build, const Name& layer, const Spec& spec,
-                   std::unique_ptr<Sublayer> shared_expert = nullptr);
+                   std::unique_ptr<FeedForward> shared_expert = nullptr);
 
   void prefetch_known(const ForwardContext& pass) const override;
   void prefetch_predicted(const ForwardContext& pass, FunctionRef<Rows()> rough_x) const override;
@@ -35,9 +35,11 @@ class MixtureOfExperts final : public Sublayer {
 
  private:
   bool streams(const ForwardContext& pass) const;
+  // Returns false if the host must route the batch.
+  bool forward_on_gpu(const ForwardContext& pass, Rows x, Rows y) const;
 
   Router router_;
-  std::unique_ptr<Sublayer> shared_expert_;
+  std::unique_ptr<FeedForward> shared_expert_;
   size_t pool_layer_;
 };
 

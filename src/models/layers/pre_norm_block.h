@@ -16,12 +16,10 @@ class PreNormBlock final : public Block {
 
  protected:
   Rows read_residual(const ForwardContext& pass) const override {
-    norm_.apply(pass.device, pass.residual, pass.input);
+    pass.normalize_residual(norm_.loaded());
     return pass.input;
   }
-  void update_residual(const ForwardContext& pass) const override {
-    pass.device.add(pass.residual, pass.output, factor_);
-  }
+  void update_residual(const ForwardContext& pass) const override { pass.unadded = factor_; }
 
  private:
   RmsNorm norm_;

@@ -21,6 +21,7 @@ class RmsNorm {
           for (float& value : values) value = (style.offset + value) * style.factor;
         })) {}
 
+  Norm loaded() const { return {weight_.data, epsilon_}; }
   void apply(Device& device, Rows x, Rows out) const {
     device.rms_norm(x, weight_.data, epsilon_, out);
   }

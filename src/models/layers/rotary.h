@@ -30,10 +30,9 @@ class Rotary {
   void undo(Device& device, Rows x, SequenceBatch sequences) const;
   // Each row is a block of tokens, and stands where that starts. The first holds `position`.
   void apply_to_blocks(Device& device, Rows x, size_t position, size_t block) const;
-
- private:
   Rope loaded() const;
 
+ private:
   Rope rope_;
   const Vector* frequencies_;
 };

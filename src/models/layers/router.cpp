@@ -58,8 +58,10 @@ Router::Router(BuildContext& build, const Name& layer, const Spec& spec)
     : rule_(spec.rule),
       logits_proj_(Linear::precise(build.weights,
                                    layer + Name{spec.module, "ffn_gate_inp"} + ".weight",
-                                   spec.experts, build.shape.hidden)),
-      logits_(Scratch(build.shape).add(spec.experts)) {
+                                   spec.experts, build.shape.hidden)) {
+  Scratch scratch(build.shape);
+  logits_ = scratch.add(spec.experts);
+  shared_logits_ = scratch.add(1);
   build.shape.routes = std::max(build.shape.routes, rule_.top_k);
   if (spec.table_rows > 0) {
     build.config.check(rule_.top_k <= kMaxTableWidth, "a token has too many experts");
@@ -92,17 +94,41 @@ void Router::for_each_known_expert(std::span<const Token> tokens,
   }
 }
 
-std::span<Route> Router::route(const ForwardContext& pass, Rows x,
-                               FunctionRef<void()> meanwhile) const {
+RouterRule Router::loaded_rule() const {
   RouterRule rule = rule_;
   if (bias_) rule.bias = bias_->data;
+  return rule;
+}
+
+std::span<Route> Router::preset_routes(const ForwardContext& pass, const Tile& tile) const {
+  const auto routes = pass.routes.subspan(tile.first_row * top_k(), tile.rows * top_k());
+  size_t next = 0;
+  for_each_known_expert(pass.tokens.subspan(tile.first_row, tile.rows), [&](uint32_t expert) {
+    routes[next] = {expert, static_cast<uint32_t>(next / top_k()), 0};
+    ++next;
+  });
+  return routes;
+}
+
+ExpertLayer Router::score(const ForwardContext& pass, Rows x, const Linear* shared_gate) const {
+  const Tile& tile = pass.tiles.front();
+  ExpertLayer layer{.x = x, .logits = logits_.in(tile), .rule = loaded_rule()};
+  if (table_) layer.named = preset_routes(pass, tile);
+  if (shared_gate) {
+    const Rows logits = shared_logits_.in(tile);
+    Linear::apply_all(pass.device, x, logits_proj_.into(layer.logits), shared_gate->into(logits));
+    layer.shared_logits = logits.data;
+  } else {
+    logits_proj_.apply(pass.device, x, layer.logits);
+  }
+  return layer;
+}
+
+std::span<Route> Router::route(const ForwardContext& pass, Rows x,
+                               FunctionRef<void()> meanwhile) const {
+  const RouterRule rule = loaded_rule();
   for (const Tile& tile : pass.tiles) {
-    const auto routes = pass.routes.subspan(tile.first_row * rule.top_k, tile.rows * rule.top_k);
-    size_t next = 0;
-    for_each_known_expert(pass.tokens.subspan(tile.first_row, tile.rows), [&](uint32_t expert) {
-      routes[next] = {expert, static_cast<uint32_t>(next / rule.top_k), 0};
-      ++next;
-    });
+    const std::span<Route> routes = preset_routes(pass, tile);
     logits_proj_.apply(pass.device, tile.of(x), logits_.in(tile));
     pass.device.route_meanwhile(logits_.in(tile), rule, routes, [&] {
       if (&tile == &pass.tiles.back()) meanwhile();

@@ -37,13 +37,21 @@ class Router {
   // `meanwhile` is called at most once, as Device::route_meanwhile says.
   std::span<Route> route(
       const ForwardContext& pass, Rows x, FunctionRef<void()> meanwhile = [] {}) const;
+  // For a batch of one tile that a GPU routes: the router's part of the layer. The logits of a
+  // shared expert's gate, if one is given, come from the same launch.
+  ExpertLayer score(const ForwardContext& pass, Rows x, const Linear* shared_gate) const;
 
  private:
+  RouterRule loaded_rule() const;
+  // The tile's routes, with their experts if the table names them.
+  std::span<Route> preset_routes(const ForwardContext& pass, const Tile& tile) const;
+
   RouterRule rule_;
   Linear logits_proj_;
   const Vector* bias_ = nullptr;
   std::optional<StoredIntegers> table_;
   Temporary logits_;
+  Temporary shared_logits_;
 };
 
 }  // namespace spillway
