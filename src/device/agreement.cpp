@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/checks/checks.h"
+#include "device/expert_table.h"
 
 namespace spillway {
 namespace {
@@ -18,7 +19,8 @@ constexpr double kOutlier = 10;
 // Simple operations come first, since a device may build the others from them.
 std::vector<Check> all_checks() {
   std::vector<Check> all;
-  for (const auto some : {row_checks, sequence_checks, sparse_attention_checks, matrix_checks}) {
+  for (const auto some :
+       {row_checks, sequence_checks, gated_delta_checks, sparse_attention_checks, matrix_checks}) {
     std::ranges::move(some(), std::back_inserter(all));
   }
   return all;
@@ -58,6 +60,19 @@ std::optional<std::string> find_disagreement(Device& device, Device& trusted) {
   return std::nullopt;
 }
 
-std::optional<std::string> find_table_disagreement(Accelerator& /*device*/) { return std::nullopt; }
+std::optional<std::string> find_table_disagreement(Accelerator& device) {
+  constexpr size_t kBytes = 256 * kKiB;
+  const std::unique_ptr<Buffer> memory = device.allocate(kBytes);
+  const std::unique_ptr<ExpertTable> table = make_trial_table(device);
+  if (!table) return std::nullopt;
+  Trial plain(device, *memory);
+  const Results wanted = try_expert_table(plain, nullptr);
+  try {
+    Trial listed(device, *memory);
+    return compare(try_expert_table(listed, table.get()), wanted, kF16Tolerance);
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
 
 }  // namespace spillway

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
+#include "device/accelerator.h"
 #include "device/checks/trial.h"
 
 // What find_disagreement() runs. Between them, the checks reach every kernel.
@@ -26,7 +28,13 @@ struct Check {
 
 std::vector<Check> row_checks();
 std::vector<Check> sequence_checks();
+std::vector<Check> gated_delta_checks();
 std::vector<Check> sparse_attention_checks();
 std::vector<Check> matrix_checks();
+
+// Decode steps with misses, through a table that make_trial_table() made or, with none, through the
+// device's plain operations.
+Results try_expert_table(Trial& trial, ExpertTable* table);
+std::unique_ptr<ExpertTable> make_trial_table(Accelerator& device);
 
 }  // namespace spillway::checks

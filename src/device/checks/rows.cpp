@@ -16,6 +16,14 @@ Results try_rms_norm(Trial& trial, size_t width) {
   return trial.fetch(x);
 }
 
+Results try_add_and_norm(Trial& trial) {
+  const Rows both = trial.uniform(6, 2048);
+  const Rows y = trial.uniform(3, both.width);
+  trial.device.add_and_norm(both.slice(0, 3), y, 0.3F, {trial.uniform(1, y.width).data, 0.1F},
+                            both.slice(3, 3));
+  return trial.fetch(both);
+}
+
 Results try_layer_norm(Trial& trial) {
   const Rows x = trial.uniform(9, 128, -1, 3);
   const float* weight = trial.uniform(1, x.width).data;
@@ -156,6 +164,7 @@ std::vector<Check> row_checks() {
     checks.push_back({fmt::format("rms_norm of width {}", width), kF32Tolerance,
                       [=](Trial& trial) { return try_rms_norm(trial, width); }});
   }
+  checks.push_back({"add_and_norm", kF32Tolerance, try_add_and_norm});
   return checks;
 }
 

@@ -42,16 +42,6 @@ __global__ void __launch_bounds__(kThreads)
             load_share<kValuesPerLane>(row + 2 * shape.key_width() + first_column, columns, lane),
             inputs.time_step.row(token)[head], inputs.strength.row(token)[head]};
   };
-  const auto prepare = [&](const RawToken<kRows>& raw, PreparedToken<kRows>& token) {
-    token.query.store(lane, raw.query, inverse_length<kRows>(raw.query) * query_scale);
-    token.key.store(lane, raw.key, inverse_length<kRows>(raw.key));
-#pragma unroll
-    for (unsigned i = 0; i < kValuesPerLane; ++i)
-      token.values[i * kTeamLanes + lane] = raw.values[i];
-    if (lane != 0) return;
-    token.decay = expf(decay_rate * softplus(raw.time_step + time_bias));
-    token.beta = sigmoid(raw.strength);
-  };
 
   float2* state = reinterpret_cast<float2*>(sequence.state) +
                   (size_t{head} * gridDim.x + blockIdx.x) * kRows * kThreads + threadIdx.x;
@@ -64,7 +54,7 @@ __global__ void __launch_bounds__(kThreads)
   float* to = out.row(sequence.first_row) + first_column + column;
   RawToken<kRows> next = fetch(0);
   for (unsigned first = 0; first < tokens; first += kTeams) {
-    prepare(next, batch[team]);
+    prepare(next, query_scale, decay_rate, time_bias, lane, batch[team]);
     __syncthreads();
     if (first + kTeams < tokens) next = fetch(first + kTeams);
     const unsigned count = min(tokens - first, kTeams);
@@ -93,7 +83,7 @@ Variant variant() {
 }
 
 Variant variant_for(const DeltaRuleShape& shape) {
-  const std::array all{variant<4>(), variant<16>(), variant<32>()};
+  const std::array all{variant<kFewRows>(), variant<16>(), variant<32>()};
   for (const Variant& candidate : all) {
     if (shape.key_size <= candidate.key_size) return candidate;
   }

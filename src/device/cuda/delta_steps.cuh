@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "device/cuda/activations.cuh"
 #include "device/cuda/warp.cuh"
 
 // The columns of a head's [key, value] state never meet. A team of eight lanes keeps two of them in
@@ -13,6 +14,8 @@ inline constexpr unsigned kTeams = 16;
 inline constexpr unsigned kThreads = kTeams * kTeamLanes;
 inline constexpr unsigned kBlockColumns = 2 * kTeams;
 inline constexpr unsigned kValuesPerLane = kBlockColumns / kTeamLanes;
+// Short keys have a state of this many rows a lane.
+inline constexpr unsigned kFewRows = 4;
 
 // A lane's rows of a key or query, and of the state.
 template <unsigned kRows>
@@ -85,6 +88,18 @@ __device__ float inverse_length(const Share<kRows>& share) {
 #pragma unroll
   for (unsigned i = 0; i < kRows; ++i) squares += share[i] * share[i];
   return rsqrtf(warp_sum<kTeamLanes>(squares) + 1e-6F);
+}
+
+template <unsigned kRows>
+__device__ void prepare(const RawToken<kRows>& raw, float query_scale, float decay_rate,
+                        float time_bias, unsigned lane, PreparedToken<kRows>& token) {
+  token.query.store(lane, raw.query, inverse_length<kRows>(raw.query) * query_scale);
+  token.key.store(lane, raw.key, inverse_length<kRows>(raw.key));
+#pragma unroll
+  for (unsigned i = 0; i < kValuesPerLane; ++i) token.values[i * kTeamLanes + lane] = raw.values[i];
+  if (lane != 0) return;
+  token.decay = expf(decay_rate * softplus(raw.time_step + time_bias));
+  token.beta = sigmoid(raw.strength);
 }
 
 // A lane's part of cells^T vector. Two sums for each column halve the chain of dependent steps.

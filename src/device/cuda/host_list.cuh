@@ -24,6 +24,10 @@ class HostList {
   __device__ T operator[](unsigned index) const {
     return staged_ != nullptr ? staged_[index] : inline_[index];
   }
+  // For a value that is too large for registers.
+  __device__ const T& at(unsigned index) const {
+    return staged_ != nullptr ? staged_[index] : inline_[index];
+  }
 
  private:
   const T* staged_ = nullptr;

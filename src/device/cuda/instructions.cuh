@@ -25,6 +25,25 @@ __device__ inline void follow_earlier_kernels() {
 #endif
 }
 
+// The wait alone. The next kernel cannot start until this block follows or ends, so it finds the
+// earlier kernels' results from its start.
+__device__ inline void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// A hint that never changes a result. Older GPUs, whose L2 caches are small, go without.
+__device__ inline void prefetch_to_l2([[maybe_unused]] const void* start,
+                                      [[maybe_unused]] uint32_t bytes) {
+#if __CUDA_ARCH__ >= 900
+  if (bytes < 16) return;
+  asm volatile(
+      "cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(__cvta_generic_to_global(start) / 16 * 16),
+      "r"(bytes / 16 * 16));
+#endif
+}
+
 // Two 16-bit numbers share a word, the first in its low half. Both round to nearest even.
 __device__ inline uint32_t pack_f16(float first, float second) {
   uint32_t pair;

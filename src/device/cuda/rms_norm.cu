@@ -24,54 +24,84 @@ __device__ float row_sum(float value, RowSpread spread) {
   return sum;
 }
 
+// What is added to x before it is normalised.
+struct Addend {
+  Rows y;  // without data if nothing is
+  float factor = 0;
+};
+
 // Each thread keeps its first kKept values and their weights in registers, so that a row that they
 // cover waits for memory only once.
 template <unsigned kKept>
 __global__ void __launch_bounds__(RowSpread::kThreads)
-    normalize(Rows x, const float* weight, float epsilon, Rows out, RowSpread spread) {
-  follow_earlier_kernels();
+    normalize(Rows x, Addend addend, Norm norm, Rows out, RowSpread spread) {
   // Threads past the last row stay, for the barrier.
   const bool idle = spread.row() >= x.count;
+  const size_t row = idle ? 0 : spread.row();
   const unsigned width = idle ? 0 : x.width;
-  const float* from = x.row(idle ? 0 : spread.row());
-  float* to = out.row(idle ? 0 : spread.row());
-  const unsigned rest = kKept * spread.lanes() + spread.lane();
-  const auto weight_of = [&](unsigned column) { return weight ? weight[column] : 1; };
+  float* from = x.row(row);
+  const float* more = addend.y.data ? addend.y.row(row) : nullptr;
+  float* to = out.row(row);
+  const auto column_of = [&](unsigned i) { return i * spread.lanes() + spread.lane(); };
+  const auto weight_of = [&](unsigned column) { return norm.weight ? norm.weight[column] : 1; };
+  const auto value_of = [&](unsigned column) {
+    return more ? fmaf(addend.factor, more[column], from[column]) : from[column];
+  };
 
-  std::array<float, kKept> weighted;
+  std::array<float, kKept> weights;
+#pragma unroll
+  for (unsigned i = 0; i < kKept; ++i)
+    weights[i] = column_of(i) < width ? weight_of(column_of(i)) : 0;
+  follow_earlier_kernels();
+  std::array<float, kKept> values;
+  std::array<float, kKept> added;
+#pragma unroll
+  for (unsigned i = 0; i < kKept; ++i) {
+    values[i] = column_of(i) < width ? from[column_of(i)] : 0;
+    added[i] = column_of(i) < width && more ? more[column_of(i)] : 0;
+  }
   float squares = 0;
 #pragma unroll
   for (unsigned i = 0; i < kKept; ++i) {
-    const unsigned column = i * spread.lanes() + spread.lane();
-    const float value = column < width ? from[column] : 0;
-    weighted[i] = value * (column < width ? weight_of(column) : 0);
+    values[i] = fmaf(addend.factor, added[i], values[i]);
+    squares += values[i] * values[i];
+    if (more && column_of(i) < width) from[column_of(i)] = values[i];
+  }
+  for (unsigned column = column_of(kKept); column < width; column += spread.lanes()) {
+    const float value = value_of(column);
+    if (more) from[column] = value;
     squares += value * value;
   }
-  for (unsigned column = rest; column < width; column += spread.lanes()) {
-    squares += from[column] * from[column];
-  }
 
-  const float factor = rsqrtf(row_sum(squares, spread) / static_cast<float>(x.width) + epsilon);
+  const float factor =
+      rsqrtf(row_sum(squares, spread) / static_cast<float>(x.width) + norm.epsilon);
 #pragma unroll
   for (unsigned i = 0; i < kKept; ++i) {
-    const unsigned column = i * spread.lanes() + spread.lane();
-    if (column < width) to[column] = weighted[i] * factor;
+    if (column_of(i) < width) to[column_of(i)] = values[i] * weights[i] * factor;
   }
-  for (unsigned column = rest; column < width; column += spread.lanes()) {
+  for (unsigned column = column_of(kKept); column < width; column += spread.lanes()) {
     to[column] = from[column] * weight_of(column) * factor;
   }
+}
+
+void launch_norm(CudaDevice& device, Rows x, const Addend& addend, const Norm& norm, Rows out) {
+  constexpr unsigned kFew = 8;
+  constexpr unsigned kMany = 32;
+  const size_t lanes = std::max<size_t>(ceil_div(x.width, kFew), kWarpSize);
+  const RowSpread spread(lanes);
+  device.launch(lanes <= spread.lanes() ? normalize<kFew> : normalize<kMany>,
+                {spread.blocks(x.count), RowSpread::kThreads, kWarps * sizeof(float)}, x, addend,
+                norm, out, spread);
 }
 
 }  // namespace
 
 void CudaDevice::rms_norm(Rows x, const float* weight, float epsilon, Rows out) {
-  constexpr unsigned kFew = 8;
-  constexpr unsigned kMany = 32;
-  const size_t lanes = std::max<size_t>(ceil_div(x.width, kFew), kWarpSize);
-  const RowSpread spread(lanes);
-  launch(lanes <= spread.lanes() ? normalize<kFew> : normalize<kMany>,
-         {spread.blocks(x.count), RowSpread::kThreads, kWarps * sizeof(float)}, x, weight, epsilon,
-         out, spread);
+  launch_norm(*this, x, {}, {weight, epsilon}, out);
+}
+
+void CudaDevice::add_and_norm(Rows x, Rows y, float factor, const Norm& norm, Rows out) {
+  launch_norm(*this, x, {y, factor}, norm, out);
 }
 
 }  // namespace spillway::cuda

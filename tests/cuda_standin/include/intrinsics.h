@@ -2,6 +2,7 @@
 
 #include <vector_types.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstdint>
@@ -81,9 +82,33 @@ T __ldcs(const T* address) {
   return __ldg(address);
 }
 
+template <typename T>
+T __ldcg(const T* address) {
+  return __ldg(address);
+}
+
+inline void __threadfence() {}
+inline void __threadfence_system() {}
+
 // A fiber runs undisturbed until it waits.
 inline unsigned atomicAdd(unsigned* address, unsigned value) {
   return std::exchange(*address, *address + value);
+}
+
+inline unsigned atomicInc(unsigned* address, unsigned last) {
+  return std::exchange(*address, *address >= last ? 0 : *address + 1);
+}
+
+// These take the whole warp.
+inline unsigned __reduce_max_sync(unsigned mask, unsigned value) {
+  for (unsigned gap = 1; gap < 32; gap *= 2) {
+    value = std::max(value, __shfl_xor_sync(mask, value, gap));
+  }
+  return value;
+}
+
+inline unsigned __reduce_min_sync(unsigned mask, unsigned value) {
+  return ~__reduce_max_sync(mask, ~value);
 }
 
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }

@@ -5,14 +5,15 @@
 #include "device/cuda/matmul/decoder.cuh"
 #include "device/cuda/matmul/matmul.cuh"
 
-// The two ways to run tasks of one encoding.
+// The two ways to run tasks.
 namespace spillway::cuda {
 
-// In F32, at the speed of memory for a few inputs.
-void multiply_floats(CudaDevice& device, Encoding encoding, const Inputs& inputs,
-                     std::span<const Task> tasks);
+Task make_task(const Product& product, const Inputs& inputs);
 
-// On tensor cores, for an encoding whose operand has 16 bits.
+// In F32, at the speed of memory for a few inputs.
+void multiply_floats(CudaDevice& device, const Inputs& inputs, std::span<const Task> tasks);
+
+// On tensor cores, for tasks of one encoding whose operand has 16 bits.
 void multiply_tiles(CudaDevice& device, Encoding encoding, const Inputs& inputs,
                     std::span<const Task> tasks, uint8_t* scratch);
 

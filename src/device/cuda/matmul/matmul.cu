@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bitset>
+#include <optional>
 
 #include "base/error.h"
 #include "device/cuda/matmul/decoders.cuh"
@@ -41,7 +43,7 @@ bool is_aligned(const Weights& matrix) {
 }
 
 template <typename Run>
-Task make_task(const Product& product, const Inputs& inputs) {
+Task make_task_of(const Product& product, const Inputs& inputs) {
   const size_t width = inputs.x.width;
   const Matrix& second = *product.weights;
   const Matrix& first = product.gate ? *product.gate : second;
@@ -60,41 +62,58 @@ Task make_task(const Product& product, const Inputs& inputs) {
           static_cast<uint32_t>(product.out.count),
           product.limit,
           product.gate != nullptr,
-          width % Run::kRun == 0 && std::ranges::all_of(sides, is_aligned<Run>)};
+          width % Run::kRun == 0 && std::ranges::all_of(sides, is_aligned<Run>),
+          second.format.encoding,
+          static_cast<uint32_t>(width)};
 }
 
-// Runs those of the products that have this encoding.
-template <typename Run>
-void multiply_encoding(CudaDevice& device, Encoding encoding, const Inputs& inputs,
-                       std::span<const Product> products, uint8_t* scratch) {
-  std::array<Task, kMaxTasks> storage;
-  size_t count = 0;
-  size_t precise = 0;  // these come first
-  bool few = true;
+bool suits_tiles(Encoding encoding) {
+  return visit_weight_encoding(
+      encoding, []<typename Format>(Format) { return Decoder<Format>::kOperand != Operand::kF32; });
+}
+
+// Up to kMaxTasks products.
+void multiply_some(CudaDevice& device, const Inputs& inputs, std::span<const Product> products,
+                   uint8_t* scratch) {
+  std::bitset<kEncodingCount> tiled;
   for (const Product& product : products) {
-    if (product.weights->format.encoding != encoding) continue;
-    storage[count++] = make_task<Run>(product, inputs);
-    if (product.precise) std::swap(storage[precise++], storage[count - 1]);
-    few = few && product.out.count <= kFewInputs;
+    const Encoding encoding = product.weights->format.encoding;
+    if (product.out.count > kFewInputs && !product.precise && !device.reference() &&
+        suits_tiles(encoding)) {
+      tiled.set(static_cast<size_t>(encoding));
+    }
   }
-  if (few || device.reference() || Run::kOperand == Operand::kF32) precise = count;
-  const std::span tasks(storage.data(), count);
-  if (precise > 0) multiply_floats(device, encoding, inputs, tasks.first(precise));
-  if (precise < count) multiply_tiles(device, encoding, inputs, tasks.subspan(precise), scratch);
+  // Gathers the products that are tiled in this encoding, or with none those that are not tiled.
+  std::array<Task, kMaxTasks> storage;
+  const auto gather = [&](std::optional<Encoding> wanted) {
+    size_t count = 0;
+    for (const Product& product : products) {
+      const Encoding encoding = product.weights->format.encoding;
+      const bool is_tiled = !product.precise && tiled[static_cast<size_t>(encoding)];
+      if (is_tiled ? wanted == encoding : !wanted) storage[count++] = make_task(product, inputs);
+    }
+    return std::span(storage.data(), count);
+  };
+  multiply_floats(device, inputs, gather(std::nullopt));
+  for (size_t i = 0; i < kEncodingCount; ++i) {
+    const auto encoding = static_cast<Encoding>(i);
+    if (tiled[i]) multiply_tiles(device, encoding, inputs, gather(encoding), scratch);
+  }
 }
 
 }  // namespace
 
+Task make_task(const Product& product, const Inputs& inputs) {
+  return visit_weight_encoding(product.weights->format.encoding, [&]<typename Format>(Format) {
+    return make_task_of<Decoder<Format>>(product, inputs);
+  });
+}
+
 void multiply(CudaDevice& device, const Inputs& inputs, std::span<const Product> products,
               uint8_t* scratch) {
   for (size_t first = 0; first < products.size(); first += kMaxTasks) {
-    const std::span some = products.subspan(first, std::min(kMaxTasks, products.size() - first));
-    for (size_t i = 0; i < kEncodingCount; ++i) {
-      const auto encoding = static_cast<Encoding>(i);
-      visit_weight_encoding(encoding, [&]<typename Format>(Format) {
-        multiply_encoding<Decoder<Format>>(device, encoding, inputs, some, scratch);
-      });
-    }
+    multiply_some(device, inputs,
+                  products.subspan(first, std::min(kMaxTasks, products.size() - first)), scratch);
   }
 }
 

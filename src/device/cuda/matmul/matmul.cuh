@@ -38,7 +38,8 @@ struct Product {
 // The scratch that multiply() needs for each input of each group.
 size_t scratch_per_input(size_t width);
 
-// Products that share an encoding share a launch. `scratch` is aligned to 16.
+// Products with few inputs share a launch, as do others that share an encoding. `scratch` is
+// aligned to 16.
 void multiply(CudaDevice& device, const Inputs& inputs, std::span<const Product> products,
               uint8_t* scratch);
 

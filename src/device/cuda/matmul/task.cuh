@@ -45,6 +45,8 @@ struct Task {
   float limit;
   bool gated;
   bool aligned;  // as the decoder likes, with rows of whole runs
+  Encoding encoding;
+  uint32_t width;  // of an input
 
   constexpr uint32_t pairs() const { return gated ? rows : (rows + 1) / 2; }
 };

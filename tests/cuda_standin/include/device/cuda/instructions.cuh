@@ -13,6 +13,11 @@ T* shared_memory() {
 }
 
 inline void follow_earlier_kernels() { standin::follow_earlier_kernels(); }
+inline void wait_for_earlier_kernels() { standin::follow_earlier_kernels(); }
+
+inline void prefetch_to_l2(const void* start, uint32_t bytes) {
+  if (bytes > 0) standin::check_global(start, bytes);
+}
 
 inline uint32_t pack_f16(float first, float second) {
   return narrow(first, standin::Half::kF16) | uint32_t{narrow(second, standin::Half::kF16)} << 16;
