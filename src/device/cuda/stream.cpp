@@ -41,6 +41,10 @@ void Stream::zero(void* to, size_t bytes) const {
   if (bytes > 0) check(cudaMemsetAsync(to, 0, bytes, handle()), "cudaMemsetAsync");
 }
 
+void Stream::call(void (*function)(void*), void* argument) const {
+  check(cudaLaunchHostFunc(handle(), function, argument), "cudaLaunchHostFunc");
+}
+
 void Stream::count_wait() {
   if (!launcher_) return;
   const uint64_t launches = launcher_->launches();

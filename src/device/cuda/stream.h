@@ -28,6 +28,8 @@ class Stream {
 
   void copy(const void* from, void* to, size_t bytes, cudaMemcpyKind kind) const;
   void zero(void* to, size_t bytes) const;
+  // Queues a call on a thread of the driver's. The function must not use CUDA.
+  void call(void (*function)(void*), void* argument) const;
   // Holds up the host until the queue is empty.
   void finish();
 
