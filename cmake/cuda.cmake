@@ -32,7 +32,7 @@ if(SPILLWAY_CUDA AND SPILLWAY_NVCC AND NOT SPILLWAY_SANITIZE)
   add_library(spillway_cuda STATIC ${cuda_runtime_sources} ${cuda_kernel_sources})
   target_compile_options(spillway_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_options}>")
   target_include_directories(spillway_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
-  target_link_libraries(spillway_cuda PRIVATE PkgConfig::xxhash)
+  target_link_libraries(spillway_cuda PRIVATE PkgConfig::xxhash ${CMAKE_DL_LIBS})
   # Tools read these sources through the stand-in's commands.
   set_target_properties(spillway_cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 elseif(SPILLWAY_CUDA STREQUAL "ON" AND NOT SPILLWAY_SANITIZE)

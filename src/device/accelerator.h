@@ -23,8 +23,8 @@ class Pin {
 // streams, each in order: one for Device's operations, and one each way for copies that overlap
 // them.
 //
-// Destroying a Buffer or a Pin waits for every stream. That, and free_memory(), may be done on any
-// thread, also while the device is in use.
+// Destroying a Buffer or a Pin waits for every stream. That, pin() and free_memory() may be done on
+// any thread, also while the device is in use.
 class Accelerator : public Device {
  public:
   enum class StreamId : uint8_t { kCompute, kTransfer, kReturn };
@@ -62,7 +62,7 @@ class Accelerator : public Device {
   // Null if the system refuses. `memory` is whole pages, and overlaps no other Pin.
   virtual std::unique_ptr<Pin> pin(std::span<std::byte> memory) = 0;
   // Queues a copy. `from` lies within one Pin or outside all, and must not change until a later
-  // event has completed. Outside a Pin it goes through bounded staging, which holds up the host.
+  // event has completed. Outside a Pin it goes through a pinned ring, which is slower.
   virtual void transfer(std::span<const std::byte> from, void* to) = 0;
   // The other way, in the return stream. Outside a Pin it may hold up the host.
   virtual void retrieve(const void* from, std::span<std::byte> to) = 0;

@@ -2,7 +2,7 @@ find_package(Boost CONFIG REQUIRED COMPONENTS context)
 
 # src/device/cuda/ once more, as host C++.
 add_library(spillway_cuda_standin STATIC ${cuda_runtime_sources} ${cuda_kernel_sources}
-            environment.cpp grid.cpp memory.cpp runtime.cpp streams.cpp warp.cpp)
+            environment.cpp grid.cpp memory.cpp nvml.cpp runtime.cpp streams.cpp warp.cpp)
 add_library(spillway::cuda_standin ALIAS spillway_cuda_standin)
 target_link_libraries(spillway_cuda_standin PUBLIC spillway::device
                       PRIVATE Boost::context PkgConfig::xxhash)

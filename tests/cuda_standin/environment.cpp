@@ -22,6 +22,8 @@ Settings settings_from_environment() {
     };
     const bool known =
         set("memory", settings.memory) || set("taken_by_others", settings.taken_by_others) ||
+        set("overstated", settings.overstated) || set("spills", settings.spills) ||
+        set("has_nvml", settings.has_nvml) || set("pin_limit", settings.pin_limit) ||
         set("seed", settings.seed) || set("link_rate", settings.link_rate) ||
         set("refuse_pinning", settings.refuse_pinning) ||
         set("failing_allocations", settings.failing_allocations) ||

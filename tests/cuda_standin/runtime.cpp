@@ -38,10 +38,7 @@ constexpr double kKernelSeconds = 5e-6;
 constexpr size_t kDefaultSharedBytes = 48 * kKiB;
 
 struct Card {
-  uint64_t free_memory() const {
-    return settings.memory -
-           std::min(settings.memory, settings.taken_by_others + counters.allocated);
-  }
+  uint64_t free_memory() const { return standin::free_memory(settings, counters); }
 
   std::mutex mutex;
   Settings settings = settings_from_environment();
@@ -63,6 +60,7 @@ Card& the_card() {
 struct Caller {
   int card = 0;
   cudaError_t last_error = cudaSuccess;
+  uint64_t pins = 0;
 };
 
 Caller& caller() {
@@ -92,10 +90,14 @@ cudaError_t call(const Body& body) {
   });
 }
 
+void check_choice_of_card() {
+  if (caller().card != settings().cards - 1) fault("a thread has not chosen the largest card");
+}
+
 // A call that goes to whichever GPU its thread last chose.
 template <typename Body>
 cudaError_t call_on_gpu(const Body& body) {
-  if (caller().card != settings().cards - 1) fault("a thread has not chosen the largest card");
+  check_choice_of_card();
   return call(body);
 }
 
@@ -152,7 +154,9 @@ void configure(const Settings& settings) {
 }
 
 Counters counters() {
-  return locked([](Card& card) { return card.counters; });
+  Counters all = locked([](Card& card) { return card.counters; });
+  all.pins_by_this_thread = caller().pins;
+  return all;
 }
 
 void reset_peak() {
@@ -211,12 +215,15 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
   const Settings now = settings();
   if (card >= now.cards) return cudaErrorInvalidDevice;
   *properties = {"CUDA stand-in",
-                 {{static_cast<char>(card)}},
+                 {},
                  now.memory / (now.cards - card),
                  now.compute_capability / 10,
                  now.compute_capability % 10,
                  now.multiprocessors,
                  4 * spillway::kMiB};
+  // Each byte differs, and some have the high bit or a leading zero.
+  for (int i = 0; i < 16; ++i)
+    properties->uuid.bytes[i] = static_cast<char>(i == 0 ? card : 15 * i);
   return cudaSuccess;
 }
 
@@ -232,7 +239,7 @@ cudaError_t cudaDeviceSynchronize() {
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
   return call_on_gpu([&](Card& card) {
-    *free = card.free_memory();
+    *free = card.free_memory() + card.settings.overstated;
     *total = card.settings.memory;
   });
 }
@@ -244,8 +251,12 @@ cudaError_t cudaMalloc(void** data, size_t bytes) {
       --card.settings.failing_allocations;
       return cudaErrorMemoryAllocation;
     }
-    if (charge_for(card, bytes) > card.free_memory()) return cudaErrorMemoryAllocation;
+    if (charge_for(card, bytes) > card.free_memory()) {
+      if (!card.settings.spills) return cudaErrorMemoryAllocation;
+      ++card.counters.spills;
+    }
     if (bytes == 0) return cudaSuccess;
+    ++card.counters.allocations;
     *data = map_device_memory(bytes);
     card.allocations.add(*data, bytes);
     card.counters.allocated += charge_for(card, bytes);
@@ -261,15 +272,21 @@ cudaError_t cudaFree(void* data) {
     const size_t bytes = card.allocations.remove(data);
     if (bytes == 0) fault("cudaFree is given what cudaMalloc did not give");
     unmap_device_memory(data, bytes);
+    ++card.counters.frees;
     card.counters.allocated -= charge_for(card, bytes);
   });
 }
 
+// The streams stand still, so that a thread that pins in the background runs no kernels.
 cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned /*flags*/) {
-  return call_on_gpu([&](Card& card) {
+  check_choice_of_card();
+  ++caller().pins;
+  return locked([&](Card& card) {
     if (bytes == 0 || card.allocations.touches(data, bytes)) return cudaErrorInvalidValue;
     if (card.pins.touches(data, bytes)) return cudaErrorHostMemoryAlreadyRegistered;
-    if (card.settings.refuse_pinning) return cudaErrorMemoryAllocation;
+    if (card.settings.refuse_pinning || card.counters.pinned + bytes > card.settings.pin_limit) {
+      return cudaErrorMemoryAllocation;
+    }
     card.pins.add(data, bytes);
     card.counters.pinned += bytes;
     return cudaSuccess;
@@ -330,6 +347,16 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stre
     if (!card.allocations.holds(to, bytes)) return cudaErrorInvalidValue;
     card.streams.queue(stream, {[=] { std::memset(to, value, bytes); }, kKernelSeconds});
     return cudaSuccess;
+  });
+}
+
+cudaError_t cudaLaunchHostFunc(cudaStream_t stream, void (*function)(void*), void* argument) {
+  return call([&](Card& card) {
+    const auto run = [=, &card] {
+      function(argument);
+      ++card.counters.host_functions;
+    };
+    card.streams.queue(stream, {run});
   });
 }
 

@@ -46,7 +46,7 @@ TEST_F(AnyGpu, GoesOnAfterRunningOutOfMemory) {
   EXPECT_EQ(fetch(*device->allocate(40), 10), Words(10));
 }
 
-TEST_F(AnyGpu, UploadsAndTransfersMoreThanItsStagingHolds) {
+TEST_F(AnyGpu, UploadsAndTransfersInSeveralPieces) {
   constexpr size_t kCount = 5'000'003;
   const auto buffer = device->allocate(4 * kCount);
   Words words = counting(kCount, 1);
@@ -66,6 +66,17 @@ TEST_F(AnyGpu, KeepsManySmallUploadsApart) {
     device->upload(std::as_bytes(std::span(&i, 1)), buffer->floats() + i);
   }
   EXPECT_TRUE(fetch(*buffer, kCount) == counting(kCount, 0));
+}
+
+TEST_F(AnyGpu, KeepsMoreTransfersApartThanItsRingHolds) {
+  constexpr size_t kEach = 4096;
+  const Words words = counting(200 * kEach, 1);
+  const auto buffer = device->allocate(4 * words.size());
+  for (size_t at = 0; at < words.size(); at += kEach) {
+    device->transfer(std::as_bytes(std::span(words).subspan(at, kEach)), buffer->floats() + at);
+  }
+  device->wait_in(StreamId::kCompute, device->record(StreamId::kTransfer));
+  EXPECT_TRUE(fetch(*buffer, words.size()) == words);
 }
 
 TEST_F(AnyGpu, OrdersTheQueuesByMarks) {

@@ -59,6 +59,35 @@ TEST(GpuMemory, ComesAndGoesWithOtherPrograms) {
   EXPECT_NE(device->allocate(kMiB)->data(), nullptr);
 }
 
+TEST(GpuMemory, IsTheSmallerOfNvmlsAndCudasFigures) {
+  constexpr int64_t kError = 100 * kMiB;
+  const auto error_with = [](const standin::Settings& settings) {
+    const ScopedSettings scope(settings);
+    const auto device = cuda::open(false);
+    return static_cast<int64_t>(device->free_memory() + device->overhead_bytes() - settings.memory);
+  };
+  EXPECT_EQ(error_with({.overstated = kError}), 0);
+  EXPECT_EQ(error_with({.overstated = kError, .cards = 3}), 0);
+  EXPECT_EQ(error_with({.overstated = -kError}), -kError);
+  EXPECT_EQ(error_with({.overstated = kError, .has_nvml = false}), kError);
+}
+
+TEST(GpuMemory, IsRefusedWhereItWouldSpillToRam) {
+  const auto spills_while_filling = [](bool has_nvml) {
+    const ScopedSettings scope(
+        {.memory = 64 * kMiB, .overstated = 6 * kMiB, .spills = true, .has_nvml = has_nvml});
+    const uint64_t before = standin::counters().spills;
+    const auto device = cuda::open(false);
+    std::vector<std::unique_ptr<Buffer>> buffers;
+    EXPECT_ERROR(while (buffers.size() < 9) buffers.push_back(device->allocate(7 * kMiB)),
+                 "no room");
+    return standin::counters().spills - before;
+  };
+  EXPECT_EQ(spills_while_filling(true), 0);
+  EXPECT_EQ(spills_while_filling(false), 1);
+  expect_refusal({.memory = 32 * kMiB, .overstated = kGiB, .spills = true}, "too little free");
+}
+
 TEST(CardLink, CopiesPinnedMemoryInOnePieceAndTimesIt) {
   const ScopedSettings scope({.link_rate = 2e9});
   const auto device = cuda::open(false);
@@ -75,6 +104,31 @@ TEST(CardLink, CopiesPinnedMemoryInOnePieceAndTimesIt) {
   EXPECT_EQ(standin::counters().copies_to_device, copies + 1);
   EXPECT_NEAR(device->seconds_between(start, end).value_or(0), 10.0 * kMiB / 2e9, 1e-7);
   EXPECT_THROW(device->pin(bytes.last(Mapping::kPage)), std::logic_error);
+}
+
+TEST(CardLink, TakesUnpinnedMemoryThroughTheRingWithoutWaiting) {
+  constexpr size_t kCopies = 12;
+  constexpr size_t kBytes = 1000;
+  const ScopedSettings scope({.memory = kGiB});  // so that the ring has two segments
+  const auto device = cuda::open(false);
+  const auto buffer = device->allocate(kCopies * kBytes);
+  std::vector<std::byte> sent(kCopies * kBytes);
+  std::vector<std::byte> back(sent.size());
+  uint64_t most_left_to_fill = 0;
+  for (uint32_t seed = 0; seed < 40; ++seed) {
+    standin::configure({.memory = kGiB, .seed = seed});
+    for (size_t i = 0; i < sent.size(); ++i) sent[i] = static_cast<std::byte>(i % 251 + seed);
+    const uint64_t all = standin::counters().host_functions + kCopies;
+    for (size_t at = 0; at < sent.size(); at += kBytes) {
+      device->transfer(std::span(sent).subspan(at, kBytes), buffer->data() + at);
+    }
+    most_left_to_fill = std::max(most_left_to_fill, all - standin::counters().host_functions);
+    device->wait_in(StreamId::kCompute, device->record(StreamId::kTransfer));
+    device->download(buffer->data(), back);
+    ASSERT_TRUE(back == sent) << "seed " << seed;
+    EXPECT_EQ(standin::counters().host_functions, all);
+  }
+  EXPECT_GT(most_left_to_fill, 2);
 }
 
 TEST(CardLink, WorksWithoutPinning) {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "base/arithmetic.h"
@@ -17,22 +18,31 @@ std::string driver_release() {
   return release;
 }
 
+cudaDeviceProp properties_of(int gpu) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, gpu), "cudaGetDeviceProperties");
+  return properties;
+}
+
 }  // namespace
 
-CudaDevice::CudaDevice(int gpu, bool reference)
+CudaDevice::CudaDevice(int gpu, bool reference) : CudaDevice(gpu, reference, properties_of(gpu)) {}
+
+CudaDevice::CudaDevice(int gpu, bool reference, const cudaDeviceProp& properties)
     : gpu_(gpu),
       reference_(reference),
+      multiprocessors_(properties.multiProcessorCount),
+      cache_bytes_(properties.l2CacheSize),
+      nvml_(std::as_bytes(std::span(properties.uuid.bytes))),
       compute_(gpu, Stream::Use::kKernels),
       transfers_(gpu, Stream::Use::kTimedCopies),
       returns_(gpu, Stream::Use::kCopies),
       zeroing_(gpu, Stream::Use::kCopies),
       compute_staging_(gpu, compute_, kMiB),
-      transfer_staging_(gpu, transfers_, 2 * kMiB),
       routes_(gpu, kMaxStagedBytes),
-      scratch_(allocate_on(gpu, kScratchBytes, compute_.launcher())),
+      transfer_ring_(gpu, transfers_, properties.totalGlobalMem),
+      scratch_(allocate_on(gpu, kScratchBytes, free_memory(), compute_.launcher())),
       staged_(allocate(kStagedBytes + kCounters * sizeof(unsigned))) {
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, gpu), "cudaGetDeviceProperties");
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
   const auto uuid = std::as_bytes(std::span(properties.uuid.bytes));
@@ -40,8 +50,6 @@ CudaDevice::CudaDevice(int gpu, bool reference)
             fmt::format("{} {:02x} {} {}", properties.name, fmt::join(uuid, ""), driver,
                         driver_release()),
             properties.totalGlobalMem};
-  multiprocessors_ = properties.multiProcessorCount;
-  cache_bytes_ = properties.l2CacheSize;
 }
 
 CudaDevice::~CudaDevice() = default;
@@ -55,7 +63,7 @@ uint64_t CudaDevice::free_memory() const {
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
-  return free;
+  return std::min<uint64_t>(free, nvml_.free_memory().value_or(free));
 }
 
 size_t CudaDevice::overhead_bytes() const {
@@ -63,7 +71,7 @@ size_t CudaDevice::overhead_bytes() const {
 }
 
 std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {
-  std::unique_ptr<Buffer> buffer = allocate_on(gpu_, bytes, compute_.launcher());
+  std::unique_ptr<Buffer> buffer = allocate_on(gpu_, bytes, free_memory(), compute_.launcher());
   zeroing_.zero(buffer->data(), bytes);
   zeroing_.finish();
   return buffer;
@@ -94,7 +102,7 @@ void CudaDevice::transfer(std::span<const std::byte> from, void* to) {
   if (is_pinned(gpu_, from.data())) {
     transfers_.copy(from.data(), to, from.size(), cudaMemcpyHostToDevice);
   } else {
-    transfer_staging_.upload(from, to);
+    transfer_ring_.upload(from, to);
   }
 }
 

@@ -11,8 +11,10 @@
 #include "device/accelerator.h"
 #include "device/cuda/check.h"
 #include "device/cuda/kernel_handle.h"
+#include "device/cuda/nvml.h"
 #include "device/cuda/staging.h"
 #include "device/cuda/stream.h"
+#include "device/cuda/transfer_ring.h"
 
 namespace spillway::cuda {
 
@@ -33,7 +35,7 @@ class CudaDevice final : public Accelerator {
   uint64_t exercise() override;
   size_t overhead_bytes() const override;
   size_t tile_rows() const override { return kTileRows; }
-  size_t allocation_unit() const override { return 2 * kMiB; }
+  size_t allocation_unit() const override { return kAllocationUnit; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override;
   void upload(std::span<const std::byte> from, void* to) override;
@@ -137,21 +139,24 @@ class CudaDevice final : public Accelerator {
   // Whether the GPU runs code that was compiled to wait for earlier kernels by itself.
   static bool can_overlap_kernels();
 
+  CudaDevice(int gpu, bool reference, const cudaDeviceProp& properties);
+
   Stream& stream_of(StreamId stream);
   const void* stage_bytes(std::span<const std::byte> bytes);
 
   int gpu_;
   bool reference_;
   Facts facts_;
-  size_t multiprocessors_ = 0;
-  size_t cache_bytes_ = 0;
+  size_t multiprocessors_;
+  size_t cache_bytes_;
+  Nvml nvml_;
   Stream compute_;
   Stream transfers_;
   Stream returns_;
   Stream zeroing_;  // so that an allocation waits for no queue
   Staging compute_staging_;
-  Staging transfer_staging_;
   HostMemory routes_;
+  TransferRing transfer_ring_;  // the largest is pinned last, in case the system sets a limit
   // After the host's memory, so that they go first and run what is held back.
   std::unique_ptr<Buffer> scratch_;
   std::unique_ptr<Buffer> staged_;  // and then the counters

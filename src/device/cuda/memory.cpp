@@ -3,6 +3,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/byte_size.h"
 #include "device/cuda/check.h"
 
@@ -17,10 +18,12 @@ namespace {
 
 class GpuBuffer final : public Buffer {
  public:
-  GpuBuffer(int gpu, size_t bytes, std::weak_ptr<Launcher> user)
+  GpuBuffer(int gpu, size_t bytes, uint64_t free, std::weak_ptr<Launcher> user)
       : gpu_(gpu), user_(std::move(user)) {
     use_gpu(gpu);
-    if (!has_room(cudaMalloc(&data_, bytes), "cudaMalloc")) {
+    // Under Windows' driver model cudaMalloc would not fail, but spill to RAM and slow everything.
+    if (bytes > round_down(free, kAllocationUnit) ||
+        !has_room(cudaMalloc(&data_, bytes), "cudaMalloc")) {
       throw OutOfMemory("the GPU has no room for {} more; close what else uses it, or lower --vram",
                         format_bytes(bytes));
     }
@@ -65,8 +68,9 @@ cudaPointerAttributes attributes_of(int gpu, const void* address) {
 
 }  // namespace
 
-std::unique_ptr<Buffer> allocate_on(int gpu, size_t bytes, std::weak_ptr<Launcher> user) {
-  return std::make_unique<GpuBuffer>(gpu, bytes, std::move(user));
+std::unique_ptr<Buffer> allocate_on(int gpu, size_t bytes, uint64_t free,
+                                    std::weak_ptr<Launcher> user) {
+  return std::make_unique<GpuBuffer>(gpu, bytes, free, std::move(user));
 }
 
 std::unique_ptr<Pin> pin_for(int gpu, std::span<std::byte> memory) {

@@ -13,8 +13,12 @@ namespace spillway::cuda {
 // For destructors. If the GPU has failed, the next call that can throw says so.
 void finish_work(int gpu) noexcept;
 
-// Not zeroed. Before it is freed, the kernels that `user` holds back are run.
-std::unique_ptr<Buffer> allocate_on(int gpu, size_t bytes, std::weak_ptr<Launcher> user);
+inline constexpr size_t kAllocationUnit = 2 * kMiB;
+
+// Not zeroed, and refused if it takes more than is `free`. Before it is freed, the kernels that
+// `user` holds back are run.
+std::unique_ptr<Buffer> allocate_on(int gpu, size_t bytes, uint64_t free,
+                                    std::weak_ptr<Launcher> user);
 
 // Null if the system refuses.
 std::unique_ptr<Pin> pin_for(int gpu, std::span<std::byte> memory);

@@ -1,0 +1,46 @@
+// The part of NVML that Spillway uses. It knows only the card that can be used.
+
+#include <fmt/format.h>
+
+#include <map>
+#include <string_view>
+
+#include "cuda_standin/control.h"
+#include "device/cuda/nvml_library.h"
+
+namespace spillway::standin {
+namespace {
+
+constexpr int kSuccess = 0;
+constexpr int kNotFound = 6;
+constexpr char kCard = 0;  // its address is the handle
+
+int succeed() { return kSuccess; }
+
+int get_handle(const char* uuid, const void** card) {
+  const auto own =
+      fmt::format("GPU-{:02x}0f1e2d-3c4b-5a69-7887-96a5b4c3d2e1", settings().cards - 1);
+  if (uuid != own) return kNotFound;
+  *card = &kCard;
+  return kSuccess;
+}
+
+int get_memory(const void* /*card*/, uint64_t* total_free_used) {
+  const Settings now = settings();
+  total_free_used[0] = now.memory;
+  total_free_used[1] = free_memory(now, counters());
+  total_free_used[2] = now.memory - total_free_used[1];
+  return kSuccess;
+}
+
+}  // namespace
+}  // namespace spillway::standin
+
+void* spillway::cuda::find_in_nvml(const char* function) {
+  const std::map<std::string_view, void*> functions{
+      {"nvmlInit_v2", reinterpret_cast<void*>(standin::succeed)},
+      {"nvmlShutdown", reinterpret_cast<void*>(standin::succeed)},
+      {"nvmlDeviceGetHandleByUUID", reinterpret_cast<void*>(standin::get_handle)},
+      {"nvmlDeviceGetMemoryInfo", reinterpret_cast<void*>(standin::get_memory)}};
+  return standin::settings().has_nvml ? functions.at(function) : nullptr;
+}
