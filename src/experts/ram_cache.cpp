@@ -6,8 +6,9 @@
 namespace spillway {
 namespace {
 
-// Locking this much takes a few milliseconds.
-constexpr size_t kPinBytes = 64 * kMiB;
+// Pinning takes a few milliseconds for 64 MiB, and a token may have to wait for one piece.
+constexpr size_t kPinBytes = 8 * kMiB;
+constexpr uint64_t kPinHeadroom = 32 * kMiB;
 
 }  // namespace
 
@@ -26,11 +27,19 @@ uint64_t RamCache::overhead_bytes(const ExpertCatalog& catalog) {
          catalog.size() * (SlotTable::kBytesPerExpert + sizeof(Read));
 }
 
+uint64_t RamCache::pinning_bytes(const ExpertCatalog& catalog) {
+  return std::min(kPinHeadroom, round_up(shape(catalog).max_bytes() / 16, Mapping::kPage));
+}
+
 RamCache::Arena::Arena(size_t bytes_per_slot, size_t slots)
     : slot_bytes(bytes_per_slot),
       slots_per_pin(std::max<size_t>(std::min(kPinBytes / slot_bytes, slots / 16), 1)),
-      memory(slot_bytes * slots),
-      pins(ceil_div(slots, slots_per_pin)) {}
+      memory(slot_bytes * slots) {}
+
+Pinner::Piece RamCache::Arena::slots(size_t first, size_t end) const {
+  return std::as_writable_bytes(
+      std::span(memory.data() + first * slot_bytes, (end - first) * slot_bytes));
+}
 
 RamCache::RamCache(const ExpertCatalog& catalog, const EvictionPolicy& policy, ReadMethod method,
                    uint64_t bytes)
@@ -57,11 +66,11 @@ void RamCache::resize(uint64_t bytes) {
     if (filled <= capacity) continue;
     const auto lost = table_.slots(i).subspan(capacity, filled - capacity);
     for (const Slot& slot : lost) reads().cancel(read_of(slot));
-    for (const Slot& slot : lost) {
-      finish_off(slot);
-      arena.pins[slot.index / arena.slots_per_pin].reset();
+    for (const Slot& slot : lost) finish_off(slot);
+    if (arena.slots_to_pin > capacity) {
+      arena.slots_to_pin = round_down(capacity, arena.slots_per_pin);
+      pinner_->remove(arena.slots(arena.slots_to_pin, filled));
     }
-    pinning_refused_ = false;
     arena.memory.release_from(capacity * arena.slot_bytes);
   }
 }
@@ -98,6 +107,7 @@ RamCache::Lease RamCache::load(ExpertId expert, bool streaming, ReadQueue::Prior
   finish_off(*lease);
   read.layout = catalog_[expert].layout();
   reads().submit(read, priority);
+  pin_filled(lease->size_class);
   return lease;
 }
 
@@ -124,17 +134,27 @@ ExpertWeights RamCache::weights(const Slot& slot) {
   return catalog_[slot.expert.value_or(0)].in(read.layout, read.destination);
 }
 
-void RamCache::pin(const Slot& slot, Accelerator& device) {
-  Arena& arena = arenas_[slot.size_class];
-  std::unique_ptr<Pin>& pin = arena.pins[slot.index / arena.slots_per_pin];
-  const size_t first = round_down(slot.index, arena.slots_per_pin);
-  const size_t end = std::min(first + arena.slots_per_pin, table_.slots(slot.size_class).size());
-  // Locking makes memory resident, so it waits until the budget has paid for all of it.
-  if (pin || pinning_refused_ || end > table_.filled(slot.size_class)) return;
-  const std::span memory(arena.memory.data() + first * arena.slot_bytes,
-                         (end - first) * arena.slot_bytes);
-  pin = device.pin(std::as_writable_bytes(memory));
-  pinning_refused_ = !pin;
+void RamCache::pin_for(Accelerator& device, size_t first_layer) {
+  pinner_ = std::make_unique<Pinner>(device, pinning_bytes(catalog_));
+  for (size_t i = 0; i < arenas_.size(); ++i) {
+    arenas_[i].wants_pins = catalog_.count_in_class(i, first_layer) > 0;
+  }
+}
+
+void RamCache::finish_pinning() {
+  if (pinner_) pinner_->finish();
+}
+
+void RamCache::pin_filled(size_t size_class) {
+  Arena& arena = arenas_[size_class];
+  const size_t slots = table_.slots(size_class).size();
+  while (arena.wants_pins && arena.slots_to_pin < slots) {
+    const size_t end = std::min(arena.slots_to_pin + arena.slots_per_pin, slots);
+    // Pinning makes memory resident, so it waits until the budget has paid for all of a piece.
+    if (end > table_.filled(size_class)) return;
+    pinner_->add(arena.slots(arena.slots_to_pin, end));
+    arena.slots_to_pin = end;
+  }
 }
 
 }  // namespace spillway

@@ -9,6 +9,7 @@
 #include "base/mapping.h"
 #include "device/accelerator.h"
 #include "experts/io/reader.h"
+#include "experts/pinner.h"
 #include "experts/slot_table.h"
 
 namespace spillway {
@@ -22,6 +23,8 @@ class RamCache {
   static CacheShape shape(const ExpertCatalog& catalog);
   // What it takes besides its slots.
   static uint64_t overhead_bytes(const ExpertCatalog& catalog);
+  // What pin_for() takes besides.
+  static uint64_t pinning_bytes(const ExpertCatalog& catalog);
 
   // It can shrink later, and grow back to `bytes`.
   RamCache(const ExpertCatalog& catalog, const EvictionPolicy& policy, ReadMethod method,
@@ -52,8 +55,11 @@ class RamCache {
   // Once its read is done.
   ExpertWeights weights(const Slot& slot);
 
-  // Locks the slot and its neighbours for `device`, if all are in use and the system allows it.
-  void pin(const Slot& slot, Accelerator& device);
+  // From now on, slots that can hold experts of the layers from `first_layer` on are pinned in the
+  // background as they come into use, as far as the system allows. `device` must outlive the cache.
+  void pin_for(Accelerator& device, size_t first_layer);
+  // Waits for that.
+  void finish_pinning();
 
   ReadQueue& reads() { return reader_.queue(); }
   const ReadQueue& reads() const { return reader_.queue(); }
@@ -62,20 +68,24 @@ class RamCache {
   struct Arena {
     Arena(size_t bytes_per_slot, size_t slots);
 
+    Pinner::Piece slots(size_t first, size_t end) const;
+
     size_t slot_bytes;
     size_t slots_per_pin;
     Mapping memory;
-    std::vector<std::unique_ptr<Pin>> pins;
+    bool wants_pins = false;
+    size_t slots_to_pin = 0;  // the first so many are with the pinner
   };
 
   void finish_off(const Slot& slot);
+  void pin_filled(size_t size_class);
 
   const ExpertCatalog& catalog_;
   CacheShape shape_;
   SlotTable table_;
   std::deque<Arena> arenas_;
   std::vector<Read> reads_;
-  bool pinning_refused_ = false;
+  std::unique_ptr<Pinner> pinner_;
   Reader reader_;  // last, so that it stops before the slots go
 };
 

@@ -31,7 +31,7 @@ CacheShape VramCache::shape(const ExpertCatalog& catalog, size_t first_layer,
 
 uint64_t VramCache::host_bytes(const ExpertCatalog& catalog) {
   return catalog.size() * (SlotTable::kBytesPerExpert + sizeof(Content) + sizeof(ExpertId) + 1) +
-         sizeof(VramCache);
+         sizeof(VramCache) + RamCache::pinning_bytes(catalog);
 }
 
 VramCache::VramCache(Accelerator& device, const ExpertCatalog& catalog,
@@ -89,7 +89,6 @@ VramCache::Lease VramCache::load(ExpertId expert, bool streaming, RamCache& from
   Lease lease = table_.admit(expert, streaming, [](const Slot&) { return false; });
   if (!lease) return nullptr;
   Lease source = from.find(expert);
-  from.pin(*source, device_);
   const Read& read = from.read_of(*source);
 
   // One copy takes the whole slot as it lies. A file's tensors nearly always share their
