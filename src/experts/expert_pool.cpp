@@ -89,8 +89,8 @@ void ExpertPool::warm_up() {
     const RamCache::Lease slot = ram_.find(expert);
     if (!slot) continue;
     ram_.reads().wait(ram_.read_of(*slot));
-    if (catalog_.layer_of(expert) >= first_gpu_layer_) ram_.pin(*slot, gpu_->device());
   }
+  ram_.finish_pinning();
   fill_vram([] { return true; });
   pipeline_.clear();
 }

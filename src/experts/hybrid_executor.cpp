@@ -26,6 +26,7 @@ HybridExecutor::HybridExecutor(const GpuTier& tier, Device& cpu, const ExpertCat
       host_x_pin_(device_.pin(std::as_writable_bytes(std::span(host_x_.data(), host_x_.size())))) {
   for (const MissCosts& times : tier.times) splitters_.emplace_back(times, tier.mode);
   ram.yield_to(cache_.table());
+  ram.pin_for(device_, tier.first_layer);
   missing_.reserve(catalog.experts_per_layer());
   misses_.reserve(catalog.experts_per_layer());
   jobs_.reserve(catalog.experts_per_layer());

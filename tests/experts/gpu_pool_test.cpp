@@ -160,7 +160,7 @@ TEST_F(GpuPoolTest, VramNeedsNoCopyInRam) {
 
 TEST_F(GpuPoolTest, PinsRamAndReleasesItOnShrinking) {
   make_pool({1, 0.2});
-  const uint64_t before = standin::counters().pinned;
+  const uint64_t before = standin::counters().pinned + RamCache::pinning_bytes(catalog);
   pool->fill_ram();
   pool->warm_up();
   EXPECT_EQ(standin::counters().pinned - before, ram_bytes(1));
