@@ -34,6 +34,11 @@ std::vector<std::byte> read_expert(const ReadLayout& layout) {
   return bytes;
 }
 
+bool can_pin(Accelerator& gpu, size_t bytes) {
+  const Mapping memory(bytes);
+  return gpu.pin(std::as_writable_bytes(std::span(memory.data(), memory.size()))) != nullptr;
+}
+
 void fill_with_waves(Device& device, Rows rows) {
   std::vector<float> values(rows.count * rows.width);
   for (size_t i = 0; i < values.size(); ++i) values[i] = std::sin(static_cast<float>(i));
@@ -63,8 +68,10 @@ LinkProbe::LinkProbe(Accelerator& gpu, size_t piece_bytes, uint64_t room)
       pieces_(copies_within(room, piece_bytes, kMaxQueuedCopies)),
       from_(pieces_ * piece_bytes),
       to_(gpu.allocate(piece_bytes)) {
+  // Where the system pins as little as WSL2 does, most experts will come from unpinned memory.
+  const bool pins_much = can_pin(gpu, std::min(room, 2 * kGiB));
   std::fill_n(from_.data(), from_.size(), 1);
-  pin_ = gpu.pin(std::as_writable_bytes(std::span(from_.data(), from_.size())));
+  if (pins_much) pin_ = gpu.pin(std::as_writable_bytes(std::span(from_.data(), from_.size())));
 }
 
 uint64_t LinkProbe::send() {
