@@ -15,7 +15,7 @@ StatePool::StatePool(Device& device, StateLayout layout, StateBudget& budget)
     : device_(device), layout_(std::move(layout)), budget_(budget) {}
 
 StatePool::Memory StatePool::allocate_recurrent() {
-  const Memory memory = allocate(layout_.recurrent_bytes());
+  const Memory memory = allocate(layout_.recurrent_bytes(), true);
   bytes_in_use_ += layout_.recurrent_bytes();
   return {memory.get(), [this, memory](uint8_t*) { bytes_in_use_ -= layout_.recurrent_bytes(); }};
 }
@@ -37,7 +37,7 @@ std::shared_ptr<StatePool::Block> StatePool::block_with_room() {
     if (auto block = weak.lock(); !block->free_pages.empty()) return block;
   }
   const size_t pages = pages_per_block(layout_, device_.allocation_unit());
-  auto block = std::make_shared<Block>(allocate(pages * layout_.page_bytes()));
+  auto block = std::make_shared<Block>(allocate(pages * layout_.page_bytes(), false));
   for (size_t i = 0; i < pages; ++i) {
     block->free_pages.push_back(block->memory.get() + i * layout_.page_bytes());
   }
@@ -45,9 +45,13 @@ std::shared_ptr<StatePool::Block> StatePool::block_with_room() {
   return block;
 }
 
-StatePool::Memory StatePool::allocate(size_t bytes) {
+StatePool::Memory StatePool::allocate(size_t bytes, bool zeroed) {
+  // The device works in order, so what is still queued for the last owner does no harm.
+  std::unique_ptr<Buffer> reused = budget_.reuse(bytes);
+  if (reused && zeroed) device_.zero(reused->data(), bytes);
   const auto held =
       std::make_shared<MemoryReservation>(budget_, round_up(bytes, device_.allocation_unit()));
+  held->buffer = std::move(reused);
   while (!held->buffer) {
     try {
       held->buffer = device_.allocate(bytes);
@@ -55,7 +59,9 @@ StatePool::Memory StatePool::allocate(size_t bytes) {
       if (!budget_.free_more()) throw;
     }
   }
-  return {held, held->buffer->data()};
+  return {held->buffer->data(), [this, held, bytes](uint8_t*) {
+            budget_.keep({std::move(held->buffer), bytes, held->bytes()});
+          }};
 }
 
 }  // namespace spillway

@@ -9,6 +9,13 @@
 
 namespace spillway {
 
+// An allocation that no sequence uses any more.
+struct FreedState {
+  std::unique_ptr<Buffer> buffer;
+  size_t bytes = 0;
+  uint64_t cost = 0;  // to the budget
+};
+
 // Counts the memory that sequences hold, and finds more for them.
 class StateBudget {
  public:
@@ -18,6 +25,11 @@ class StateBudget {
   virtual void give_back(uint64_t bytes) = 0;
   // The device had less than it should have had. Returns false if no more can be freed.
   virtual bool free_more() = 0;
+
+  // A budget may keep freed buffers at its own expense, and hand them out in place of new ones.
+  virtual void keep(FreedState /*freed*/) {}
+  // Null if it has none of this size. The caller still has to take() its cost.
+  virtual std::unique_ptr<Buffer> reuse(size_t /*bytes*/) { return nullptr; }
 };
 
 // A part of the budget, and the memory that it pays for.
@@ -52,7 +64,7 @@ class StatePool {
   Device& device() const { return device_; }
   const StateLayout& layout() const { return layout_; }
 
-  // Zeroed.
+  // Zeroed, for the device's next operation.
   Memory allocate_recurrent();
   // Holds anything.
   Memory allocate_page();
@@ -65,7 +77,7 @@ class StatePool {
     std::vector<uint8_t*> free_pages;
   };
 
-  Memory allocate(size_t bytes);
+  Memory allocate(size_t bytes, bool zeroed);
   std::shared_ptr<Block> block_with_room();
 
   Device& device_;

@@ -5,7 +5,8 @@
 #include <thread>
 
 #include "cuda_standin/control.h"
-#include "engine/tiny_runs.h"
+#include "engine/planning/probes.h"
+#include "engine/requests.h"
 #include "support/expect_error.h"
 
 namespace spillway {
@@ -100,6 +101,71 @@ TEST_F(Elastic, GoesOnWherePinningIsRefused) {
     EXPECT_GT(engine.expert_stats().copied, 0);
     EXPECT_EQ(standin::counters().pinned == 0, from_token == 0);
   }
+}
+
+TEST_F(Elastic, PinsWithinALimitAndNeverInMidAnswer) {
+  options.vram = least_vram() + 20 * kMiB;
+  options.misses = MissMode::kCopy;
+  uint64_t limit = 0;
+  {
+    Engine engine(checkpoint, options, {});
+    engine.warm_up();
+    limit = standin::counters().pinned - engine.memory().ram_use().experts / 2;
+  }
+  change([&](auto& settings) { settings.pin_limit = limit; });
+  Engine engine(checkpoint, options, {});
+  const standin::Counters before = standin::counters();
+  expect_cpu_answer(engine, 140, 6);
+  engine.warm_up();
+  EXPECT_EQ(standin::counters().pins_by_this_thread, before.pins_by_this_thread);
+  EXPECT_GT(standin::counters().host_functions, before.host_functions);
+  EXPECT_LT(standin::counters().pinned, limit);
+}
+
+TEST_F(Elastic, MeasuresTheLinkAsMostExpertsWillCrossIt) {
+  const auto gpu = cuda::open(false);
+  const auto uses_ring = [&] {
+    const uint64_t before = standin::counters().host_functions;
+    LinkProbe(*gpu, Mapping::kPage, 4 * kGiB).rate_alone();
+    return standin::counters().host_functions > before;
+  };
+  EXPECT_FALSE(uses_ring());
+  change([](auto& settings) { settings.pin_limit = kGiB; });
+  EXPECT_TRUE(uses_ring());
+}
+
+TEST_F(Elastic, NeverSpillsWhereCudaOverstatesWhatIsFree) {
+  change([](auto& settings) {
+    settings.overstated = kGiB;
+    settings.spills = true;
+  });
+  const uint64_t spills = standin::counters().spills;
+  Engine engine(checkpoint, options, {});
+  EXPECT_LT(engine.setup().plan.vram.value_or(BudgetSplit{}).budget, kCard);
+  others_leave_free(0);
+  expect_cpu_answer(engine, 20, 3);
+  EXPECT_EQ(standin::counters().spills, spills);
+}
+
+TEST_F(Elastic, AnswersWithDraftsAllocateNothingAfterTheFirst) {
+  options.draft = 3;
+  Engine engine(checkpoint, options, {});
+  AsyncScheduler scheduler(engine, {.prefix_caching = false});
+  const std::vector requests = {request_for(random_tokens(10, 1), 8),
+                                request_for(random_tokens(10, 1), 8)};
+  std::vector<uint64_t> calls;
+  for (const RequestPtr& request : requests) {
+    request->at_token = [&](size_t index) {
+      if (index < 8) return;
+      calls.push_back(standin::counters().allocations + standin::counters().frees);
+      // From the scheduler's thread, so that it is never idle.
+      if (calls.size() == 1) scheduler.submit(requests[1]);
+    };
+  }
+  scheduler.submit(requests[0]);
+  for (const RequestPtr& request : requests) request->wait();
+  EXPECT_GT(scheduler.status().drafts.drafted, 0);
+  EXPECT_EQ(calls.at(1), calls.at(0));
 }
 
 TEST_F(Elastic, StaysOnTheCpuIfTheKernelsDisagree) {

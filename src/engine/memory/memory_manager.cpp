@@ -33,6 +33,7 @@ MemoryManager::MemoryManager(const Setup& setup, ExpertPool& experts) : setup_(s
       mutex_);
   if (const Hardware& hardware = setup.hardware; setup.plan.vram && hardware.gpu_info) {
     MemoryTier::Limits vram = limits_of("--vram", *setup.plan.vram, hardware.gpu_info->reserve);
+    vram.pools_state = true;
     // The plan left out what other programs had then, which they may give up.
     vram.budget += setup.options.vram.value_or(hardware.gpu_info->total) - setup.plan.vram->budget;
     tiers_.emplace_back(vram,
@@ -53,6 +54,7 @@ void MemoryManager::fit_caches() {
 }
 
 void MemoryManager::rebalance() {
+  for (MemoryTier& tier : tiers_) tier.trim_pool(0);
   measure_free_memory();
   fit_caches();
 }

@@ -33,8 +33,9 @@ class MemoryManager {
   // poll() as often as it can. That is nearly free unless there is a reason to look at the machine.
   Busy mark_busy() const { return Busy(mutex_); }
   void poll();
-  // Gives the expert caches what sequences have freed, and also what other programs have.
+  // Gives the expert caches what sequences have freed, less what is pooled for the next ones.
   void fit_caches();
+  // For an idle engine. The caches also get the pooled memory, and what other programs have freed.
   void rebalance();
   // After the setup's plan has changed for these.
   void apply(const Budgets& budgets);

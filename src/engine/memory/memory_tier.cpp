@@ -1,6 +1,7 @@
 #include "engine/memory/memory_tier.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -23,16 +24,42 @@ void MemoryTier::take(uint64_t bytes) {
                       format_bytes(state_bytes_ + bytes), limits_.flag);
   }
   state_bytes_ += bytes;
-  if (cache_room() < cache_limit_) resize_cache();
+  shrink_to_fit();
 }
 
 bool MemoryTier::free_more() {
   const std::scoped_lock lock(lock_);
+  if (pool_bytes_ > 0) {
+    trim_pool(0);
+    return true;
+  }
   const uint64_t cache = hooks_.cache_bytes();
   if (cache <= limits_.min_cache) return false;
   allowed_ = std::min(allowed_, state_bytes_ + cache - ceil_div(cache, 16));
   resize_cache();
   return true;
+}
+
+void MemoryTier::keep(FreedState freed) {
+  if (!limits_.pools_state) return;
+  const std::scoped_lock lock(lock_);
+  pool_bytes_ += freed.cost;
+  pool_.push_back(std::move(freed));
+}
+
+std::unique_ptr<Buffer> MemoryTier::reuse(size_t bytes) {
+  const std::scoped_lock lock(lock_);
+  const auto newest = std::ranges::find(pool_.rbegin(), pool_.rend(), bytes, &FreedState::bytes);
+  if (newest == pool_.rend()) return nullptr;
+  std::unique_ptr<Buffer> buffer = std::move(newest->buffer);
+  pool_bytes_ -= newest->cost;
+  pool_.erase(std::next(newest).base());
+  return buffer;
+}
+
+void MemoryTier::trim_pool(uint64_t bytes) {
+  const std::scoped_lock lock(lock_);
+  for (; pool_bytes_ > bytes; pool_.pop_front()) pool_bytes_ -= pool_.front().cost;
 }
 
 // All that the experts have no use for, or a quarter if that is more.
@@ -64,22 +91,31 @@ void MemoryTier::set_budget(uint64_t budget) {
 
 void MemoryTier::measure_free_memory() {
   const std::scoped_lock lock(lock_);
-  const uint64_t within_reach = state_bytes_ + hooks_.cache_bytes() + hooks_.free_bytes();
+  const uint64_t within_reach =
+      state_bytes_ + pool_bytes_ + hooks_.cache_bytes() + hooks_.free_bytes();
   const uint64_t comfortable = std::min(minus(within_reach, limits_.reserve), limits_.budget);
   // Half the reserve is slack, so that the cache does not follow every small change.
   const bool too_much = allowed_ > minus(within_reach, limits_.reserve / 2);
   allowed_ = too_much ? comfortable : std::max(allowed_, comfortable);
-  if (cache_room() < cache_limit_) resize_cache();
+  shrink_to_fit();
   fitted_ = false;  // it may be possible to make up for an allocation that failed
 }
 
 void MemoryTier::fit_cache() {
   const std::scoped_lock lock(lock_);
+  // No timing shows what a smaller expert cache costs, so the pool takes little that it could use.
+  trim_pool(std::max(unused_bytes(), minus(allowed_, state_bytes_ + limits_.min_cache) / 32));
   if (!std::exchange(fitted_, true) || cache_room() != cache_limit_) resize_cache();
 }
 
 uint64_t MemoryTier::cache_room() const {
-  return std::clamp(minus(allowed_, state_bytes_), limits_.min_cache, limits_.max_cache);
+  return std::clamp(minus(allowed_, state_bytes_ + pool_bytes_), limits_.min_cache,
+                    limits_.max_cache);
+}
+
+void MemoryTier::shrink_to_fit() {
+  trim_pool(minus(allowed_, state_bytes_ + cache_limit_));
+  if (cache_room() < cache_limit_) resize_cache();
 }
 
 void MemoryTier::resize_cache() {

@@ -2,7 +2,9 @@
 
 #include <atomic>
 #include <cstdint>
+#include <deque>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <string_view>
 
@@ -20,6 +22,7 @@ class MemoryTier final : public StateBudget {
     uint64_t reserve = 0;   // of the machine's memory, to be left free
     uint64_t min_cache = 0;
     uint64_t max_cache = 0;
+    bool pools_state = false;  // where allocating is slow, and freeing stalls the device
   };
 
   struct Hooks {
@@ -34,6 +37,11 @@ class MemoryTier final : public StateBudget {
   void take(uint64_t bytes) override;
   void give_back(uint64_t bytes) override { state_bytes_ -= bytes; }
   bool free_more() override;
+  // Pooled buffers are not counted as state. They are freed before the cache has to shrink.
+  void keep(FreedState freed) override;
+  std::unique_ptr<Buffer> reuse(size_t bytes) override;
+  // Frees the oldest, until they take at most this much.
+  void trim_pool(uint64_t bytes);
 
   uint64_t state_bytes() const { return state_bytes_; }
   uint64_t cache_bytes() const { return hooks_.cache_bytes(); }
@@ -57,11 +65,14 @@ class MemoryTier final : public StateBudget {
  private:
   uint64_t cache_room() const;
   void resize_cache();
+  void shrink_to_fit();
 
   Limits limits_;
   Hooks hooks_;
   std::recursive_mutex& lock_;
   std::atomic<uint64_t> state_bytes_ = 0;
+  std::deque<FreedState> pool_;
+  uint64_t pool_bytes_ = 0;
   uint64_t allowed_;  // the part of the budget that the machine can spare
   uint64_t cache_limit_;
   bool fitted_ = false;
