@@ -11,8 +11,8 @@ target_link_libraries(spillway_standin PRIVATE spillway::cli spillway::cuda_stan
 set_target_properties(spillway_standin PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # Tests that are linked twice: with the stand-in, and with CUDA itself for a real GPU.
-set(device_on_any_gpu accelerator agreement batches cuda matrices rounding rows sequences
-    sparse_attention streams)
+set(device_on_any_gpu accelerator agreement batches cuda expert_table matrices rounding rows
+    sequences sparse_attention streams)
 set(engine_on_any_gpu on_gpu)
 add_library(needs_gpu OBJECT support/gpu/needs_gpu.cpp)  # skips them where there is none
 target_link_libraries(needs_gpu PUBLIC test_support)

@@ -102,6 +102,22 @@ TEST_F(Elastic, GoesOnWherePinningIsRefused) {
   }
 }
 
+TEST_F(Elastic, DecodesWithMissesAndResizingHoweverLateTheStreamsRun) {
+  for (const uint32_t seed : {2, 3, 4, 5}) {
+    SCOPED_TRACE(seed);
+    change([&](auto& settings) { settings.seed = seed; });
+    options.misses = seed % 2 == 0 ? MissMode::kCopy : MissMode::kAuto;
+    Engine engine(checkpoint, options, {});
+    engine.warm_up();
+    expect_cpu_answer(engine, 2, 16, [&](size_t token) {
+      if (token == 3) others_leave_free(0);
+      if (token == 11) change([](auto& settings) { settings.taken_by_others = 0; });
+      engine.memory().rebalance();
+    });
+    EXPECT_LT(engine.expert_stats().vram_hits, engine.expert_stats().gpu_uses());
+  }
+}
+
 TEST_F(Elastic, StaysOnTheCpuIfTheKernelsDisagree) {
   options.device = DeviceChoice::kAuto;
   change([](auto& settings) { settings.wrong_kernels = true; });

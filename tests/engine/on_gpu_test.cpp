@@ -69,6 +69,24 @@ TEST_F(AnyGpu, EveryWayWithMissesGivesTheCpusAnswer) {
   }
 }
 
+// Qwen3.6 has three DeltaNet layers to each attention layer, which takes more kernels, so this
+// model with one of each is the harder case.
+TEST_F(AnyGpu, DecodesFromVramWithFewKernelsAndOneWait) {
+  constexpr size_t kLayers = 2;
+  constexpr size_t kOutsideLayers = 3;  // the embedding's upload, the last norm and the head
+  Engine engine(checkpoint, options, {});
+  engine.warm_up();
+  const Accelerator& gpu = *engine.setup().hardware.gpu;
+  std::vector<Accelerator::Activity> seen;
+  expect_cpu_answer(engine, 140, 12, [&](size_t) { seen.push_back(gpu.activity()); });
+  for (size_t i = 2; i < seen.size(); ++i) {
+    EXPECT_LE(seen[i].kernels - seen[i - 1].kernels, 10 * kLayers + kOutsideLayers);
+    EXPECT_EQ(seen[i].host_waits - seen[i - 1].host_waits, 1);
+  }
+  const ExpertStats stats = engine.expert_stats();
+  EXPECT_EQ(stats.vram_hits, stats.gpu_uses());
+}
+
 TEST_F(AnyGpu, SharedStepsAndSavedStateGiveTheCpusAnswer) {
   options.parallel = 2;
   Engine cpu(checkpoint, {.threads = 1, .reference = true}, {});

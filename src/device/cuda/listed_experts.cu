@@ -72,12 +72,12 @@ __global__ void __launch_bounds__(Teams::kMostThreads, Teams::kResidentBlocks)
   if (threadIdx.x == kWarpSize) {
     shared.weight = call.is_down ? __ldcg(call.list.weights + blockIdx.x) : 1;
     block.rows[0] = call.in.row(call.is_down ? blockIdx.x : blockIdx.x / call.list.per_row);
+    block.outs[0] = call.out.row(blockIdx.x);
     block.share = {blockIdx.y * pairs, 0, call.teams.team_bits, call.teams.chunk_values};
   }
   __syncthreads();
 
   const Task& task = call.is_down ? shared.expert.down : shared.expert.up;
-  float* out = call.out.row(blockIdx.x);
   if (blockIdx.y * pairs < task.pairs()) {
     if (threadIdx.x == 0 && call.teams.prefetches && !call.is_down) {
       prefetch_share(task, block.share);
@@ -87,11 +87,11 @@ __global__ void __launch_bounds__(Teams::kMostThreads, Teams::kResidentBlocks)
       prefetch_rows(down.sides[0], first, min(rows, down.rows - first));
     }
     multiply_share(task, block);
-    if (threadIdx.x < pairs) finish_pair(task, block, 0, threadIdx.x, shared.weight, out);
+    write_results(task, block, shared.weight);
   } else {
     follow_earlier_kernels();
     const uint32_t column = blockIdx.y * 2 * pairs + threadIdx.x;
-    if (call.is_down && threadIdx.x < 2 * pairs && column < call.y.width) out[column] = 0;
+    if (call.is_down && threadIdx.x < 2 * pairs && column < call.y.width) block.outs[0][column] = 0;
   }
   if (call.is_down) add_up(call, shared);
 }

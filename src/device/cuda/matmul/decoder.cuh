@@ -20,6 +20,7 @@ struct DecoderBase {
   static constexpr unsigned kRun = kValues;
   static constexpr unsigned kAlignment = kAlignedTo;
   static constexpr Operand kOperand = Operand::kF16;
+  static constexpr bool kReadsAhead = true;
 
   static bool accepts(const MatrixFormat& format) { return !format.has_grid(); }
   // Values over this fit the operand.
@@ -36,6 +37,7 @@ template <typename Format>
 struct Decoder : DecoderBase<16, 1> {
   static_assert(Format::kBlockValues % kRun == 0);
   static constexpr uint32_t kBlockRuns = Format::kBlockValues / kRun;
+  static constexpr bool kReadsAhead = false;
 
   const uint8_t* block;
   uint32_t run_in_block;

@@ -33,8 +33,9 @@ struct alignas(16) Block {
 
   std::array<Sums<kTokens>, Teams::kMostThreads / kLanes> sums;
   std::array<float, 2> factors;  // by side
-  // These two would crowd the registers.
+  // These would crowd the registers.
   std::array<const float*, kTokens> rows;  // of the inputs
+  std::array<float*, kTokens> outs;        // null for a token past the last
   Share share;
 
   __device__ float4* inputs() { return reinterpret_cast<float4*>(this + 1); }
@@ -101,7 +102,8 @@ __device__ __forceinline__ void share_inputs(Block<kTokens>& block, uint32_t wid
 template <typename Run, unsigned kTokens>
 __device__ __forceinline__ void accumulate(const std::array<Run, kTeamRows>& runs,
                                            const float4* inputs, Sums<kTokens>& sums) {
-#pragma unroll
+  // Unrolled, a decoder that reads value by value would start more loads than there are registers.
+#pragma unroll(Run::kReadsAhead || kTokens == 1 ? Run::kRun / 4 : 1)
   for (size_t i = 0; i < Run::kRun / 4; ++i) {
     std::array<float4, kTeamRows> weights;
 #pragma unroll
@@ -141,34 +143,35 @@ __device__ __forceinline__ float share_sums(const std::array<float, kCount>& val
 template <typename Run, unsigned kTokens>
 __device__ __forceinline__ Sums<kTokens> multiply_runs(const Task& task, Block<kTokens>& block) {
   static_assert(Run::kRun >= kShortestRun && Run::kRun <= kLongestRun);
-  const uint32_t team = block.share.team();
-  const uint32_t member = threadIdx.x & (team - 1);
-  const uint32_t last_run = (task.width - 1) / Run::kRun;
-  const uint32_t chunk_mask = block.share.chunk_values / Run::kRun - 1;
+  // The share is read again after each barrier, since the runs leave no registers to keep it.
+  const Share& share = block.share;
+  const auto own_run = [&](uint32_t first) { return first + (threadIdx.x & (share.team() - 1)); };
+  const auto in_chunk = [&](uint32_t run) { return run & (share.chunk_values / Run::kRun - 1); };
   Sums<kTokens> sums{};
-  for (uint32_t first_run = 0; first_run <= last_run; first_run += team) {
+  for (uint32_t first = 0; first * Run::kRun < task.width; first += share.team()) {
     std::array<Run, kTeamRows> runs;
-    load_runs(task, team_rows(task, block.share), min(first_run + member, last_run), runs);
+    load_runs(task, team_rows(task, share), min(own_run(first), (task.width - 1) / Run::kRun),
+              runs);
     // The inputs are fetched while those are on their way.
-    if ((first_run & chunk_mask) == 0) {
-      if (first_run > 0) {
+    if (in_chunk(first) == 0) {
+      if (first > 0) {
         __syncthreads();
       } else {
         if (threadIdx.x < 2) block.factors[threadIdx.x] = task.sides[threadIdx.x].global_factor();
         follow_earlier_kernels();
       }
-      share_inputs<Run::kRun>(block, task.width, first_run * Run::kRun);
+      share_inputs<Run::kRun>(block, task.width, first * Run::kRun);
       __syncthreads();
     }
-    if (first_run + member > last_run) continue;
-    const uint32_t place = ((first_run + member) & chunk_mask) * run_quads(Run::kRun, kTokens);
+    if (own_run(first) * Run::kRun >= task.width) continue;
+    const uint32_t place = in_chunk(own_run(first)) * run_quads(Run::kRun, kTokens);
     accumulate<Run, kTokens>(runs, block.inputs() + place, sums);
   }
   return sums;
 }
 
-// For the whole block, once its rows and share are set and a barrier has passed. It waits for
-// earlier kernels, and leaves the sums for finish_pair().
+// For the whole block, once its rows, outs and share are set and a barrier has passed. It waits for
+// earlier kernels, and leaves the sums for write_results().
 template <unsigned kTokens>
 __device__ __forceinline__ void multiply_share(const Task& task, Block<kTokens>& block) {
   Sums<kTokens> sums{};
@@ -196,13 +199,16 @@ __device__ __forceinline__ void multiply_share(const Task& task, Block<kTokens>&
   __syncthreads();
 }
 
-// Writes a token's results for one of the block's pairs of rows, unless that lies past the end.
+// Each thread finishes one pair of rows for one token.
 template <unsigned kTokens>
-__device__ __forceinline__ void finish_pair(const Task& task, const Block<kTokens>& block,
-                                            uint32_t token, uint32_t pair, float weight,
-                                            float* out) {
+__device__ __forceinline__ void write_results(const Task& task, const Block<kTokens>& block,
+                                              float weight = 1) {
   const Share share = block.share;
-  if (share.first_pair + pair >= task.pairs()) return;
+  const uint32_t pair = threadIdx.x & (share.pairs() - 1);
+  const uint32_t token = threadIdx.x >> (__ffs(share.pairs()) - 1);
+  if (token >= kTokens || share.first_pair + pair >= task.pairs()) return;
+  float* out = block.outs[token];
+  if (!out) return;
   float first = 0;
   float second = 0;
 #pragma unroll 2

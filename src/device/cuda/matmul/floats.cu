@@ -42,29 +42,23 @@ __global__ void __launch_bounds__(Teams::kMostThreads, Teams::kResidentBlocks)
   const Task& task = batch.tasks[index];
   // Neighbouring blocks take the same rows, so that all but one find them in the cache.
   const uint32_t passes = kTokens == 1 ? 1 : (task.inputs + kTokens - 1) / kTokens;
-  const auto first_token = [&] {
-    return (blockIdx.x - batch.first_blocks[index]) % passes * kTokens;
-  };
-  const uint32_t pairs = batch.teams.block_pairs();
+  const uint32_t own = blockIdx.x - batch.first_blocks[index];
+  const uint32_t token = own % passes * kTokens + threadIdx.x;
 
   auto& block = *shared_memory<Block<kTokens>>();
   if (threadIdx.x < kTokens) {
-    block.rows[threadIdx.x] =
-        batch.input(task.first_input + min(first_token() + threadIdx.x, task.inputs - 1));
+    float* out = task.out + size_t{blockIdx.y} * batch.groups.out_step;
+    block.rows[threadIdx.x] = batch.input(task.first_input + min(token, task.inputs - 1));
+    block.outs[threadIdx.x] = token < task.inputs ? out + token * task.out_stride : nullptr;
   }
   if (threadIdx.x == 0) {
-    block.share = {(blockIdx.x - batch.first_blocks[index]) / passes * pairs,
-                   blockIdx.y * task.rows, batch.teams.team_bits, batch.teams.chunk_values};
-    if (batch.teams.prefetches && first_token() == 0) prefetch_share(task, block.share);
+    block.share = {own / passes * batch.teams.block_pairs(), blockIdx.y * task.rows,
+                   batch.teams.team_bits, batch.teams.chunk_values};
+    if (batch.teams.prefetches && token == 0) prefetch_share(task, block.share);
   }
   __syncthreads();
   multiply_share(task, block);
-
-  const uint32_t token = threadIdx.x / pairs;
-  if (token >= kTokens || first_token() + token >= task.inputs) return;
-  finish_pair(task, block, token, threadIdx.x % pairs, 1,
-              task.out + size_t{blockIdx.y} * batch.groups.out_step +
-                  (first_token() + token) * task.out_stride);
+  write_results(task, block);
 }
 
 size_t run_of(const Task& task) {
