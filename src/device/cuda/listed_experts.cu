@@ -20,7 +20,12 @@ struct Call {
 };
 
 struct Shared {
-  ExpertTasks expert;
+  // These keep the registers free while the product runs.
+  alignas(16) std::array<Task, 2> tasks;  // this product, and the other
+  unsigned* counter;
+  const float* results;  // of the token, at the block's first column
+  float* y;
+  uint32_t columns;
   float weight;
   bool is_last;
   Block<1> block;  // which the inputs follow
@@ -28,19 +33,16 @@ struct Shared {
 
 // The last of a token's blocks to finish these columns adds them up, always in the same order.
 __device__ void add_up(const Call& call, Shared& shared) {
-  const uint32_t token = blockIdx.x / call.list.per_row;
   __threadfence();
   __syncthreads();
   if (threadIdx.x == 0) {
     const uint32_t last = call.list.per_row - 1;
-    shared.is_last = atomicInc(call.counters + token * gridDim.y + blockIdx.y, last) == last;
+    shared.is_last = atomicInc(shared.counter, last) == last;
   }
   __syncthreads();
-  const uint32_t columns = 2 * call.teams.block_pairs();
-  const uint32_t column = blockIdx.y * columns + threadIdx.x;
-  if (!shared.is_last || threadIdx.x >= columns || column >= call.y.width) return;
+  if (!shared.is_last || threadIdx.x >= shared.columns) return;
   __threadfence();
-  const float* results = call.out.row(size_t{token} * call.list.per_row) + column;
+  const float* results = shared.results + threadIdx.x;
   float sum = 0;
   constexpr uint32_t kAtOnce = 12;
   for (uint32_t first = 0; first < call.list.per_row; first += kAtOnce) {
@@ -53,7 +55,7 @@ __device__ void add_up(const Call& call, Shared& shared) {
 #pragma unroll
     for (const float term : terms) sum += term;
   }
-  call.y.row(token)[column] = sum;
+  shared.y[threadIdx.x] = sum;
 }
 
 // Block (x, y) has the y-th share of the x-th expert, so that tokens with the same expert read its
@@ -64,24 +66,36 @@ __global__ void __launch_bounds__(Teams::kMostThreads, Teams::kResidentBlocks)
   if (!call.is_down) wait_for_earlier_kernels();
   auto& shared = *shared_memory<Shared>();
   Block<1>& block = shared.block;
-  if (threadIdx.x < sizeof(ExpertTasks) / sizeof(uint4)) {
+  constexpr unsigned kWords = sizeof(ExpertTasks) / sizeof(uint4);
+  static_assert(sizeof(Task) % sizeof(uint4) == 0);
+  if (threadIdx.x < kWords) {
     const auto* words = reinterpret_cast<const uint4*>(call.list.experts + blockIdx.x);
-    reinterpret_cast<uint4*>(&shared.expert)[threadIdx.x] = __ldcg(words + threadIdx.x);
+    const unsigned word = (threadIdx.x + (call.is_down ? kWords / 2 : 0)) % kWords;
+    reinterpret_cast<uint4*>(shared.tasks.data())[threadIdx.x] = __ldcg(words + word);
   }
   const uint32_t pairs = call.teams.block_pairs();
   if (threadIdx.x == kWarpSize) {
-    shared.weight = call.is_down ? __ldcg(call.list.weights + blockIdx.x) : 1;
-    block.rows[0] = call.in.row(call.is_down ? blockIdx.x : blockIdx.x / call.list.per_row);
+    const uint32_t token = blockIdx.x / call.list.per_row;
+    block.rows[0] = call.in.row(call.is_down ? blockIdx.x : token);
     block.outs[0] = call.out.row(blockIdx.x);
     block.share = {blockIdx.y * pairs, 0, call.teams.team_bits, call.teams.chunk_values};
+    shared.weight = 1;
+    if (call.is_down) {
+      const uint32_t first = 2 * blockIdx.y * pairs;
+      shared.weight = __ldcg(call.list.weights + blockIdx.x);
+      shared.counter = call.counters + token * gridDim.y + blockIdx.y;
+      shared.results = call.out.row(size_t{token} * call.list.per_row) + first;
+      shared.y = call.y.row(token) + first;
+      shared.columns = min(2 * pairs, static_cast<uint32_t>(call.y.width) - first);
+    }
   }
   __syncthreads();
 
-  const Task& task = call.is_down ? shared.expert.down : shared.expert.up;
+  const Task& task = shared.tasks[0];
   if (blockIdx.y * pairs < task.pairs()) {
     if (threadIdx.x == 0 && call.teams.prefetches && !call.is_down) {
       prefetch_share(task, block.share);
-      const Task& down = shared.expert.down;
+      const Task& down = shared.tasks[1];
       const uint32_t rows = (down.rows + gridDim.y - 1) / gridDim.y;
       const uint32_t first = min(blockIdx.y * rows, down.rows);
       prefetch_rows(down.sides[0], first, min(rows, down.rows - first));
@@ -90,8 +104,8 @@ __global__ void __launch_bounds__(Teams::kMostThreads, Teams::kResidentBlocks)
     write_results(task, block, shared.weight);
   } else {
     follow_earlier_kernels();
-    const uint32_t column = blockIdx.y * 2 * pairs + threadIdx.x;
-    if (call.is_down && threadIdx.x < 2 * pairs && column < call.y.width) block.outs[0][column] = 0;
+    if (call.is_down && threadIdx.x < shared.columns)
+      block.outs[0][2 * blockIdx.y * pairs + threadIdx.x] = 0;
   }
   if (call.is_down) add_up(call, shared);
 }
