@@ -178,6 +178,85 @@ TEST_P(Conformance, AttentionOverALongContext) {
       GetParam().rounds ? 5e-3 : 1e-5);
 }
 
+TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
+  struct Case {
+    AttentionShape shape;
+    Rope rope;
+    bool normed;
+    bool gated;
+  };
+  constexpr auto kAdjacent = Rope::Pairing::kAdjacent;
+  // Three sequences: prompts, and then a token, a draft and a prompt together.
+  using Step = std::array<size_t, 3>;
+  constexpr std::array kSteps{Step{2, 35, 1}, Step{1, 2, 20}};
+  for (auto [shape, rope, normed, gated] :
+       {Case{{4, 2, 256, 0.06F}, {.pairs = 32}, true, true},
+        {{6, 2, 33, 0.17F}, {.pairs = 9, .magnitude = 1.2F, .first = 5}, true, true},
+        {{2, 1, 128, 0.09F}, {.pairs = 64}, true, false},
+        {{3, 3, 64, 0.12F}, {.pairs = 32, .pairing = kAdjacent}, false, false},
+        {{2, 1, 300, 0.06F}, {.pairs = 150, .pairing = kAdjacent}, true, true}}) {
+    SCOPED_TRACE(shape.head_size);
+    const size_t size = shape.head_size;
+    const size_t width = shape.heads * size;
+    rope.head_size = size;
+    rope.frequencies = random_values(1, rope.pairs).rows.data;
+    AttentionInputs inputs{.rope = rope};
+    if (normed) {
+      inputs.query_norm = {random_values(1, size).rows.data, 0.1F};
+      inputs.key_norm = {random_values(1, size).rows.data, 0.3F};
+    }
+    const std::vector<uint8_t> stale(device->attention_page_bytes(shape), 0xFF);
+    std::array<std::array<uint8_t*, 3>, 2> pages{};  // [fused, sequence]
+    for (auto& own : pages) std::ranges::generate(own, [&] { return upload(stale); });
+
+    std::array<SequenceRows, 3> sequences{};
+    for (const Step& counts : kSteps) {
+      size_t rows = 0;
+      for (size_t i = 0; i < counts.size(); rows += counts[i++]) {
+        sequences[i] = {rows, counts[i], sequences[i].end_position()};
+      }
+      const Values projected = random_values(rows, gated ? 2 * width : width);
+      const Values k = random_values(rows, shape.kv_heads * size);
+      const Values v = random_values(rows, k.rows.width);
+      const auto run = [&](bool fused) {
+        for (size_t i = 0; i < counts.size(); ++i) sequences[i].pages = {{&pages[fused][i], 1}};
+        const Rows given = copy_of(projected);
+        const Rows heads = given.heads(gated ? 2 * size : size);
+        inputs.query_heads = heads.columns(0, size);
+        inputs.queries = gated ? unwritten(rows, width) : given;
+        inputs.keys = copy_of(k);
+        inputs.values = copy_of(v);
+        if (gated) inputs.gates = heads.columns(size, size);
+        const Rows out = unwritten(rows, width);
+        if (fused) {
+          device->rope_and_attend(shape, inputs, sequences, out);
+        } else {
+          device->Device::rope_and_attend(shape, inputs, sequences, out);
+        }
+        return out;
+      };
+      const Values composed = fetch(run(false));
+      expect_near(
+          run(true), [&](size_t r, size_t c) { return composed.at(r, c); },
+          GetParam().rounds ? 2e-3 : 1e-5);
+    }
+  }
+}
+
+TEST_P(Conformance, RopeAndAttendDecodesInThreeKernels) {
+  const auto* gpu = dynamic_cast<Accelerator*>(device.get());
+  if (gpu == nullptr) GTEST_SKIP() << "the CPU has none";
+  const AttentionShape shape{1, 1, 16, 0.25F};
+  const auto row = [&] { return random_values(1, shape.head_size).rows; };
+  const Norm norm{row().data, 1};
+  const AttentionInputs inputs{row(), row(), row(), row(), norm, norm, {row().data, 8, 16}, row()};
+  const Rows out = row();
+  const std::array pages{upload(std::vector<uint8_t>(device->attention_page_bytes(shape)))};
+  const uint64_t before = gpu->activity().kernels;
+  device->rope_and_attend(shape, inputs, one_sequence(1, 100, {pages}), out);
+  EXPECT_EQ(gpu->activity().kernels - before, 3);
+}
+
 TEST_P(Conformance, ConvolutionCarriesItsTail) {
   constexpr size_t kChannels = 531;
   struct Case {

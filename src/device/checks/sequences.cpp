@@ -20,6 +20,29 @@ Results try_attention(Trial& trial, const AttentionShape& shape, size_t tokens) 
   return trial.fetch(out);
 }
 
+// With Qwen3.5's layout, in which each head's query is followed by its gate.
+Results try_rope_and_attend(Trial& trial, const AttentionShape& shape, size_t tokens) {
+  const size_t size = shape.head_size;
+  const Rows projected = trial.uniform(tokens, 2 * shape.heads * size);
+  const Rows queries = trial.filled(tokens, shape.heads * size, NAN);
+  const Rows keys = trial.uniform(tokens, shape.kv_heads * size);
+  const Rows values = trial.uniform(tokens, keys.width);
+  const Norm query_norm{trial.uniform(1, size).data, 1e-6F};
+  const Norm key_norm{trial.uniform(1, size).data, 1e-6F};
+  const Rope rope{trial.uniform(1, size / 8, 0, 1).data, size / 8, size};
+  const Rows out = trial.filled(tokens, queries.width, NAN);
+  const std::vector<uint8_t*> pages = trial.pages(1, trial.device.attention_page_bytes(shape));
+  in_steps(tokens, [&](size_t first, size_t count) {
+    const Rows heads = projected.slice(first, count).heads(2 * size);
+    trial.device.rope_and_attend(
+        shape,
+        {heads.columns(0, size), queries.slice(first, count), keys.slice(first, count),
+         values.slice(first, count), query_norm, key_norm, rope, heads.columns(size, size)},
+        one_sequence(count, first, {pages}), out.slice(first, count));
+  });
+  return trial.fetch(out);
+}
+
 Results try_convolve(Trial& trial) {
   constexpr size_t kTaps = 4;
   const Rows x = trial.uniform(140, 128);
@@ -109,6 +132,11 @@ std::vector<Check> sequence_checks() {
                                       {{2, 1, 512, 0.04F}, 40}}) {
     checks.push_back({fmt::format("attention with heads of {}", shape.head_size), kF16Tolerance,
                       [=](Trial& trial) { return try_attention(trial, shape, tokens); }});
+  }
+  for (const AttentionShape shape : {AttentionShape{2, 1, 256, 0.06F}, {1, 1, 264, 0.06F}}) {
+    checks.push_back({fmt::format("rope_and_attend with heads of {}", shape.head_size),
+                      kF16Tolerance,
+                      [=](Trial& trial) { return try_rope_and_attend(trial, shape, 35); }});
   }
   checks.push_back({"attention of many sequences", kF16Tolerance, try_batched_attention});
   checks.push_back(

@@ -12,15 +12,18 @@
 // What attention's kernels have in common.
 namespace spillway::cuda {
 
+inline constexpr size_t kMaxHeadSize = 1024;
 // No tile crosses a page.
 static_assert(kPageTokens % kTileKeys == 0);
 
 // A page is [kv head, keys or values, token, pair]. A Pair is a uint32_t of two F16, or a float2.
 struct KvCache {
   enum Part : uint8_t { kKeys, kValues };
+  enum Format : uint8_t { kF16, kF32 };
 
   PageList pages;
   unsigned pairs;
+  Format format;
 
   // Zeros fill a head up to a multiple of 16 bytes.
   static constexpr size_t pairs_for(size_t head_size) { return round_up(head_size, 8) / 2; }
@@ -54,6 +57,11 @@ struct AttentionCall {
     return splits.end_key(sequence.position_of(query / queries.group) + 1);
   }
 };
+
+// Stores the keys and values, after any norm and RoPE. If `query_heads` has rows, they get the same
+// on their way to `queries`. All the rows are those of the call's sequences.
+void prepare_attention(CudaDevice& device, const AttentionShape& shape, const AttentionCall& call,
+                       const AttentionInputs& inputs);
 
 using AttentionKernel = SplitKernel<AttentionCall>;
 

@@ -83,10 +83,20 @@ __device__ Scores score_tile(const typename T::Row* queries, const typename T::R
 
 template <typename T, float float4::* kEven, float float4::* kOdd>
 __device__ void write_query(const AttentionCall& call, unsigned query, unsigned end_query,
-                            Softmax softmax, const typename T::Sums& sums, unsigned first_column) {
+                            Softmax softmax, typename T::Sums& sums, unsigned first_column) {
   softmax.total = warp_sum<4>(softmax.total);
   if (query >= end_query) return;
   const unsigned column = first_column + threadIdx.x % 4 * 2;
+  // A pass of its own, since a load that follows a store has to wait for its turn.
+  if (const float* gates = call.splits.gates_unless_merged(query)) {
+#pragma unroll
+    for (unsigned i = 0; i < T::kWarpColumns / 8; ++i) {
+      const float2 pair =
+          gated({sums[i].*kEven, sums[i].*kOdd}, gates, column + 8 * i, call.queries.size);
+      sums[i].*kEven = pair.x;
+      sums[i].*kOdd = pair.y;
+    }
+  }
   store_sums<T, kEven, kOdd>(sums, call.splits.finish(query, softmax, column == 0), column,
                              call.queries.size);
 }
@@ -94,7 +104,6 @@ __device__ void write_query(const AttentionCall& call, unsigned query, unsigned 
 template <typename T>
 __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
     attend_on_tensor_cores(const __grid_constant__ AttentionCall call) {
-  follow_earlier_kernels();
   auto& shared = *shared_memory<typename T::Shared>();
   const unsigned warp = threadIdx.x / kWarpSize;
   const unsigned first_column = warp % T::kColumnWarps * T::kWarpColumns;
@@ -119,7 +128,10 @@ __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
     if (first < block_end) start_tile<T>(call.cache, sequence, part, first, block_end, to.data());
   };
 
+  follow_earlier_kernels();
+  // The first values come with their keys, so that a split of one tile waits for memory only once.
   start(KvCache::kKeys, call.splits.first_key(), shared.keys);
+  start(KvCache::kValues, call.splits.first_key(), shared.values);
   load_queries<T>(call, first_query, end_query, shared.queries.data());
   typename T::Sums sums{};
   Softmax upper;
@@ -127,7 +139,7 @@ __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
   for (unsigned first = call.splits.first_key(); first < block_end; first += kTileKeys) {
     wait_for_copies<0>();
     __syncthreads();
-    start(KvCache::kValues, first, shared.values);
+    if (first != call.splits.first_key()) start(KvCache::kValues, first, shared.values);
     Scores weights{};
     if (first < warp_end) {
       weights = score_tile<T>(&shared.queries[first_row], shared.keys.data());

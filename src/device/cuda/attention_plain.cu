@@ -87,8 +87,10 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
 
   softmax.total = warp_sum(softmax.total);
   const auto [to, factor] = call.splits.finish(index, softmax, lane == 0);
+  const float* gates = call.splits.gates_unless_merged(index);
   for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
-    store_pair(to, 2 * pair, call.queries.size, {sums[pair].x * factor, sums[pair].y * factor});
+    const float2 sum = gates ? gated(sums[pair], gates, 2 * pair, call.queries.size) : sums[pair];
+    store_pair(to, 2 * pair, call.queries.size, {sum.x * factor, sum.y * factor});
   }
 }
 

@@ -1,5 +1,6 @@
 #include "device/cuda/splits.cuh"
 
+#include <algorithm>
 #include <array>
 
 #include "base/arithmetic.h"
@@ -16,9 +17,13 @@ constexpr unsigned kMergeBatch = 8;  // splits that a thread loads at once
 // threads for each column, which share the splits.
 __global__ void __launch_bounds__(kMergeThreads)
     merge_splits(const __grid_constant__ Splits splits, unsigned columns) {
-  follow_earlier_kernels();
   const unsigned column = blockIdx.z * columns + threadIdx.x % columns;
   const size_t first = (size_t{blockIdx.y} * gridDim.x + blockIdx.x) * splits.count;
+  const unsigned loaded = min(column, splits.out.size - 1);
+  const float* gates = splits.gates_of(blockIdx.x);
+  follow_earlier_kernels();
+  // The gate comes with the first splits, and not after the last.
+  const float gate = gates ? gates[loaded] : 0;
   PartialSum partial;
   for (unsigned start = threadIdx.x / columns * kMergeBatch; start < splits.count;
        start += blockDim.x / columns * kMergeBatch) {
@@ -26,8 +31,7 @@ __global__ void __launch_bounds__(kMergeThreads)
 #pragma unroll
     for (unsigned i = 0; i < kMergeBatch; ++i) {
       const size_t at = first + min(start + i, splits.count - 1);
-      batch[i] = {splits.softmaxes[at],
-                  splits.sums[at * splits.out.size + min(column, splits.out.size - 1)]};
+      batch[i] = {splits.softmaxes[at], splits.sums[at * splits.out.size + loaded]};
     }
 #pragma unroll
     for (unsigned i = 0; i < kMergeBatch; ++i)
@@ -38,7 +42,8 @@ __global__ void __launch_bounds__(kMergeThreads)
   __syncthreads();
   if (threadIdx.x >= columns || column >= splits.out.size) return;
   for (unsigned i = threadIdx.x + columns; i < blockDim.x; i += columns) partial.add(partials[i]);
-  splits.out.at(blockIdx.x)[column] = partial.sum / partial.softmax.total;
+  splits.out.at(blockIdx.x)[column] =
+      partial.sum / partial.softmax.total * (gates ? sigmoid(gate) : 1);
 }
 
 }  // namespace
@@ -49,7 +54,7 @@ Splits Splits::at_most(const CudaDevice& device, size_t wanted, size_t shortest,
   const size_t room =
       CudaDevice::kScratchBytes / results / (sizeof(Softmax) + out.size * sizeof(float));
   const size_t most = std::max<size_t>(std::min(wanted, room), 1);
-  const size_t length = std::max(round_up(ceil_div(keys, most), kTileKeys), shortest);
+  const size_t length = round_up(std::max(ceil_div(keys, most), shortest), kTileKeys);
   const size_t count = std::max<size_t>(ceil_div(keys, length), 1);
   auto* softmaxes = reinterpret_cast<Softmax*>(device.scratch());
   return {out,

@@ -2,8 +2,7 @@
 
 #include <cuda_runtime.h>
 
-#include <algorithm>
-
+#include "device/cuda/activations.cuh"
 #include "device/cuda/cuda_device.cuh"
 #include "device/cuda/softmax.cuh"
 
@@ -41,6 +40,11 @@ __device__ inline void store_pair(float* head, unsigned column, unsigned size, f
   if (column + 1 < size) head[column + 1] = pair.y;
 }
 
+__device__ inline float2 gated(float2 pair, const float* gates, unsigned column, unsigned size) {
+  const float2 gate = load_pair(gates, column, size);
+  return {pair.x * sigmoid(gate.x), pair.y * sigmoid(gate.y)};
+}
+
 template <typename Call>
 struct SplitKernel {
   void (*function)(Call);
@@ -59,18 +63,31 @@ struct Splits {
   // With several splits, [kv head, query, split] of unfinished results.
   Softmax* softmaxes;
   float* sums;
+  // If it has rows, one for each head of each token, whose sigmoid scales the finished result.
+  Rows gates{};
 
   // As many as fill the GPU once, fit the scratch, and still read more than they write.
   template <typename Call>
   static Splits plan(const CudaDevice& device, const SplitKernel<Call>& kernel, size_t query_blocks,
                      const Heads& out, size_t kv_heads, size_t keys) {
-    return at_most(
-        device, device.multiprocessors() * kernel.resident_blocks / (query_blocks * kv_heads),
-        2 * size_t{std::max(kernel.block_queries, unsigned{kTileKeys})}, out, kv_heads, keys);
+    return at_most(device,
+                   device.multiprocessors() * kernel.resident_blocks / (query_blocks * kv_heads),
+                   2 * size_t{kernel.block_queries}, out, kv_heads, keys);
   }
 
   __device__ unsigned first_key() const { return blockIdx.z * keys; }
   __device__ unsigned end_key(unsigned visible) const { return min(first_key() + keys, visible); }
+
+  // Null without gates.
+  __device__ const float* gates_of(unsigned query) const {
+    if (gates.count == 0) return nullptr;
+    return gates.row((size_t{query / out.group} * kv_heads + blockIdx.y) * out.group +
+                     query % out.group);
+  }
+  // The same, and null too if it is the merge that finishes the results.
+  __device__ const float* gates_unless_merged(unsigned query) const {
+    return count == 1 ? gates_of(query) : nullptr;
+  }
 
   struct Destination {
     float* values;
