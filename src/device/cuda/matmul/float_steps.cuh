@@ -103,7 +103,7 @@ template <typename Run, unsigned kTokens>
 __device__ __forceinline__ void accumulate(const std::array<Run, kTeamRows>& runs,
                                            const float4* inputs, Sums<kTokens>& sums) {
   // Unrolled, a decoder that reads value by value would start more loads than there are registers.
-#pragma unroll(Run::kReadsAhead || kTokens == 1 ? Run::kRun / 4 : 1)
+#pragma unroll(Run::kReadsAhead ? Run::kRun / 4 : 1)
   for (size_t i = 0; i < Run::kRun / 4; ++i) {
     std::array<float4, kTeamRows> weights;
 #pragma unroll
