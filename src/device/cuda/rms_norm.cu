@@ -33,7 +33,7 @@ struct Addend {
 // Each thread keeps its first kKept values and their weights in registers, so that a row that they
 // cover waits for memory only once.
 template <unsigned kKept>
-__global__ void __launch_bounds__(RowSpread::kThreads)
+__global__ void __launch_bounds__(RowSpread::kThreads, kKept <= 8 ? 3 : 1)
     normalize(Rows x, Addend addend, Norm norm, Rows out, RowSpread spread) {
   // Threads past the last row stay, for the barrier.
   const bool idle = spread.row() >= x.count;
