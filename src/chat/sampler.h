@@ -5,7 +5,6 @@
 #include <optional>
 #include <random>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
 #include "base/token.h"
@@ -36,27 +35,34 @@ class Sampler {
   // Draws a token and accepts it. Throws Error if a logit is NaN or +infinity.
   Token sample(std::span<const float> logits);
 
-  // The next token's probabilities, up to a common factor. Valid until the next call.
-  std::span<const float> weigh(std::span<const float> logits);
+  // The next token's probabilities, up to a common factor.
+  std::vector<float> weigh(std::span<const float> logits);
   // Counts `token` as part of the output.
-  void accept(Token token) { ++occurrences_[token]; }
+  void accept(Token token);
   // Until the next call.
-  void free_buffers() {
-    for (auto* buffer : {&scores_, &maxima_, &candidates_}) *buffer = std::vector<float>();
-  }
+  void free_buffers();
 
  private:
-  void apply_penalties();
-  float find_maxima();
+  struct Penalized {
+    size_t token = 0;
+    size_t count = 0;  // in the output; 0 if it is only in the prompt
+  };
+
+  void weigh_blocks(std::span<const float> logits);
+  float penalize(float logit, size_t count) const;
+  void read_block(std::span<const float> logits, size_t block, std::span<float> out) const;
+  float find_maxima(std::span<const float> logits);
+  float top_k_floor();
+  void keep_blocks(std::span<const float> logits, float floor);
   void gather_candidates(float floor);
-  void keep_top_k();
-  void keep_top_p();
+  void keep_top_p(size_t vocabulary);
 
   SamplingOptions options_;
   std::mt19937_64 random_;
-  std::unordered_map<Token, uint32_t> occurrences_;  // in the output; 0 if only in the prompt
-  std::vector<float> scores_;                        // logits, then weights, padded to whole blocks
-  std::vector<float> maxima_;                        // of each block of logits
+  std::vector<Penalized> penalized_;  // in order of token
+  std::vector<size_t> blocks_;        // of the logits: those that may have a weight, in order
+  std::vector<float> scores_;         // those blocks' logits, and then their weights
+  std::vector<float> maxima_;         // of each block of the logits, and then of the scores
   std::vector<float> candidates_;
 };
 

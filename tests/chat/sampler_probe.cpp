@@ -20,7 +20,7 @@ int main() try {
   for (const Token token : given.at("output")) sampler.accept(token);
   const auto weights = sampler.weigh(given.at("logits").get<std::vector<float>>());
   std::cout.write(reinterpret_cast<const char*>(weights.data()),
-                  static_cast<std::streamsize>(weights.size_bytes()));
+                  static_cast<std::streamsize>(weights.size() * sizeof(float)));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -61,6 +61,39 @@ TEST(Sampler, PresenceAndFrequencyCountOnlyTheOutput) {
       ElementsAre(1, FloatNear(std::exp(-0.75F), 1e-5F), FloatNear(std::exp(-1.25F), 1e-5F), 1));
 }
 
+TEST(Sampler, PenaltiesComeBeforeTopK) {
+  std::vector<float> logits(1000);
+  logits[5] = 3;
+  logits[300] = 2.5;
+  logits[999] = 2.25;
+  logits[600] = 2;
+  const auto kept = [&](float presence_penalty, Token output) {
+    Sampler sampler({.presence_penalty = presence_penalty, .top_k = 2}, {});
+    sampler.accept(output);
+    std::vector<Token> tokens;
+    for (Token token = 0; const float weight : sampler.weigh(logits)) {
+      if (weight > 0) tokens.push_back(token);
+      ++token;
+    }
+    return tokens;
+  };
+  EXPECT_THAT(kept(2, 5), ElementsAre(300, 999));
+  EXPECT_THAT(kept(0.75, 5), ElementsAre(5, 300, 999));  // a tie
+  logits[601] = 1;
+  EXPECT_THAT(kept(-2, 601), ElementsAre(5, 601));
+}
+
+// These are the tokens of earlier releases, which weighed every logit.
+TEST(Sampler, ASeedKeepsItsTokens) {
+  std::mt19937 random(1);
+  std::vector<float> logits(5000);
+  for (float& logit : logits) logit = static_cast<float>(random() % 4096) / 64;
+  EXPECT_THAT(draw({.presence_penalty = 1.5, .top_k = 20, .top_p = 0.95F, .seed = 7}, logits, 8),
+              ElementsAre(4032, 4739, 627, 4454, 1143, 128, 4140, 4472));
+  EXPECT_THAT(draw({.temperature = 3, .top_p = 0.9F, .seed = 7}, logits, 8),
+              ElementsAre(3724, 4739, 627, 4440, 718, 221, 4110, 4454));
+}
+
 TEST(Sampler, RefusesLogitsThatAreNotFinite) {
   for (const float temperature : {0.0F, 1.0F}) {
     for (size_t position = 0; position < 131; ++position) {
