@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "device/cpu/block_maxima.h"
+
 namespace spillway {
 namespace {
 
@@ -29,7 +31,7 @@ Proposal DraftHeadSource::propose(ScheduledRequest& request, size_t most) {
 std::vector<Token> DraftHeadSource::draft(ScheduledRequest& request, size_t depth) {
   std::vector<Token> tokens;
   const auto take_likeliest = [&](std::span<const float> logits) {
-    tokens.push_back(static_cast<Token>(std::ranges::max_element(logits) - logits.begin()));
+    tokens.push_back(static_cast<Token>(cpu::argmax(logits)));
     return tokens.size() < depth ? std::optional(tokens.back()) : std::nullopt;
   };
   engine_.draft(request.state(), request.hidden_state, request.tokens.back(), take_likeliest);
