@@ -16,6 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr SamplingOptions kTransformersSampling{.top_k = 50};
+constexpr const char* kGenerationConfig = "generation_config.json";
 
 // A JSON object, in which null means absent, with errors that name its file.
 class Settings {
@@ -112,6 +113,29 @@ SamplingOptions read_sampling(const Settings& settings, const SamplingKeys& keys
   return options;
 }
 
+SamplingOptions read_folder_sampling(const Checkpoint& checkpoint) {
+  const fs::path generation_path = checkpoint.path() / kGenerationConfig;
+  const Json generation = read_if_present(generation_path);
+  const Settings settings = is_present(generation_path)
+                                ? Settings(generation, generation_path)
+                                : Settings(checkpoint.config(), checkpoint.config_path());
+  return read_sampling(settings, {"temperature", "top_k", "top_p", "min_p", "repetition_penalty"},
+                       conventions_of(checkpoint), settings.get<bool>("do_sample"));
+}
+
+SamplingOptions read_gguf_sampling(const Checkpoint& checkpoint) {
+  const Settings metadata(checkpoint.config(), checkpoint.config_path());
+  // Converters copy these from generation_config.json, and leave out do_sample.
+  const SamplingKeys keys{"general.sampling.temp", "general.sampling.top_k",
+                          "general.sampling.top_p", "general.sampling.min_p",
+                          "general.sampling.penalty_repeat"};
+  const bool samples =
+      std::ranges::any_of(std::array{keys.temperature, keys.top_k, keys.top_p, keys.min_p},
+                          [&](const std::string& key) { return metadata.find(key) != nullptr; });
+  return read_sampling(metadata, keys, conventions_of(checkpoint),
+                       samples ? std::optional(true) : std::nullopt);
+}
+
 // "chat_template" is the text, or a list of {"name", "template"}.
 std::map<std::string, TemplateSource> read_templates(const Settings& settings) {
   const std::string key = "chat_template";
@@ -147,11 +171,10 @@ std::map<std::string, TemplateSource> find_templates(const fs::path& folder,
   return templates.empty() ? read_templates(tokenizer_config) : templates;
 }
 
-TextConfig read_folder(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
-                       const Conventions& conventions) {
+TextConfig read_folder(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   const fs::path tokenizer_path = checkpoint.path() / "tokenizer_config.json";
   const fs::path map_path = checkpoint.path() / "special_tokens_map.json";
-  const fs::path generation_path = checkpoint.path() / "generation_config.json";
+  const fs::path generation_path = checkpoint.path() / kGenerationConfig;
   const Json tokenizer_json = read_if_present(tokenizer_path);
   const Json map_json = read_if_present(map_path);
   const Json generation_json = read_if_present(generation_path);
@@ -177,16 +200,10 @@ TextConfig read_folder(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
       eos != config.special_tokens.end()) {
     if (const auto token = tokenizer.find(eos->second)) add_stop_tokens(config, {*token});
   }
-
-  const Settings& sampling = is_present(generation_path) ? generation : model;
-  config.sampling =
-      read_sampling(sampling, {"temperature", "top_k", "top_p", "min_p", "repetition_penalty"},
-                    conventions, sampling.get<bool>("do_sample"));
   return config;
 }
 
-TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
-                     const Conventions& conventions) {
+TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   const Settings metadata(checkpoint.config(), checkpoint.config_path());
   TextConfig config;
   for (const auto& [name, key] : {std::pair{"default", "tokenizer.chat_template"},
@@ -211,16 +228,6 @@ TextConfig read_gguf(const Checkpoint& checkpoint, const Tokenizer& tokenizer,
     const auto token = tokenizer.find(text);
     if (token && tokenizer.is_special(*token)) add_stop_tokens(config, {*token});
   }
-
-  // Converters copy these from generation_config.json, and leave out do_sample.
-  const SamplingKeys keys{"general.sampling.temp", "general.sampling.top_k",
-                          "general.sampling.top_p", "general.sampling.min_p",
-                          "general.sampling.penalty_repeat"};
-  const bool samples =
-      std::ranges::any_of(std::array{keys.temperature, keys.top_k, keys.top_p, keys.min_p},
-                          [&](const std::string& key) { return metadata.find(key) != nullptr; });
-  config.sampling =
-      read_sampling(metadata, keys, conventions, samples ? std::optional(true) : std::nullopt);
   return config;
 }
 
@@ -232,10 +239,16 @@ Tokenizer load_tokenizer(const Checkpoint& checkpoint) {
              : Tokenizer::from_json_file(checkpoint.path() / "tokenizer.json");
 }
 
+SamplingOptions read_default_sampling(const Checkpoint& checkpoint) {
+  return checkpoint.container() == Container::kGguf ? read_gguf_sampling(checkpoint)
+                                                    : read_folder_sampling(checkpoint);
+}
+
 TextConfig read_text_config(const Checkpoint& checkpoint, const Tokenizer& tokenizer) {
   const Conventions conventions = conventions_of(checkpoint);
   const bool is_gguf = checkpoint.container() == Container::kGguf;
-  TextConfig config = (is_gguf ? read_gguf : read_folder)(checkpoint, tokenizer, conventions);
+  TextConfig config = (is_gguf ? read_gguf : read_folder)(checkpoint, tokenizer);
+  config.sampling = read_default_sampling(checkpoint);
   if (is_gguf && conventions.replaces_gguf_template) config.templates.clear();
   if (config.templates.empty() && !conventions.chat_template.empty()) {
     config.templates = {{"default", {conventions.chat_template, "the built-in chat template"}}};

@@ -26,6 +26,9 @@ struct TextConfig {
 
 Tokenizer load_tokenizer(const Checkpoint& checkpoint);
 
+// What a request gets unless it says otherwise. It needs no tokenizer.
+SamplingOptions read_default_sampling(const Checkpoint& checkpoint);
+
 TextConfig read_text_config(const Checkpoint& checkpoint, const Tokenizer& tokenizer);
 
 }  // namespace spillway

@@ -78,6 +78,19 @@ Json describe_time(Runs runs, PhaseOf which) {
   return json;
 }
 
+Json describe_gpu(Runs runs, PhaseOf which) {
+  const std::optional<PhaseSpeed>& last = runs.back().*which;
+  if (!last || !last->gpu) return nullptr;
+  const auto median = [&](double GpuActivity::* count) -> Json {
+    const auto read = [=](const PhaseSpeed& phase) {
+      return phase.gpu.value_or(GpuActivity{}).*count;
+    };
+    return spread(runs, of_phase(which, read))["median"];
+  };
+  return {{"kernels", median(&GpuActivity::kernels)},
+          {"host_waits", median(&GpuActivity::host_waits)}};
+}
+
 Json sum_experts(Runs runs, PhaseOf which) {
   ExpertStats sum;
   for (const SpeedRun& run : runs) sum += (run.*which).value_or(PhaseSpeed{}).experts;
@@ -159,6 +172,7 @@ Json describe_speed(const SpeedTest& test, const SpeedResult& result) {
           {"decode_time_s", describe_time(runs, &SpeedRun::decode)},
           {"prefill_experts", sum_experts(runs, &SpeedRun::prefill)},
           {"decode_experts", sum_experts(runs, &SpeedRun::decode)},
+          {"decode_gpu", describe_gpu(runs, &SpeedRun::decode)},
           {"peer", describe_peer(result)}};
 }
 

@@ -77,6 +77,12 @@ std::string list_times(const Json& report) {
   return text;
 }
 
+std::string list_gpu(const Json& gpu) {
+  if (gpu.is_null()) return "";
+  return fmt::format("\nA decoded token takes {:.1f} GPU kernels and {:.1f} host waits.\n",
+                     gpu["kernels"].get<double>(), gpu["host_waits"].get<double>());
+}
+
 std::string list_peer(const Json& peer) {
   if (peer.is_null()) return "";
   return fmt::format("\nAgainst {}, version {}. A ratio above 1 is in Spillway's favour.\n",
@@ -94,7 +100,7 @@ std::string tabulate_speed(const Json& report) {
          fmt::format("\n{:<17}{:>10}{:>10}{:>10}\n", "", "median", "min", "max") +
          phase_row(report, "prefill") + phase_row(report, "decode") +
          row("first token, s", report["ttft_s"]) + row("from launch, s", report["launch_s"]) +
-         list_times(report) + list_peer(report["peer"]);
+         list_times(report) + list_gpu(report["decode_gpu"]) + list_peer(report["peer"]);
 }
 
 }  // namespace spillway::cli

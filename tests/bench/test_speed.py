@@ -60,6 +60,33 @@ def test_the_parts_of_a_tokens_time_add_up(spillway, model):
     assert report["ttft_s"]["median"] == pytest.approx(8 / report["prefill_tps"]["median"])
     assert report["launch_s"] is None
     assert report["peer"] is None
+    assert report["decode_gpu"] is None
+
+
+def test_a_gpus_work_for_a_token_leaves_out_the_benchmarks_own_waits(on_standin, model):
+    flags = {"device": "cuda", "vram": "128M", "prompt": 0, "runs": 1}
+    one, three = (
+        on_standin.json("bench", "speed", model, generate=count, **flags)["decode_gpu"]
+        for count in (1, 3)
+    )
+    layers = configs.ODD.layers
+    assert three["kernels"] > 5 * layers
+    assert three["kernels"] == pytest.approx(one["kernels"], rel=0.2)
+    # The pass that splits a token's time waits twice in each layer.
+    assert 1 <= three["host_waits"] < 2 * layers
+    assert "host waits" in on_standin.output("bench", "speed", model, generate=1, **flags)
+
+
+def test_it_samples_with_the_models_defaults(spillway, tmp_path):
+    config = configs.llama()
+    weights = random_weights(config)
+    folder = write_folder(tmp_path / "folder", config, weights)
+    (folder / "generation_config.json").write_text('{"do_sample": true, "top_p": 7}')
+    assert "top-p is 7" in spillway.refusal("bench", "speed", folder, **SHORT)
+
+    weights["lm_head.weight"][0] = float("nan")
+    damaged = write_folder(tmp_path / "damaged", config, weights)
+    assert "not finite" in spillway.refusal("bench", "speed", damaged, **SHORT)
 
 
 def test_the_conditions_are_recorded(spillway, model):

@@ -40,8 +40,9 @@ double& time_of(ModelPart part, PartTimes& times) {
 
 }  // namespace
 
-Feeder::Feeder(Engine& engine, size_t depth, const RoutingTrace* routing, Progress progress)
-    : engine_(engine), depth_(depth), progress_(std::move(progress)) {
+Feeder::Feeder(Engine& engine, const SamplingOptions& sampling, size_t depth,
+               const RoutingTrace* routing, Progress progress)
+    : engine_(engine), sampling_(sampling), depth_(depth), progress_(std::move(progress)) {
   if (!routing) return;
   const Model& model = *engine.setup().model;
   replay_.emplace(*routing, model.experts().experts_per_layer(), model.routes_per_token());
@@ -49,19 +50,29 @@ Feeder::Feeder(Engine& engine, size_t depth, const RoutingTrace* routing, Progre
 
 Timing Feeder::time(size_t steps, size_t tokens, bool waits_for_gpu) {
   Sequence sequence = synthetic_context(engine_, depth_);
-  Accelerator* gpu = waits_for_gpu ? engine_.setup().hardware.gpu.get() : nullptr;
+  Accelerator* gpu = engine_.setup().hardware.gpu.get();
+  const auto activity = [gpu] { return gpu ? gpu->activity() : Accelerator::Activity{}; };
+  Sampler sampler(sampling_, {});
   std::vector<Token> ids(tokens);
   const BatchItem item{&sequence, ids};
   const size_t first_token = fed_;
   const ExpertStats before = engine_.expert_stats();
+  const Accelerator::Activity gpu_before = activity();
   const Stopwatch running;
   Timing timing;
 
-  const auto reroute = [&](size_t layer, std::span<Route> routes) {
-    if (replay_) replay_->rewrite(first_token + sequence.length() - depth_, layer, routes);
+  const auto sample = [&](size_t, size_t, std::span<const float> logits) {
+    sampler.sample(logits);
   };
+  // It stays empty without a trace, because a GPU does more work for routes that are forced.
+  ForwardBatch::ForceRoutes reroute;
+  if (replay_) {
+    reroute = [&](size_t layer, std::span<Route> routes) {
+      replay_->rewrite(first_token + sequence.length() - depth_, layer, routes);
+    };
+  }
   const auto clock_part = [&](ModelPart part, double share) {
-    if (gpu) gpu->wait(gpu->record(Accelerator::StreamId::kCompute));
+    if (gpu && waits_for_gpu) gpu->wait(gpu->record(Accelerator::StreamId::kCompute));
     const double part_began = std::exchange(timing.seconds, running.seconds());
     time_of(part, timing.parts) += timing.seconds - part_began;
     progress_(fed_ - first_token + std::lround(share * static_cast<double>(tokens)),
@@ -69,9 +80,12 @@ Timing Feeder::time(size_t steps, size_t tokens, bool waits_for_gpu) {
   };
   for (size_t i = 0; i < steps; ++i, fed_ += tokens) {
     for (Token& id : ids) id = static_cast<Token>(random_() % engine_.vocabulary());
-    engine_.run_in_chunks(item, [](size_t, size_t, std::span<const float>) {}, clock_part, reroute);
+    engine_.run_in_chunks(item, sample, clock_part, reroute);
   }
   timing.experts = engine_.expert_stats() - before;
+  const Accelerator::Activity gpu_after = activity();
+  timing.gpu = {gpu_after.kernels - gpu_before.kernels,
+                gpu_after.host_waits - gpu_before.host_waits};
   return timing;
 }
 

@@ -48,7 +48,8 @@ class Sitting {
       : setup_(engine.setup()),
         test_(test),
         rates_(rates),
-        feeder_(engine, test.depth, test.routing, std::move(progress)) {}
+        feeder_(engine, read_default_sampling(setup_.model->checkpoint()), test.depth, test.routing,
+                std::move(progress)) {}
 
   PhaseSpeed prefill() {
     PhaseSpeed phase = time(1, test_.prompt);
@@ -74,7 +75,12 @@ class Sitting {
     const Timing timing = feeder_.time(steps, tokens, !twice);
     const Timing parted = twice ? feeder_.time(steps, tokens, true) : timing;
     const auto count = static_cast<double>(steps * tokens);
-    return {count / timing.seconds, {}, divide(parted, rates_, count), timing.experts};
+    PhaseSpeed phase{count / timing.seconds, {}, divide(parted, rates_, count), timing.experts};
+    if (twice) {
+      phase.gpu = {static_cast<double>(timing.gpu.kernels) / count,
+                   static_cast<double>(timing.gpu.host_waits) / count};
+    }
+    return phase;
   }
 
   const Setup& setup_;

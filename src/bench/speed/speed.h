@@ -24,12 +24,19 @@ struct TokenTime {
   double head = 0;
 };
 
+// For each token.
+struct GpuActivity {
+  double kernels = 0;
+  double host_waits = 0;
+};
+
 // Prefill or decode.
 struct PhaseSpeed {
   double tps = 0;
   Limit limit;  // for the experts that it really missed
   TokenTime time;
   ExpertStats experts;
+  std::optional<GpuActivity> gpu;  // not of a cold run, which waits for the GPU after each part
 };
 
 struct SpeedRun {
