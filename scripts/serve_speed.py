@@ -12,17 +12,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from served import Server, serve
+from served import Answer, Server, decode_rate, serve
 
 PROMPT_TOKENS = 8
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    tokens: int
-    first: float
-    last: float
 
 
 @dataclass(frozen=True)
@@ -31,19 +23,7 @@ class Client:
     tokens: int
 
     def complete(self, prompt: list[int]) -> Answer:
-        body = {"prompt": prompt, "max_tokens": self.tokens, "temperature": 0, "stream": True}
-        body["stream_options"] = {"include_usage": True}
-        lines = [(time.monotonic(), line) for line in self.server.request("/v1/completions", body)]
-        events = [(at, json.loads(line[6:])) for at, line in lines if line.startswith(b"data: {")]
-        texts = [(at, choice["text"]) for at, event in events for choice in event["choices"]]
-        times = [at for at, text in texts if text]
-        tokens = events[-1][1]["usage"]["completion_tokens"]
-        return Answer("".join(text for _, text in texts), tokens, times[0], times[-1])
-
-
-def rate(answers: list[Answer]) -> float:
-    seconds = max(answer.last for answer in answers) - min(answer.first for answer in answers)
-    return sum(answer.tokens - 1 for answer in answers) / seconds
+        return self.server.complete(prompt, max_tokens=self.tokens, temperature=0)
 
 
 def bench_rate(program: str, model: str, tokens: int) -> float:
@@ -62,11 +42,11 @@ def random_prompt() -> list[int]:
 
 def against_bench(client: Client, options: argparse.Namespace) -> dict[str, float]:
     """Each run of `bench speed` stands between two streams, so that a drift cancels."""
-    served = [rate([client.complete(random_prompt())])]
+    served = [decode_rate([client.complete(random_prompt())])]
     ratios = []
     for _ in range(options.pairs):
         bench = bench_rate(options.program, options.model, options.tokens)
-        served.append(rate([client.complete(random_prompt())]))
+        served.append(decode_rate([client.complete(random_prompt())]))
         ratios.append(statistics.mean(served[-2:]) / bench)
     return spread(ratios)
 
@@ -80,7 +60,9 @@ def against_one_stream(client: Client, options: argparse.Namespace) -> dict[str,
         with ThreadPoolExecutor(options.streams) as pool:
             together = list(pool.map(client.complete, prompts))
         same_text &= [answer.text for answer in alone] == [answer.text for answer in together]
-        ratios.append(rate(together) / statistics.mean(rate([answer]) for answer in alone))
+        ratios.append(
+            decode_rate(together) / statistics.mean(decode_rate([answer]) for answer in alone)
+        )
     return {**spread(ratios), "same_text": same_text}
 
 

@@ -12,6 +12,19 @@ from typing import Any
 
 
 @dataclass(frozen=True)
+class Answer:
+    text: str
+    tokens: int
+    first: float
+    last: float
+
+
+def decode_rate(answers: list[Answer]) -> float:
+    seconds = max(answer.last for answer in answers) - min(answer.first for answer in answers)
+    return sum(answer.tokens - 1 for answer in answers) / seconds
+
+
+@dataclass(frozen=True)
 class Server:
     address: str
 
@@ -22,6 +35,16 @@ class Server:
 
     def call(self, path: str, body: Any = None) -> Any:
         return json.load(self.request(path, body))
+
+    def complete(self, prompt: list[int], **options: object) -> Answer:
+        body = {"prompt": prompt, "stream": True, **options}
+        body["stream_options"] = {"include_usage": True}
+        lines = [(time.monotonic(), line) for line in self.request("/v1/completions", body)]
+        events = [(at, json.loads(line[6:])) for at, line in lines if line.startswith(b"data: {")]
+        texts = [(at, choice["text"]) for at, event in events for choice in event["choices"]]
+        times = [at for at, text in texts if text]
+        tokens = events[-1][1]["usage"]["completion_tokens"]
+        return Answer("".join(text for _, text in texts), tokens, times[0], times[-1])
 
     def wait_until_loaded(self) -> bool:
         """False if it ended instead."""
