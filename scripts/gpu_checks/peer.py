@@ -52,11 +52,11 @@ class Peer:
     def time(self, name: str, *flags: object, prompt: int) -> list[Report]:
         if "CUDA" not in self.ask("--list-devices"):
             raise Failed(f"{self.program} finds no CUDA device")
-        command = [self.program, "-m", self.model.path, "-o", "json", "-r", 2, "-t", THREADS]
-        command += ["-ngl", 999, "-fa", 1, "-p", prompt, "-n", GENERATE, *flags]
+        sizes = ["-p", prompt, "-n", GENERATE, "-r", 2, "-t", THREADS]
+        command = [self.program, "-m", self.model.path, "-o", "json", "-ngl", 999, "-fa", 1]
 
         def step(log: str) -> Report:
-            return {"results": json.loads(self.model.bundle.run(log, *command))}
+            return {"results": json.loads(self.model.bundle.run(log, *command, *sizes, *flags))}
 
         return list(self.model.once(f"peer-{name}", 60, step)["results"])
 
