@@ -215,6 +215,7 @@ def test_stops_if_no_test_runs(bundle, program, reason):
 
 def test_times_an_answer_of_the_real_server(on_standin, hybrid_model):
     command = [sys.executable, "-B", SCRIPTS / "answer_speed.py", on_standin.path, hybrid_model]
-    command += ["--tokens", "6", "--device", "cuda", "--vram", "128M"]
+    command += ["--tokens", "16", "--device", "cuda", "--vram", "128M"]
     report = json.loads(subprocess.check_output(command, env=on_standin.environment))
-    assert 0 < report["tokens"] <= 6
+    assert 0 < report["tokens"] <= 16
+    assert report.keys() == {"tokens", "tps", "accepted_drafts"}

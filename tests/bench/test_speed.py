@@ -1,6 +1,7 @@
 """What `bench speed` reports, alone and against a peer. No test depends on how fast anything is."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -64,17 +65,11 @@ def test_the_parts_of_a_tokens_time_add_up(spillway, model):
 
 
 def test_a_gpus_work_for_a_token_leaves_out_the_benchmarks_own_waits(on_standin, model):
-    flags = {"device": "cuda", "vram": "128M", "prompt": 0, "runs": 1}
-    one, three = (
-        on_standin.json("bench", "speed", model, generate=count, **flags)["decode_gpu"]
-        for count in (1, 3)
-    )
-    layers = configs.ODD.layers
-    assert three["kernels"] > 5 * layers
-    assert three["kernels"] == pytest.approx(one["kernels"], rel=0.2)
-    # The pass that splits a token's time waits twice in each layer.
-    assert 1 <= three["host_waits"] < 2 * layers
-    assert "host waits" in on_standin.output("bench", "speed", model, generate=1, **flags)
+    flags = {"device": "cuda", "vram": "128M", "prompt": 0, "generate": 3, "runs": 1}
+    table = on_standin.output("bench", "speed", model, **flags)
+    kernels, waits = re.search(r"takes (\S+) GPU kernels and (\S+) host waits", table).groups()
+    assert 5 < float(kernels) / configs.ODD.layers < 15
+    assert float(waits) == 1
 
 
 def test_it_samples_with_the_models_defaults(spillway, tmp_path):

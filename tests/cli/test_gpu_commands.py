@@ -102,6 +102,7 @@ def test_bench_speed_follows_a_trace(on_standin, model, tmp_path):
     assert "tiled" in result["routing"]
     assert result["prefill_experts"]["hits"] == 2 * SIZES.layers
     assert result["decode_experts"]["vram_hits"] == 3 * 2 * SIZES.layers
+    assert result["decode_gpu"]["kernels"] > result["decode_gpu"]["host_waits"] >= 1
     for phase in ("prefill", "decode"):
         limit = result[f"{phase}_limit"]
         assert limit["share"] == pytest.approx(result[f"{phase}_tps"]["median"] / limit["tps"])
