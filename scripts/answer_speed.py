@@ -29,9 +29,9 @@ def main() -> None:
 
     with serve(options.program, options.model, *flags) as server:
         wait_for_experts(server)
-        server.complete(PROMPT[::-1], max_tokens=min(WARM_UP_TOKENS, options.tokens))
+        server.complete(PROMPT[::-1], max_tokens=min(WARM_UP_TOKENS, options.tokens), seed=1)
         before = server.call("/status")["drafts"]["accepted"]
-        answer = server.complete(PROMPT, max_tokens=options.tokens)
+        answer = server.complete(PROMPT, max_tokens=options.tokens, seed=2)
         drafts = server.call("/status")["drafts"]["accepted"] - before
     tps = decode_rate([answer]) if answer.last > answer.first else None
     print(json.dumps({"tokens": answer.tokens, "tps": tps, "accepted_drafts": drafts}))
