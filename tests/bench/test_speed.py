@@ -1,6 +1,7 @@
 """What `bench speed` reports, alone and against a peer. No test depends on how fast anything is."""
 
 import json
+import re
 import sys
 
 import pytest
@@ -60,6 +61,27 @@ def test_the_parts_of_a_tokens_time_add_up(spillway, model):
     assert report["ttft_s"]["median"] == pytest.approx(8 / report["prefill_tps"]["median"])
     assert report["launch_s"] is None
     assert report["peer"] is None
+    assert report["decode_gpu"] is None
+
+
+def test_a_gpus_work_for_a_token_leaves_out_the_benchmarks_own_waits(on_standin, model):
+    flags = {"device": "cuda", "vram": "128M", "prompt": 0, "generate": 3, "runs": 1}
+    table = on_standin.output("bench", "speed", model, **flags)
+    kernels, waits = re.search(r"takes (\S+) GPU kernels and (\S+) host waits", table).groups()
+    assert 5 < float(kernels) / configs.ODD.layers < 15
+    assert float(waits) == 1
+
+
+def test_it_samples_with_the_models_defaults(spillway, tmp_path):
+    config = configs.llama()
+    weights = random_weights(config)
+    folder = write_folder(tmp_path / "folder", config, weights)
+    (folder / "generation_config.json").write_text('{"do_sample": true, "top_p": 7}')
+    assert "top-p is 7" in spillway.refusal("bench", "speed", folder, **SHORT)
+
+    weights["lm_head.weight"][0] = float("nan")
+    damaged = write_folder(tmp_path / "damaged", config, weights)
+    assert "not finite" in spillway.refusal("bench", "speed", damaged, **SHORT)
 
 
 def test_the_conditions_are_recorded(spillway, model):
