@@ -69,6 +69,11 @@ void Generation::on_prompt_logits(size_t token, std::span<const float> logits) {
   post(score(prompt()[token + 1], logits));
 }
 
+TopLogits Generation::needed_logits(size_t tokens) const {
+  if (options_.constraint || options_.logprobs) return {};
+  return {sampler_.needed_logits(tokens), model_.tokenizer().size()};
+}
+
 std::optional<Request::SampledToken> Generation::sample(std::span<const float> logits) {
   if (options_.max_tokens == 0) return finish(FinishReason::kLength, false);
   const Token token = sample_token(logits);

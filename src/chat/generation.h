@@ -55,6 +55,7 @@ class Generation final : public Request {
   void on_start(const CacheHit& cache_hit) override;
   void on_prefill(double done, size_t total) override;
   void on_prompt_logits(size_t token, std::span<const float> logits) override;
+  TopLogits needed_logits(size_t tokens) const override;
   std::optional<SampledToken> sample(std::span<const float> logits) override;
   void on_preempt() override;
   void on_end(std::exception_ptr failure) noexcept override { post(Ended{failure}); }

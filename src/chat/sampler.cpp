@@ -154,6 +154,15 @@ Token Sampler::sample(std::span<const float> logits) {
   return token;
 }
 
+// Each penalised token may give up its place to a lower one. A reward could raise any.
+size_t Sampler::needed_logits(size_t tokens) const {
+  const size_t kept = options_.temperature == 0 ? 1 : options_.top_k;
+  const bool rewards = options_.repetition_penalty < 1 || options_.presence_penalty < 0 ||
+                       options_.frequency_penalty < 0;
+  if (kept == 0 || kept > SIZE_MAX / 2 || rewards) return SIZE_MAX;
+  return kept + penalized_.size() + tokens;
+}
+
 std::vector<float> Sampler::weigh(std::span<const float> logits) {
   weigh_blocks(logits);
   std::vector<float> weights(round_up(logits.size(), kBlock));

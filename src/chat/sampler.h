@@ -34,6 +34,8 @@ class Sampler {
 
   // Draws a token and accepts it. Throws Error if a logit is NaN or +infinity.
   Token sample(std::span<const float> logits);
+  // How many of the highest logits decide each of the next `tokens` samples. SIZE_MAX if all do.
+  size_t needed_logits(size_t tokens) const;
 
   // The next token's probabilities, up to a common factor.
   std::vector<float> weigh(std::span<const float> logits);

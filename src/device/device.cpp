@@ -4,6 +4,12 @@
 
 namespace spillway {
 
+void Device::download_top_k(const float* from, size_t /*k*/, std::span<float> to,
+                            FunctionRef<void()> meanwhile) {
+  meanwhile();
+  download(from, std::as_writable_bytes(to));
+}
+
 void Device::add_and_norm(Rows x, Rows y, float factor, const Norm& norm, Rows out) {
   add(x, y, factor);
   rms_norm(x, norm.weight, norm.epsilon, out);

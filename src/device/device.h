@@ -60,6 +60,10 @@ class Device {
   virtual std::unique_ptr<Buffer> allocate(size_t bytes) = 0;
   virtual void upload(std::span<const std::byte> from, void* to) = 0;
   virtual void download(const void* from, std::span<std::byte> to) = 0;
+  // For a caller that needs only the k highest values, ties included, and any NaN. The
+  // others may come as -infinity. `meanwhile` is called once, when no more work will be queued.
+  virtual void download_top_k(const float* from, size_t k, std::span<float> to,
+                              FunctionRef<void()> meanwhile);
   virtual void copy(const void* from, void* to, size_t bytes) = 0;
   virtual void zero(void* to, size_t bytes) = 0;
 

@@ -203,7 +203,8 @@ void Engine::run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& 
       if (tokens > first && tokens <= end) snapshots.push_back({tokens - first, into});
     }
     const size_t outputs = end - std::clamp(total - item.outputs, first, end);
-    const BatchItem chunk{item.sequence, item.tokens.subspan(first, rows), outputs, snapshots};
+    const BatchItem chunk{item.sequence, item.tokens.subspan(first, rows), outputs, snapshots, {},
+                          item.needed};
     const auto deliver = [&](size_t /*item*/, size_t token, std::span<const float> logits) {
       on_logits(0, first + token, logits);
     };
@@ -216,9 +217,9 @@ void Engine::run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& 
 }
 
 void Engine::draft(Sequence& sequence, std::span<const float> hidden_state, Token next,
-                   OnDraft on_draft) {
+                   OnDraft on_draft, size_t top_k) {
   const auto busy = memory_.mark_busy();
-  spillway::draft(setup_.model->main_stage().network, sequence, hidden_state, next, on_draft,
+  spillway::draft(setup_.model->main_stage().network, sequence, hidden_state, next, on_draft, top_k,
                   workspaces_for(1).back(), *experts_);
 }
 

@@ -67,7 +67,8 @@ class Engine {
                      const OnPart& on_part = {},
                      const ForwardBatch::ForceRoutes& force_routes = {});
   // As draft() in models/drafting.h.
-  void draft(Sequence& sequence, std::span<const float> hidden_state, Token next, OnDraft on_draft);
+  void draft(Sequence& sequence, std::span<const float> hidden_state, Token next, OnDraft on_draft,
+             size_t top_k = SIZE_MAX);
 
  private:
   std::span<Workspace> workspaces_for(size_t rows);

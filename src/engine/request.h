@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "base/top_logits.h"
 
 namespace spillway {
 
@@ -61,6 +62,8 @@ class Request {
   virtual void on_prefill(double /*done*/, size_t /*total*/) {}
   // For each of the prompt's tokens but the last, in order.
   virtual void on_prompt_logits(size_t /*position*/, std::span<const float> /*logits*/) {}
+  // What each of the next `tokens` calls of sample() needs.
+  virtual TopLogits needed_logits(size_t /*tokens*/) const { return {}; }
   // Samples the token to append, or nothing to end. Logits may cover more ids than the tokenizer.
   virtual std::optional<SampledToken> sample(std::span<const float> logits) = 0;
   // The request waits for memory, and should free what it can make again.

@@ -26,7 +26,7 @@ void update_draft_head(const Network& network, const ForwardBatch& batch,
 }
 
 void draft(const Network& network, Sequence& sequence, std::span<const float> hidden_state,
-           Token next, OnDraft on_draft, Workspace& workspace, ExpertPool& experts) {
+           Token next, OnDraft on_draft, size_t top_k, Workspace& workspace, ExpertPool& experts) {
   if (!network.head || !network.draft_head) throw std::logic_error("there is no draft head");
   const Network::DraftHead& head = *network.draft_head;
   const BatchItem item{&sequence, {&next, 1}};
@@ -46,8 +46,7 @@ void draft(const Network& network, Sequence& sequence, std::span<const float> hi
     head.feed_forward->forward(pass);
     head.norm.apply(pass);
     network.head->linear.apply(pass.device, pass.input, logits);
-    experts.settle();
-    pass.device.download(logits.data, std::as_writable_bytes(host_logits));
+    pass.device.download_top_k(logits.data, top_k, host_logits, [&] { experts.settle(); });
     const std::optional<Token> guess = on_draft(host_logits);
     if (!guess) return;
     next = *guess;

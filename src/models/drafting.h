@@ -19,8 +19,8 @@ void update_draft_head(const Network& network, const ForwardBatch& batch,
                        const ForwardContext& pass, Workspace& workspace);
 
 // Drafts the tokens after a AcceptedTokens's `next`. The sequence must end with what that kept, and
-// have room reserved for the draft tokens.
+// have room reserved for the draft tokens. `on_draft` needs only the `top_k` highest logits.
 void draft(const Network& network, Sequence& sequence, std::span<const float> hidden_state,
-           Token next, OnDraft on_draft, Workspace& workspace, ExpertPool& experts);
+           Token next, OnDraft on_draft, size_t top_k, Workspace& workspace, ExpertPool& experts);
 
 }  // namespace spillway

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "base/token.h"
+#include "base/top_logits.h"
 #include "experts/phase.h"
 #include "state/sequence.h"
 
@@ -34,6 +35,7 @@ struct BatchItem {
   size_t outputs = 1;                          // how many of the last tokens' logits are wanted
   std::span<const SnapshotRequest> snapshots;  // in rising order
   std::optional<Branch> branch;
+  TopLogits needed;  // of each output
 
   size_t position() const { return branch ? branch->length : sequence->length(); }
 };

@@ -1,6 +1,7 @@
 #include "models/forward_pass.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "models/drafting.h"
 
@@ -31,9 +32,12 @@ void produce_outputs(const ForwardBatch& batch, const ForwardContext& pass, Work
       if (row % logits.count == 0) {
         const size_t rows = std::min(logits.count, wanted - row);
         head.linear.apply(device, pass.output.slice(row, rows), logits.slice(0, rows));
-        pass.experts.settle();
       }
-      device.download(logits.row(row % logits.count), std::as_writable_bytes(host_logits));
+      const auto [count, ids] = batch.items[index].needed;
+      const size_t end = std::min(ids, logits.width);
+      std::ranges::fill(host_logits.subspan(end), -INFINITY);
+      device.download_top_k(logits.row(row % logits.count), count, host_logits.first(end),
+                            [&] { pass.experts.settle(); });
       batch.on_logits(index, token, host_logits);
     }
   }

@@ -94,6 +94,30 @@ TEST(Sampler, ASeedKeepsItsTokens) {
               ElementsAre(3724, 4739, 627, 4440, 718, 221, 4110, 4454));
 }
 
+TEST(Sampler, NeedsNoMoreLogitsThanItSays) {
+  constexpr size_t kAhead = 4;
+  std::mt19937 random(1);
+  std::vector<float> logits(3000);
+  for (float& logit : logits) logit = static_cast<float>(random() % 4096) / 512;
+  for (const SamplingOptions& options :
+       {SamplingOptions{.presence_penalty = 2, .temperature = 0, .seed = 1},
+        {.repetition_penalty = 1.5F, .frequency_penalty = 1, .top_k = 3, .top_p = 0.9F, .seed = 1},
+        {.presence_penalty = -2, .top_k = 3, .seed = 1},
+        {.top_p = 0.9F, .seed = 1}}) {
+    Sampler whole(options, std::array{5, 6});
+    Sampler partial = whole;
+    for (size_t step = 0; step < 10; ++step) {
+      std::vector<float> sorted = logits;
+      std::ranges::sort(sorted, std::greater());
+      const float lowest = sorted[std::min(partial.needed_logits(kAhead), sorted.size()) - 1];
+      std::vector<float> some = logits;
+      std::ranges::replace_if(some, [=](float logit) { return logit < lowest; }, -kInfinity);
+      for (size_t i = 0; i < kAhead; ++i) ASSERT_EQ(partial.sample(some), whole.sample(logits));
+    }
+  }
+  EXPECT_EQ(Sampler({.top_k = 20}, {}).needed_logits(1), 21);
+}
+
 TEST(Sampler, RefusesLogitsThatAreNotFinite) {
   for (const float temperature : {0.0F, 1.0F}) {
     for (size_t position = 0; position < 131; ++position) {

@@ -55,6 +55,55 @@ TEST_P(Conformance, RmsNormWithoutWeights) {
 }
 
 // With a mean far from zero, the variance cannot come from the mean of the squares.
+TEST_P(Conformance, AddsAndNormalizesRowsOfAnyWidth) {
+  for (const size_t width : {5, 2048, 9001}) {
+    const Values x = spaced(random_values(3, width));
+    const Values y = random_values(3, width);
+    const Values weight = random_values(1, width);
+    const Rows out = unwritten(3, width);
+    device->add_and_norm(x.rows, y.rows, 0.5F, {weight.rows.data, 0.1F}, out);
+    const auto sum = [&](size_t row, size_t i) { return x.at(row, i) + y.at(row, i) / 2; };
+    std::array<double, 3> means{};
+    for (size_t i = 0; i < 3 * width; ++i) {
+      means[i / width] += std::pow(sum(i / width, i % width), 2) / static_cast<double>(width);
+    }
+    expect_near(x.rows, sum, kTolerance);
+    expect_near(
+        out,
+        [&](size_t row, size_t i) {
+          return sum(row, i) * weight.at(0, i) / std::sqrt(means[row] + 0.1);
+        },
+        kTolerance);
+  }
+}
+
+TEST_P(Conformance, DownloadsTheTopKWithItsTiesAndAnyNan) {
+  struct Case {
+    size_t count;
+    size_t k;
+    float step;  // to which the values are rounded
+  };
+  for (const auto [count, k, step] :
+       {Case{3001, 1, 1e-6F}, {9000, 20, 0.5F}, {70, 5, 1}, {66000, 3, 100}}) {
+    std::vector<float> values = random_values(1, count).host;
+    for (float& value : values) value = std::round(value / step) * step;
+    std::vector<float> sorted = values;
+    std::ranges::sort(sorted, std::greater());
+    const bool has_nan = count == 9000;
+    if (has_nan) values[count - 1] = NAN;
+    const float lowest = sorted[k - (has_nan ? 2 : 1)];
+
+    std::vector<float> got(count);
+    size_t calls = 0;
+    device->download_top_k(upload(values), k, got, [&] { ++calls; });
+    EXPECT_EQ(calls, 1);
+    EXPECT_EQ(std::isnan(got.back()), has_nan);
+    for (size_t i = 0; i < count - (has_nan ? 1 : 0); ++i) {
+      ASSERT_TRUE(got[i] == values[i] || (values[i] < lowest && got[i] == -INFINITY)) << i;
+    }
+  }
+}
+
 TEST_P(Conformance, LayerNorm) {
   for (const size_t width : {1, 37, 128, 1000}) {
     std::vector<float> host = random_values(11, width).host;

@@ -54,7 +54,7 @@ Timing Feeder::time(size_t steps, size_t tokens, bool waits_for_gpu) {
   const auto activity = [gpu] { return gpu ? gpu->activity() : Accelerator::Activity{}; };
   Sampler sampler(sampling_, {});
   std::vector<Token> ids(tokens);
-  const BatchItem item{&sequence, ids};
+  BatchItem item{&sequence, ids};
   const size_t first_token = fed_;
   const ExpertStats before = engine_.expert_stats();
   const Accelerator::Activity gpu_before = activity();
@@ -80,6 +80,7 @@ Timing Feeder::time(size_t steps, size_t tokens, bool waits_for_gpu) {
   };
   for (size_t i = 0; i < steps; ++i, fed_ += tokens) {
     for (Token& id : ids) id = static_cast<Token>(random_() % engine_.vocabulary());
+    item.needed = {sampler.needed_logits(1)};
     engine_.run_in_chunks(item, sample, clock_part, reroute);
   }
   timing.experts = engine_.expert_stats() - before;

@@ -24,6 +24,16 @@ Results try_add_and_norm(Trial& trial) {
   return trial.fetch(both);
 }
 
+Results try_download_top_k(Trial& trial) {
+  constexpr size_t kKept = 5;
+  Results values(2000);
+  trial.device.download_top_k(trial.uniform(1, values.size()).data, kKept, values, [] {});
+  Results sorted = values;
+  std::ranges::sort(sorted, std::greater());
+  std::ranges::replace_if(values, [&](float value) { return value < sorted[kKept - 1]; }, 0);
+  return values;
+}
+
 Results try_layer_norm(Trial& trial) {
   const Rows x = trial.uniform(9, 128, -1, 3);
   const float* weight = trial.uniform(1, x.width).data;
@@ -165,6 +175,7 @@ std::vector<Check> row_checks() {
                       [=](Trial& trial) { return try_rms_norm(trial, width); }});
   }
   checks.push_back({"add_and_norm", kF32Tolerance, try_add_and_norm});
+  checks.push_back({"download_top_k", kF32Tolerance, try_download_top_k});
   return checks;
 }
 

@@ -40,6 +40,8 @@ class CudaDevice final : public Accelerator {
   std::unique_ptr<Buffer> allocate(size_t bytes) override;
   void upload(std::span<const std::byte> from, void* to) override;
   void download(const void* from, std::span<std::byte> to) override;
+  void download_top_k(const float* from, size_t k, std::span<float> to,
+                      FunctionRef<void()> meanwhile) override;
   void copy(const void* from, void* to, size_t bytes) override;
   void zero(void* to, size_t bytes) override;
 

@@ -16,7 +16,9 @@ BatchItem BatchEntry::to_item() {
     snapshot_requests.push_back({rows + i, &draft.rollbacks[i]});
   }
   const size_t to_sample = rows == request.remaining() ? 1 + draft.tokens.size() : 0;
-  return {&request.state(), input, request.is_scoring() ? rows : to_sample, snapshot_requests};
+  if (request.is_scoring()) return {&request.state(), input, rows, snapshot_requests};
+  return {&request.state(),  input, to_sample,
+          snapshot_requests, {},    request.callbacks->needed_logits(to_sample)};
 }
 
 void BatchEntry::deliver(size_t row, std::span<const float> logits) {

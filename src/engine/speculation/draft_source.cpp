@@ -34,7 +34,7 @@ std::vector<Token> DraftHeadSource::draft(ScheduledRequest& request, size_t dept
     tokens.push_back(static_cast<Token>(cpu::argmax(logits)));
     return tokens.size() < depth ? std::optional(tokens.back()) : std::nullopt;
   };
-  engine_.draft(request.state(), request.hidden_state, request.tokens.back(), take_likeliest);
+  engine_.draft(request.state(), request.hidden_state, request.tokens.back(), take_likeliest, 1);
   return tokens;
 }
 

@@ -107,6 +107,11 @@ inline unsigned __reduce_max_sync(unsigned mask, unsigned value) {
   return value;
 }
 
+inline unsigned __reduce_add_sync(unsigned mask, unsigned value) {
+  for (unsigned gap = 1; gap < 32; gap *= 2) value += __shfl_xor_sync(mask, value, gap);
+  return value;
+}
+
 inline unsigned __reduce_min_sync(unsigned mask, unsigned value) {
   return ~__reduce_max_sync(mask, ~value);
 }
