@@ -70,6 +70,7 @@ Identity::Identity(const JobSpec& spec, uint64_t items, const Checkpoint& checkp
   const auto& [input, told, output] = spec;
   settings_ = hash_each({{kModel, describe_model(contents_key(checkpoint), model)},
                          {"--dense", options.dense},
+                         {"--kv", options.kv == KvType::kInt8 ? Json("int8") : Json()},
                          {"--reference", options.reference},
                          {"--context", or_null(options.context)},
                          {"--shard", {input.shard.index, input.shard.count}},

@@ -41,6 +41,8 @@ std::vector<Flag> ModelFlags::flags() {
       choice_flag<Quantization>("--dense", "Quantise the resident weights while loading them",
                                 engine.dense,
                                 {{"int8", Quantization::kInt8}, {"int4", Quantization::kInt4}}),
+      choice_flag<KvType>("--kv", "Quantise the KV cache, to about half its size", engine.kv,
+                          {{"int8", KvType::kInt8}}),
       {"--reference", "", "F32 activations and caches, for comparison with transformers",
        set_true(engine.reference)},
       choice_flag<ReadMode>("--reads", "Read weights past the page cache or through it",

@@ -5,10 +5,11 @@
 namespace spillway {
 
 Model::Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
-             WeightOptions options, bool draft_head)
+             WeightOptions options, bool draft_head, KvType kv)
     : checkpoint_(checkpoint), config_(checkpoint) {
   const auto add_stage = [&](LayerRange layers, Device& device) {
-    stages_.emplace_back(checkpoint, config_, stages_.size(), layers, device, experts_, options);
+    stages_.emplace_back(checkpoint, config_, stages_.size(), layers, device, experts_, options,
+                         kv);
   };
   if (cpu_layers > 0) add_stage({0, cpu_layers}, cpu);
   add_stage({.first = cpu_layers, .draft_head = draft_head}, main);

@@ -17,7 +17,7 @@ class Model {
   // The first `cpu_layers` are a stage on `cpu`. The others and the head are one on `main`, and
   // with `draft_head` so is that, if the checkpoint has one.
   Model(const Checkpoint& checkpoint, Device& main, Device& cpu, size_t cpu_layers,
-        WeightOptions options = {}, bool draft_head = false);
+        WeightOptions options = {}, bool draft_head = false, KvType kv = KvType::kFloat);
 
   const Checkpoint& checkpoint() const { return checkpoint_; }
   const std::string& family() const { return config_.family(); }

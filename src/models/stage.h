@@ -10,12 +10,12 @@ namespace spillway {
 struct Stage {
   // Its routed layers are added to `experts`.
   Stage(const Checkpoint& checkpoint, const Config& config, size_t index, LayerRange layers,
-        Device& on, ExpertCatalog& experts, WeightOptions options)
+        Device& on, ExpertCatalog& experts, WeightOptions options, KvType kv = KvType::kFloat)
       : device(on),
         first_routed_layer(experts.layers()),
         weights(checkpoint, options),
         state(index),
-        network(build({config, layers, device, weights, state, experts, shape})) {}
+        network(build({config, layers, device, weights, state, experts, shape, kv})) {}
 
   Device& device;
   size_t first_routed_layer;

@@ -104,6 +104,7 @@ def test_a_full_disk(spillway, batch, model, source, out, room):
         ({"prompt": "well? {text}"}, "--prompt"),
         ({"system": "be fair"}, "--system"),
         ({"dense": "int8"}, "--dense"),
+        ({"kv": "int8"}, "--kv"),
         ({"shard": "1/2"}, "--shard"),
         ({"seed": 1}, "a sampling setting"),
     ],

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <span>
 
 #include "device/accelerator.h"
 #include "device/conformance.h"
@@ -176,6 +177,97 @@ TEST_P(Conformance, AttentionOverALongContext) {
   expect_near(
       out.slice(0, 1), [&](size_t, size_t c) { return expected[c]; },
       GetParam().rounds ? 5e-3 : 1e-5);
+}
+
+// What a KV cache of int8 holds in their place.
+Values rounded_to_int8(Values values, size_t head_size) {
+  for (size_t head = 0; head < values.host.size(); head += head_size) {
+    for (size_t first = 0; first < head_size; first += 32) {
+      const std::span group(&values.host[head + first], std::min<size_t>(32, head_size - first));
+      const auto [low, high] = std::ranges::minmax(group);
+      const float scale = static_cast<_Float16>(std::max(-low, high) / 127);
+      for (float& value : group) value = scale == 0 ? 0 : std::rint(value / scale) * scale;
+    }
+  }
+  return values;
+}
+
+TEST_P(Conformance, AttentionToInt8) {
+  struct Case {
+    AttentionShape shape;
+    size_t tokens;
+  };
+  for (auto [shape, tokens] : {Case{{4, 2, 10, 0.3F}, 140},
+                               {{1, 1, 64, 0.12F}, 530},
+                               {{3, 1, 70, 0.12F}, 50},
+                               {{2, 1, 256, 0.06F}, 140},
+                               {{2, 2, 290, 0.06F}, 50}}) {
+    SCOPED_TRACE(shape.head_size);
+    shape.kv = KvType::kInt8;
+    const Values q = random_values(tokens, shape.heads * shape.head_size);
+    // Groups differ in size, and some are all zeros.
+    const auto uneven = [&] {
+      const size_t width = shape.kv_heads * shape.head_size;
+      std::vector<float> host = random_values(tokens, width).host;
+      for (size_t i = 0; i < host.size(); ++i) {
+        host[i] *= static_cast<float>((i / width + i % width / 32 + 1) % 5) / 4;
+      }
+      return place(std::move(host), width);
+    };
+    const Values k = uneven();
+    const Values v = uneven();
+    std::vector<uint8_t*> pages(ceil_div(tokens, kPageTokens));
+    const std::vector<uint8_t> stale(device->attention_page_bytes(shape), 0xFF);
+    for (uint8_t*& page : pages) page = upload(stale);
+    const auto attend = [&](Device& on, Rows out, size_t first, size_t count) {
+      on.attention(shape, q.rows.slice(first, count), k.rows.slice(first, count),
+                   v.rows.slice(first, count), one_sequence(count, first, {pages}),
+                   out.slice(first, count));
+    };
+    const Rows pieces = unwritten(tokens, q.rows.width);
+    in_pieces(tokens - 1,
+              [&](size_t first, size_t count) { attend(*device, pieces, first, count); });
+    attend(*device, pieces, tokens - 1, 1);
+    if (GetParam().same_bits) {
+      const Rows whole = unwritten(tokens, q.rows.width);
+      attend(twin(), whole, 0, tokens);
+      expect_same_bits_if_promised(pieces, whole);
+    }
+
+    const Values held_k = rounded_to_int8(k, shape.head_size);
+    const Values held_v = rounded_to_int8(v, shape.head_size);
+    for (const size_t row : {size_t{0}, size_t{4}, size_t{33}, tokens - 2, tokens - 1}) {
+      const auto expected = slow_attention(shape, q, held_k, held_v, row, row);
+      expect_near(
+          pieces.slice(row, 1), [&](size_t, size_t c) { return expected[c]; },
+          GetParam().rounds && !GetParam().same_bits ? 2e-3 : 1e-5);
+    }
+  }
+}
+
+TEST_P(Conformance, Int8KvIsSmallTakesNoiseAndHidesNoNan) {
+  const AttentionShape shape{1, 1, 64, 0.125F, KvType::kInt8};
+  const size_t bytes = device->attention_page_bytes(shape);
+  EXPECT_EQ(bytes, 2 * kPageTokens * (64 + 2 * 2));
+  // A benchmark fills pages with such F16 numbers, whatever their layout.
+  std::vector<uint16_t> noise(bytes / 2);
+  for (uint16_t& half : noise) half = 0x3400 + (random() & 0x87FF);
+  const Values x = random_values(1, 64);
+  const auto is_finite = [&](const AttentionShape& as, void* page, Rows values, size_t position) {
+    const Rows out = unwritten(1, 64);
+    const std::array pages{static_cast<uint8_t*>(page)};
+    device->attention(as, x.rows, x.rows, values, one_sequence(1, position, {pages}), out);
+    return std::ranges::all_of(fetch(out).host, [](float value) { return std::isfinite(value); });
+  };
+  EXPECT_TRUE(is_finite(shape, upload(noise), x.rows, kPageTokens - 1));
+
+  // A NaN shows wherever it does by default. SSE2's emulation of F16 loses it in both.
+  std::vector<float> spoilt = x.host;
+  spoilt[40] = NAN;
+  const Rows values = place(spoilt, 64).rows;
+  const AttentionShape plain{1, 1, 64, 0.125F};
+  uint8_t* page = upload(std::vector<uint8_t>(device->attention_page_bytes(plain)));
+  EXPECT_EQ(is_finite(shape, page, values, 0), is_finite(plain, page, values, 0));
 }
 
 TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {

@@ -154,6 +154,14 @@ TEST_F(PrefixCacheTest, OtherNumericsDoNotShareState) {
   EXPECT_EQ(request->cache_hit.tokens, 0);
 }
 
+TEST_F(PrefixCacheTest, AnInt8KvCacheHasAKeyOfItsOwn) {
+  spillway::Setup setup(checkpoint, {.threads = 1}, Hardware({.threads = 1}));
+  const uint64_t key = state_key(1, setup);
+  // The model stays, because small pages of both kinds may be padded to one size.
+  setup.options.kv = KvType::kInt8;
+  EXPECT_NE(state_key(1, setup), key);
+}
+
 TEST_F(PrefixCacheTest, NoDamageChangesAnAnswer) {
   const Tokens prompt = random_tokens(200, 1);
   const auto flip = [](double where) {

@@ -133,6 +133,11 @@ std::vector<Check> sequence_checks() {
     checks.push_back({fmt::format("attention with heads of {}", shape.head_size), kF16Tolerance,
                       [=](Trial& trial) { return try_attention(trial, shape, tokens); }});
   }
+  for (const size_t size : {64, 128, 256, 264}) {
+    const AttentionShape shape{2, 1, size, 0.06F, KvType::kInt8};
+    checks.push_back({fmt::format("attention to int8 with heads of {}", size), kF16Tolerance,
+                      [=](Trial& trial) { return try_attention(trial, shape, 36); }});
+  }
   for (const AttentionShape shape : {AttentionShape{2, 1, 256, 0.06F}, {1, 1, 264, 0.06F}}) {
     checks.push_back({fmt::format("rope_and_attend with heads of {}", shape.head_size),
                       kF16Tolerance,

@@ -12,17 +12,23 @@ namespace {
 // threads busy while decoding, when there are few queries.
 constexpr size_t kMaxParallelBlocks = 32;
 
+KvCache::Format format_of(const AttentionShape& shape, bool reference) {
+  if (shape.kv == KvType::kInt8) return KvCache::kInt8;
+  return reference ? KvCache::kFloat32 : KvCache::kFloat16;
+}
+
 // One call of attention(). A unit is a block of one sequence's queries. As many units as fit the
 // scratch run together, in rounds of up to kMaxParallelBlocks blocks of positions.
 class AttentionCall {
  public:
-  AttentionCall(const AttentionShape& shape, bool f32, Rows queries, Rows out, ThreadPool& pool)
+  AttentionCall(const AttentionShape& shape, KvCache::Format format, Rows queries, Rows out,
+                ThreadPool& pool)
       : shape_(shape),
-        f32_(f32),
+        format_(format),
         queries_(queries),
         out_(out),
         pool_(pool),
-        padded_size_(KvCache{{}, shape.head_size, f32}.padded_size()) {}
+        padded_size_(KvCache{{}, shape.head_size, format}.padded_size()) {}
 
   void run(SequenceBatch sequences, std::span<float> scratch) {
     const size_t group = shape_.heads / shape_.kv_heads;
@@ -95,7 +101,7 @@ class AttentionCall {
   }
 
   void attend(const Unit& unit, size_t block) const {
-    attend_block({unit.sequence->pages, shape_.head_size, f32_}, unit.queries,
+    attend_block({unit.sequence->pages, shape_.head_size, format_}, unit.queries,
                  unit.sequence->of(queries_), shape_.scale, block * kBlockPositions,
                  sums(unit, block));
   }
@@ -118,7 +124,7 @@ class AttentionCall {
   }
 
   AttentionShape shape_;
-  bool f32_;
+  KvCache::Format format_;
   Rows queries_;
   Rows out_;
   ThreadPool& pool_;
@@ -130,18 +136,18 @@ class AttentionCall {
 }  // namespace
 
 size_t CpuDevice::attention_page_bytes(const AttentionShape& shape) const {
-  const KvCache layout{{}, shape.head_size, reference_};
-  return shape.kv_heads * layout.head_cells() * (reference_ ? sizeof(float) : sizeof(uint16_t));
+  return shape.kv_heads * KvCache{{}, shape.head_size, format_of(shape, reference_)}.head_bytes();
 }
 
 void CpuDevice::attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,
                           SequenceBatch sequences, Rows out) {
+  const KvCache::Format format = format_of(shape, reference_);
   for_each_row(keys, sequences, [&](const SequenceRows& sequence, size_t row) {
-    store_token({sequence.pages, shape.head_size, reference_}, keys.row(row), values.row(row),
+    store_token({sequence.pages, shape.head_size, format}, keys.row(row), values.row(row),
                 shape.kv_heads, sequence.position_of(row));
   });
   if (queries.count > 0)
-    AttentionCall(shape, reference_, queries, out, pool_).run(sequences, scratch());
+    AttentionCall(shape, format, queries, out, pool_).run(sequences, scratch());
 }
 
 }  // namespace spillway::cpu

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "device/cpu/targets.h"
 
@@ -20,14 +21,36 @@ namespace {
 // Finite, so that the difference of two is zero and not NaN.
 constexpr float kNoScore = std::numeric_limits<float>::lowest();
 
+using Half = hwy::float16_t;
+constexpr hn::Rebind<int8_t, hn::ScalableTag<float>> kCodes;
+
 HWY_INLINE Floats load_cells(const float* cells) { return hn::Load(kF32, cells); }
-HWY_INLINE Floats load_cells(const hwy::float16_t* cells) {
+HWY_INLINE Floats load_cells(const Half* cells) {
   return hn::PromoteTo(kF32, hn::Load(kHalves, cells));
+}
+HWY_INLINE Floats load_cells(const int8_t* cells) {
+  return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::Load(kCodes, cells)));
 }
 
 HWY_INLINE void store_cells(Floats values, float* cells) { hn::StoreU(values, kF32, cells); }
-HWY_INLINE void store_cells(Floats values, hwy::float16_t* cells) {
+HWY_INLINE void store_cells(Floats values, Half* cells) {
   hn::StoreU(hn::DemoteTo(kHalves, values), kHalves, cells);
+}
+HWY_INLINE void store_cells(Floats values, int8_t* cells) {
+  hn::StoreU(hn::DemoteTo(kCodes, hn::NearestInt(values)), kCodes, cells);
+}
+
+// Stores the scale of a group of up to kStrip values, and returns it as it was rounded.
+Floats store_scale(const float* group, size_t count, Half* to) {
+  Floats peaks = hn::Zero(kF32);
+  for_each_vector(count, [&](auto v) HWY_ATTR {
+    const Floats values = v.load(group);
+    peaks = hn::Max(peaks, hn::IfThenElse(hn::IsNaN(values), hn::Inf(kF32), hn::Abs(values)));
+  });
+  HWY_ALIGN std::array<Half, kLanes> scales;
+  store_cells(splat(hn::ReduceMax(kF32, peaks) / kKvPeakCode), scales.data());
+  *to = scales[0];
+  return load_cells(scales.data());
 }
 
 template <typename Cell>
@@ -36,10 +59,25 @@ void store_head(const KvCache& cache, const float* key, const float* value, size
   const size_t slot = position % kPageTokens;
   Cell* keys = cache.keys<Cell>(position, head) + round_down(slot, kStrip) * cache.head_size;
   Cell* values = cache.values<Cell>(position, head) + slot * kStrip;
+  Floats key_scale = splat(1);
+  Floats value_scale = splat(1);
   for_each_vector(cache.head_size, [&](auto v) HWY_ATTR {
-    store_cells(v.load(value), values + round_down(v.at, kStrip) * kPageTokens + v.at % kStrip);
+    Floats of_key = v.load(key);
+    Floats of_value = v.load(value);
+    if constexpr (std::is_same_v<Cell, int8_t>) {
+      if (v.at % kStrip == 0) {
+        const size_t count = std::min(kStrip, cache.head_size - v.at);
+        const size_t index = v.at / kStrip * kPageTokens + slot;
+        key_scale = store_scale(key + v.at, count, cache.key_scales<Half>(position, head) + index);
+        value_scale =
+            store_scale(value + v.at, count, cache.value_scales<Half>(position, head) + index);
+      }
+      of_key = of_key / key_scale;
+      of_value = of_value / value_scale;
+    }
+    store_cells(of_value, values + round_down(v.at, kStrip) * kPageTokens + v.at % kStrip);
     std::array<Cell, kLanes> cells;
-    store_cells(v.load(key), cells.data());
+    store_cells(of_key, cells.data());
     for (size_t i = v.at; i < std::min(v.at + kLanes, cache.head_size); ++i) {
       keys[i * kStrip + slot % kStrip] = cells[i - v.at];
     }
@@ -48,9 +86,10 @@ void store_head(const KvCache& cache, const float* key, const float* value, size
 
 void store_heads(const KvCache& cache, const float* keys, const float* values, size_t kv_heads,
                  size_t position) {
-  const auto store = cache.f32 ? store_head<float> : store_head<hwy::float16_t>;
+  constexpr std::array kByFormat{store_head<float>, store_head<Half>, store_head<int8_t>};
   for (size_t head = 0; head < kv_heads; ++head) {
-    store(cache, keys + head * cache.head_size, values + head * cache.head_size, head, position);
+    kByFormat[cache.format](cache, keys + head * cache.head_size, values + head * cache.head_size,
+                            head, position);
   }
 }
 
@@ -104,6 +143,31 @@ void multiply_strip(const float* const* a, const Cell* strip, size_t depth, Rows
   }
 }
 
+// The same for a strip of codes, which it widens a square at a time. A square of keys has a scale
+// for each column, and a square of values one for each row.
+template <bool kKeys>
+void multiply_codes(const float* const* a, const int8_t* strip, const Half* scales, size_t depth,
+                    Rows out) {
+  HWY_ALIGN std::array<float, kStrip> factors;
+  HWY_ALIGN std::array<float, kStrip * kStrip> square;
+  std::array<const float*, kBlockQueries> rest{};
+  for (size_t first = 0; first < depth; first += kStrip, scales += kKeys ? kPageTokens : kStrip) {
+    for (size_t at = 0; at < kStrip; at += kLanes) {
+      store_cells(load_cells(scales + at), &factors[at]);
+    }
+    const size_t rows = std::min(kStrip, depth - first);
+    for (size_t row = 0; row < rows; ++row, strip += kStrip) {
+      __builtin_prefetch(strip + 128 * kStrip);
+      for (size_t at = 0; at < kStrip; at += kLanes) {
+        const Floats factor = kKeys ? load_cells(&factors[at]) : splat(factors[row]);
+        store_cells(load_cells(strip + at) * factor, &square[row * kStrip + at]);
+      }
+    }
+    for (size_t r = 0; r < out.count; ++r) rest[r] = a[r] + first;
+    multiply_strip(rest.data(), square.data(), rows, out);
+  }
+}
+
 // Turns a query's first `visible` scores into weights and the rest into zeros, and rescales what
 // it has summed so far to the new top score.
 void weigh(float* scores, size_t visible, float score_scale, PartialSums sums, size_t query) {
@@ -154,24 +218,37 @@ void attend_pages(const KvCache& cache, const QueryBlock& block, Rows queries, f
 
     std::fill_n(scores.data, scores.count * scores.width, 0.0F);
     for (size_t at = 0; at < length; at += kStrip) {
-      multiply_strip(query_rows.data(), keys + at * cache.head_size, cache.head_size,
-                     scores.columns(at, kStrip));
+      const Cell* strip = keys + at * cache.head_size;
+      const Rows to = scores.columns(at, kStrip);
+      if constexpr (std::is_same_v<Cell, int8_t>) {
+        const Half* scales = cache.key_scales<Half>(position, block.kv_head) + at;
+        multiply_codes<true>(query_rows.data(), strip, scales, cache.head_size, to);
+      } else {
+        multiply_strip(query_rows.data(), strip, cache.head_size, to);
+      }
     }
     for (size_t query = 0; query < block.count; ++query) {
       const size_t visible = std::clamp(block.visible(query), position, position + length);
       weigh(scores.row(query), visible - position, score_scale, out, query);
     }
     for (size_t at = 0; at < sums.width; at += kStrip) {
-      multiply_strip(weight_rows.data(), values + at * kPageTokens, length,
-                     sums.columns(at, kStrip));
+      const Cell* strip = values + at * kPageTokens;
+      const Rows to = sums.columns(at, kStrip);
+      if constexpr (std::is_same_v<Cell, int8_t>) {
+        const Half* scales =
+            cache.value_scales<Half>(position, block.kv_head) + at / kStrip * kPageTokens;
+        multiply_codes<false>(weight_rows.data(), strip, scales, length, to);
+      } else {
+        multiply_strip(weight_rows.data(), strip, length, to);
+      }
     }
   }
 }
 
 void attend(const KvCache& cache, const QueryBlock& block, Rows queries, float score_scale,
             size_t position, PartialSums out) {
-  const auto pages = cache.f32 ? attend_pages<float> : attend_pages<hwy::float16_t>;
-  pages(cache, block, queries, score_scale, position, out);
+  constexpr std::array kByFormat{attend_pages<float>, attend_pages<Half>, attend_pages<int8_t>};
+  kByFormat[cache.format](cache, block, queries, score_scale, position, out);
 }
 
 void merge(PartialSums total, PartialSums next, size_t queries) {

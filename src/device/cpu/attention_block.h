@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "device/cpu/targets.h"
+#include "device/int8_kv.h"
 #include "device/operands.h"
 
 // Attention's unit of work: a few queries of one key head against a fixed range of positions.
@@ -16,23 +17,40 @@ inline constexpr size_t kBlockPositions = 4 * kPageTokens;
 
 // A page holds, for each key head, keys as [position strip][dimension][kStrip] and then values as
 // [dimension strip][position][kStrip]. Both products then read whole vectors in sequence, and
-// neither needs a sum across lanes.
+// neither needs a sum across lanes. Cells of int8 are followed by the keys' scales and then the
+// values', each as [dimension strip][position] in F16.
 struct KvCache {
+  enum Format : uint8_t { kFloat32, kFloat16, kInt8 };
+  static_assert(kKvGroup == kStrip);
+
   KvPages state;
   size_t head_size;
-  bool f32;  // otherwise F16
+  Format format;
 
   size_t padded_size() const { return round_up(head_size, kStrip); }
   size_t head_cells() const { return kPageTokens * (head_size + padded_size()); }
+  size_t head_bytes() const {
+    if (format == kInt8) return head_cells() + 2 * scale_count() * sizeof(uint16_t);
+    return head_cells() * (format == kFloat32 ? sizeof(float) : sizeof(uint16_t));
+  }
+  size_t scale_count() const { return padded_size() / kStrip * kPageTokens; }
 
   template <typename Cell>
   Cell* keys(size_t position, size_t head) const {
     uint8_t* layer = state.pages[position / kPageTokens] + state.offset;
-    return reinterpret_cast<Cell*>(layer) + head * head_cells();
+    return reinterpret_cast<Cell*>(layer + head * head_bytes());
   }
   template <typename Cell>
   Cell* values(size_t position, size_t head) const {
     return keys<Cell>(position, head) + kPageTokens * head_size;
+  }
+  template <typename Half>
+  Half* key_scales(size_t position, size_t head) const {
+    return reinterpret_cast<Half*>(keys<int8_t>(position, head) + head_cells());
+  }
+  template <typename Half>
+  Half* value_scales(size_t position, size_t head) const {
+    return key_scales<Half>(position, head) + scale_count();
   }
 };
 

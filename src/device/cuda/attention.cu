@@ -7,6 +7,14 @@ namespace {
 
 constexpr size_t kMaxContext = kMaxPages * kPageTokens;
 
+KvCache::Layout layout_of(const AttentionShape& shape, bool reference) {
+  const bool int8 = shape.kv == KvType::kInt8;
+  const unsigned size = round_up(shape.head_size, int8 ? kKvGroup : 8);
+  if (int8) return {KvCache::kInt8, size / 2, size + 2 * (size / unsigned{kKvGroup})};
+  if (reference) return {KvCache::kF32, size / 2, 4 * size};
+  return {KvCache::kF16, size / 2, 2 * size};
+}
+
 // Every sequence gets the same splits, which suit the longest. A block of a shorter one leaves
 // some of them idle, and so counts for less.
 Splits plan_splits(const CudaDevice& device, const AttentionKernel& kernel, SequenceBatch sequences,
@@ -41,10 +49,11 @@ void attend(CudaDevice& device, const AttentionShape& shape, const AttentionInpu
                 sequence.end_position(), kMaxContext);
   }
   const size_t group = shape.heads / shape.kv_heads;
+  const KvCache::Layout layout = layout_of(shape, device.reference());
   const auto kernel_for = [&](const SequenceRows& sequence) {
     return device.reference() || shape.head_size > kMaxFlashHeadSize
-               ? plain_attention_kernel(shape.head_size, device.reference())
-               : flash_attention_kernel(shape.head_size, sequence.count * group);
+               ? plain_attention_kernel(layout)
+               : flash_attention_kernel(shape.head_size, sequence.count * group, layout.format);
   };
   const auto block_queries = [&](const SequenceRows& sequence) -> size_t {
     return kernel_for(sequence).block_queries;
@@ -59,9 +68,7 @@ void attend(CudaDevice& device, const AttentionShape& shape, const AttentionInpu
   for_each_launch(sequences, pages, block_queries, [&](SequenceBatch some) {
     const AttentionInputs own = inputs_of(some, inputs, shape.heads);
     AttentionCall call{
-        .cache = {list_pages(device, some, pages),
-                  static_cast<unsigned>(KvCache::pairs_for(shape.head_size)),
-                  device.reference() ? KvCache::kF32 : KvCache::kF16},
+        .cache = {list_pages(device, some, pages), layout},
         .queries = Heads::of(own.queries, shape.head_size, group),
         .sequences = {device, some, pages, blocks_of},
         .scale = shape.scale * kLog2E,
@@ -91,8 +98,7 @@ size_t CudaDevice::attention_page_bytes(const AttentionShape& shape) const {
     throw Error("CUDA: attention heads of size {} are over the limit of {}; use --device cpu",
                 shape.head_size, kMaxHeadSize);
   }
-  return shape.kv_heads * 2 * kPageTokens * KvCache::pairs_for(shape.head_size) *
-         (reference() ? sizeof(float2) : sizeof(uint32_t));
+  return shape.kv_heads * 2 * kPageTokens * layout_of(shape, reference()).bytes;
 }
 
 void CudaDevice::attention(const AttentionShape& shape, Rows queries, Rows keys, Rows values,

@@ -1,6 +1,7 @@
 #include <array>
 
 #include "device/cuda/attention_call.cuh"
+#include "device/cuda/attention_tiles.cuh"
 #include "device/cuda/flash_steps.cuh"
 #include "device/cuda/instructions.cuh"
 #include "device/cuda/warp.cuh"
@@ -53,22 +54,6 @@ __device__ void load_queries(const AttentionCall& call, unsigned first, unsigned
   }
 }
 
-// Starts copying a tile. From `end` on it gets zeros, because the page may hold NaNs there.
-template <typename T>
-__device__ void start_tile(const KvCache& cache, const LaunchSequence& sequence, KvCache::Part part,
-                           unsigned first, unsigned end, typename T::Row* to) {
-  constexpr unsigned kRowCopies = T::kSize / 8;
-  const uint32_t* from = cache.at<uint32_t>(sequence, blockIdx.y, part, first);
-  const unsigned pair = threadIdx.x % kRowCopies * 4;
-#pragma unroll
-  for (unsigned start = 0; start < kTileKeys; start += T::kThreads / kRowCopies) {
-    const unsigned row = start + threadIdx.x / kRowCopies;
-    const bool valid = first + row < end && pair < cache.pairs;
-    copy_async(&to[row][pair], from + (valid ? row * cache.pairs + pair : 0), valid);
-  }
-  commit_copies();
-}
-
 template <typename T>
 __device__ Scores score_tile(const typename T::Row* queries, const typename T::Row* keys) {
   const unsigned lane = threadIdx.x % kWarpSize;
@@ -101,7 +86,7 @@ __device__ void write_query(const AttentionCall& call, unsigned query, unsigned 
                              call.queries.size);
 }
 
-template <typename T>
+template <typename T, typename Tile>
 __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
     attend_on_tensor_cores(const __grid_constant__ AttentionCall call) {
   auto& shared = *shared_memory<typename T::Shared>();
@@ -124,22 +109,24 @@ __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
   const unsigned warp_end = idle ? 0 : end_key(first_query + first_row + kWarpQueries - 1);
   const unsigned upper_end = end_key(upper_query);
   const unsigned lower_end = end_key(lower_query);
-  const auto start = [&](KvCache::Part part, unsigned first, auto& to) {
-    if (first < block_end) start_tile<T>(call.cache, sequence, part, first, block_end, to.data());
+  Tile keys(shared.keys.data());
+  Tile values(shared.values.data());
+  const auto start = [&](KvCache::Part part, unsigned first, Tile& tile) {
+    if (first < block_end) tile.start(call.cache, sequence, part, first, block_end);
   };
 
   follow_earlier_kernels();
   // The first values come with their keys, so that a split of one tile waits for memory only once.
-  start(KvCache::kKeys, call.splits.first_key(), shared.keys);
-  start(KvCache::kValues, call.splits.first_key(), shared.values);
+  start(KvCache::kKeys, call.splits.first_key(), keys);
+  start(KvCache::kValues, call.splits.first_key(), values);
   load_queries<T>(call, first_query, end_query, shared.queries.data());
   typename T::Sums sums{};
   Softmax upper;
   Softmax lower;
   for (unsigned first = call.splits.first_key(); first < block_end; first += kTileKeys) {
-    wait_for_copies<0>();
+    keys.finish();
     __syncthreads();
-    if (first != call.splits.first_key()) start(KvCache::kValues, first, shared.values);
+    if (first != call.splits.first_key()) start(KvCache::kValues, first, values);
     Scores weights{};
     if (first < warp_end) {
       weights = score_tile<T>(&shared.queries[first_row], shared.keys.data());
@@ -148,9 +135,9 @@ __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
       rescale<T>(sums, up, low);
     }
 
-    wait_for_copies<0>();
+    values.finish();
     __syncthreads();
-    start(KvCache::kKeys, first + kTileKeys, shared.keys);
+    start(KvCache::kKeys, first + kTileKeys, keys);
     if (first < warp_end) add_values<T>(sums, weights, shared.values.data(), first_column);
   }
   write_query<T, &float4::x, &float4::y>(call, upper_query, end_query, upper, sums, first_column);
@@ -158,24 +145,25 @@ __global__ void __launch_bounds__(T::kThreads, T::kResidentBlocks)
 }
 
 template <typename T>
-AttentionKernel kernel() {
-  return {attend_on_tensor_cores<T>, T::kQueries, T::kThreads, sizeof(typename T::Shared),
-          T::kResidentBlocks};
+AttentionKernel kernel(KvCache::Format format) {
+  return {format == KvCache::kInt8 ? attend_on_tensor_cores<T, Int8Tile<T>>
+                                   : attend_on_tensor_cores<T, F16Tile<T>>,
+          T::kQueries, T::kThreads, sizeof(typename T::Shared), T::kResidentBlocks};
 }
 
 // A few queries are bound by memory, and want small blocks of which several are loading at once.
 template <unsigned kSize>
-AttentionKernel kernel_for(size_t queries) {
-  return queries <= size_t{2} * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>()
-                                             : kernel<Tiling<kSize, 8, 1>>();
+AttentionKernel kernel_for(size_t queries, KvCache::Format format) {
+  return queries <= size_t{2} * kWarpQueries ? kernel<Tiling<kSize, 1, 4>>(format)
+                                             : kernel<Tiling<kSize, 8, 1>>(format);
 }
 
 }  // namespace
 
-AttentionKernel flash_attention_kernel(size_t head_size, size_t queries) {
-  if (head_size <= 64) return kernel_for<64>(queries);
-  if (head_size <= 128) return kernel_for<128>(queries);
-  return kernel_for<kMaxFlashHeadSize>(queries);
+AttentionKernel flash_attention_kernel(size_t head_size, size_t queries, KvCache::Format format) {
+  if (head_size <= 64) return kernel_for<64>(queries, format);
+  if (head_size <= 128) return kernel_for<128>(queries, format);
+  return kernel_for<kMaxFlashHeadSize>(queries, format);
 }
 
 }  // namespace spillway::cuda

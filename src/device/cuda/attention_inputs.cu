@@ -1,4 +1,5 @@
 #include <array>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "device/cuda/attention_call.cuh"
@@ -20,6 +21,21 @@ template <typename Pair>
 __device__ void store_pairs(const float* head, Pair* to, unsigned pairs) {
   for (unsigned pair = threadIdx.x % kWarpSize; pair < pairs; pair += kWarpSize) {
     narrow(reinterpret_cast<const float2*>(head)[pair], to + pair);
+  }
+}
+
+// A lane takes one value of each group.
+__device__ void store_codes(const float* head, char2* to, uint16_t* scales, unsigned groups) {
+  static_assert(kKvGroup == kWarpSize);
+  const unsigned lane = threadIdx.x % kWarpSize;
+#pragma unroll 8
+  for (unsigned group = 0; group < groups; ++group) {
+    const float value = head[group * kWarpSize + lane];
+    const float peak = warp_max(std::isnan(value) ? INFINITY : fabsf(value));
+    const uint32_t scale = pack_f16(peak / kKvPeakCode, 0);
+    const float code = fminf(fmaxf(rintf(value / unpack_f16(scale).x), INT8_MIN), INT8_MAX);
+    reinterpret_cast<int8_t*>(to)[group * kWarpSize + lane] = static_cast<int8_t>(code);
+    if (lane == 0) scales[group] = scale;
   }
 }
 
@@ -101,10 +117,13 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
   const KvCache& cache = call.cache;
   const KvCache::Part part = is_value ? KvCache::kValues : KvCache::kKeys;
   const unsigned position = sequence.position_of(token);
-  if (cache.format == KvCache::kF32) {
-    store_pairs(ready, cache.at<float2>(sequence, head, part, position), cache.pairs);
+  if (cache.layout.format == KvCache::kInt8) {
+    store_codes(ready, cache.at<char2>(sequence, head, part, position),
+                cache.scales_at(sequence, head, part, position), cache.groups());
+  } else if (cache.layout.format == KvCache::kF32) {
+    store_pairs(ready, cache.at<float2>(sequence, head, part, position), cache.layout.pairs);
   } else {
-    store_pairs(ready, cache.at<uint32_t>(sequence, head, part, position), cache.pairs);
+    store_pairs(ready, cache.at<uint32_t>(sequence, head, part, position), cache.layout.pairs);
   }
 }
 

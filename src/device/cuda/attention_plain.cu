@@ -1,5 +1,6 @@
 #include <array>
 #include <cmath>
+#include <type_traits>
 
 #include "device/cuda/attention_call.cuh"
 #include "device/cuda/instructions.cuh"
@@ -14,22 +15,46 @@ static_assert(kTileKeys == kWarpSize);
 
 __device__ float2 widen(uint32_t pair) { return unpack_f16(pair); }
 __device__ float2 widen(float2 pair) { return pair; }
+__device__ float2 widen(char2 pair) {
+  return {static_cast<float>(pair.x), static_cast<float>(pair.y)};
+}
+
+// Keys or values of this block's kv head, from one position to the end of its page.
+template <typename Pair>
+struct Stored {
+  static constexpr bool kScaled = std::is_same_v<Pair, char2>;
+
+  const Pair* pairs;
+  const uint16_t* scales;
+
+  __device__ Stored(const KvCache& cache, const LaunchSequence& sequence, KvCache::Part part,
+                    unsigned position)
+      : pairs(cache.at<Pair>(sequence, blockIdx.y, part, position)),
+        scales(kScaled ? cache.scales_at(sequence, blockIdx.y, part, position) : nullptr) {}
+
+  // What `pair`, from the group of pairs[index], stands for.
+  __device__ float2 value(Pair pair, unsigned index) const {
+    const float scale = kScaled ? unpack_f16(scales[index / KvCache::kGroupPairs]).x : 1;
+    const float2 wide = widen(pair);
+    return {wide.x * scale, wide.y * scale};
+  }
+};
 
 // What a warp keeps in shared memory: its query, its sums, and a tile's weights.
 constexpr size_t warp_floats(size_t pairs) { return 4 * pairs + kTileKeys; }
 
 template <typename Pair>
-__device__ float dot(const float2* query, const Pair* key, unsigned pairs) {
+__device__ float dot(const float2* query, const Stored<Pair>& key, unsigned pairs) {
   constexpr unsigned kPairs = 16 / sizeof(Pair);
   struct alignas(16) Load {
     std::array<Pair, kPairs> pairs;
   };
   float2 sums{};
   for (unsigned first = 0; first < pairs; first += kPairs) {
-    const Load load = *reinterpret_cast<const Load*>(key + first);
+    const Load load = *reinterpret_cast<const Load*>(key.pairs + first);
 #pragma unroll
     for (unsigned i = 0; i < kPairs; ++i) {
-      const float2 pair = widen(load.pairs[i]);
+      const float2 pair = key.value(load.pairs[i], first);
       sums.x += pair.x * query[first + i].x;
       sums.y += pair.y * query[first + i].y;
     }
@@ -48,7 +73,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
   const LaunchSequence sequence = call.sequences.of_block(blockIdx.x);
   const unsigned index = call.first_query(sequence, blockIdx.x, kWarps) + warp;
   if (index >= call.end_query(sequence)) return;
-  const unsigned pairs = call.cache.pairs;
+  const unsigned pairs = call.cache.layout.pairs;
   auto* query = reinterpret_cast<float2*>(shared_memory<float>() + warp * warp_floats(pairs));
   float2* sums = query + pairs;
   auto* weights = reinterpret_cast<float*>(sums + pairs);
@@ -64,7 +89,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
   const unsigned end = call.end_key(sequence, index);
   for (unsigned first = call.splits.first_key(); first < end; first += kTileKeys) {
     const unsigned count = min(end - first, kTileKeys);
-    const Pair* key = call.cache.at<Pair>(sequence, blockIdx.y, KvCache::kKeys, first + lane);
+    const Stored<Pair> key(call.cache, sequence, KvCache::kKeys, first + lane);
     const float score = lane < count ? dot(query, key, pairs) * call.scale : -INFINITY;
     const float factor = softmax.raise_to(warp_max(score));
     __syncwarp();
@@ -72,12 +97,12 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
     softmax.total += weights[lane];
     __syncwarp();
 
-    const Pair* values = call.cache.at<Pair>(sequence, blockIdx.y, KvCache::kValues, first);
+    const Stored<Pair> values(call.cache, sequence, KvCache::kValues, first);
     for (unsigned pair = lane; pair < pairs; pair += kWarpSize) {
       float2 sum{};
 #pragma unroll 8
       for (unsigned i = 0; i < count; ++i) {
-        const float2 value = widen(values[i * pairs + pair]);
+        const float2 value = values.value(values.pairs[i * pairs + pair], i * pairs + pair);
         sum.x += weights[i] * value.x;
         sum.y += weights[i] * value.y;
       }
@@ -96,9 +121,11 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, kResidentBlocks)
 
 }  // namespace
 
-AttentionKernel plain_attention_kernel(size_t head_size, bool f32_cache) {
-  return {f32_cache ? attend_plainly<float2> : attend_plainly<uint32_t>, kWarps, kWarps * kWarpSize,
-          kWarps * warp_floats(KvCache::pairs_for(head_size)) * sizeof(float), kResidentBlocks};
+AttentionKernel plain_attention_kernel(const KvCache::Layout& layout) {
+  const std::array by_format{attend_plainly<uint32_t>, attend_plainly<float2>,
+                             attend_plainly<char2>};
+  return {by_format[layout.format], kWarps, kWarps * kWarpSize,
+          kWarps * warp_floats(layout.pairs) * sizeof(float), kResidentBlocks};
 }
 
 }  // namespace spillway::cuda

@@ -38,6 +38,11 @@ Setup::Setup(const Checkpoint& checkpoint, EngineOptions given, Hardware found,
     : options(std::move(given)),
       largest_file(disk_sample ? *disk_sample : largest(checkpoint)),
       hardware(std::move(found)) {
+  if (options.reference && options.kv == KvType::kInt8) {
+    throw Error(
+        "--kv int8 cannot be used with --reference, which keeps the KV cache in F32; leave out one "
+        "of them");
+  }
   build_model(checkpoint, 0);
   if (const std::string& caveat = model->main_stage().network.caveat; !caveat.empty()) {
     spdlog::warn("{}: {}", checkpoint.path().string(), caveat);
@@ -59,7 +64,8 @@ std::unique_ptr<Model> Setup::make_model(const Checkpoint& checkpoint, bool draf
   // An imagined GPU borrows the CPU's sizes for state.
   Device& main = hardware.gpu ? *hardware.gpu : *hardware.cpu;
   return std::make_unique<Model>(checkpoint, main, *hardware.cpu, cpu_layers,
-                                 WeightOptions{options.reference, options.dense}, draft_head);
+                                 WeightOptions{options.reference, options.dense}, draft_head,
+                                 options.kv);
 }
 
 void Setup::build_model(const Checkpoint& checkpoint, size_t layers_on_cpu) {

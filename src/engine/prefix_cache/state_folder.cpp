@@ -47,6 +47,7 @@ uint64_t state_key(uint64_t files_key, const Setup& setup) {
   if (setup.options.dense != Quantization::kNone) {
     text += setup.options.dense == Quantization::kInt8 ? "int8 " : "int4 ";
   }
+  if (setup.options.kv == KvType::kInt8) text += "kv int8 ";
   // Each device has its own layout of state, and its own rounding.
   text += cpu::CpuDevice::instruction_set();
   if (setup.hardware.gpu_info) text += fmt::format(" gpu from {}", setup.cpu_layers);

@@ -42,7 +42,8 @@ Attention::Spec Attention::Spec::read(BuildContext& build, Rope::Pairing pairing
       config.size({"head_dim", "attention.key_length"}, build.shape.hidden / heads);
   config.check(head_size >= 2 && head_size <= kMaxHeadSize, "the head size is out of range");
   const float scale = 1 / std::sqrt(static_cast<float>(head_size));
-  return {{heads, kv_heads, head_size, scale}, Rotary(build, head_size, pairing, partial_rotary)};
+  return {{heads, kv_heads, head_size, scale, build.kv},
+          Rotary(build, head_size, pairing, partial_rotary)};
 }
 
 Attention::Attention(BuildContext& build, const Name& layer, const Spec& spec)

@@ -64,7 +64,7 @@ CompressedAttention::CompressedAttention(BuildContext& build, const Name& layer,
       out_up_(build.weights, layer + Name{"attn.wo_b", "attn_output_b"}, build.shape.hidden,
               spec.output_groups * spec.output_rank),
       ring_(build.state.add_recurrent((spec.window + kRowsAtOnce) * spec.head_size *
-                                      build.device.latent_value_bytes())) {
+                                      LatentKvCache::value_bytes(build))) {
   Scratch scratch(build.shape);
   latent_queries_ = scratch.add(spec.query_rank);
   queries_ = scratch.add(spec.width());

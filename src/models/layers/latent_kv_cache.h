@@ -13,8 +13,15 @@ class LatentKvCache {
   LatentKvCache(BuildContext& build, size_t width, size_t tokens_per_entry,
                 size_t reach = StateLayout::kAllTokens)
       : layout_{width, kPageTokens / tokens_per_entry, tokens_per_entry},
-        region_(build.state.add_kv_cache(
-            layout_.per_page * width * build.device.latent_value_bytes(), reach)) {}
+        region_(build.state.add_kv_cache(layout_.per_page * width * value_bytes(build), reach)) {}
+
+  // Of each value of an entry, wherever that is kept.
+  static size_t value_bytes(const BuildContext& build) {
+    if (build.kv == KvType::kInt8) {
+      build.config.refuse("--kv int8 for a model with latent KV (MLA)", "leave out --kv");
+    }
+    return build.device.latent_value_bytes();
+  }
 
   const LatentKvLayout& layout() const { return layout_; }
   StateRegion region() const { return region_; }
