@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -11,7 +12,6 @@
 #include "base/stopwatch.h"
 #include "device/device.h"
 #include "experts/catalog.h"
-#include "experts/eviction.h"
 #include "experts/expert_map.h"
 #include "experts/expert_stats.h"
 #include "experts/fetch_pipeline.h"
@@ -22,14 +22,16 @@
 #include "experts/ram_cache.h"
 #include "experts/route_sorter.h"
 #include "experts/usage.h"
+#include "experts/use_recorder.h"
 
 namespace spillway {
 
 // Runs a model's routed experts, wherever they are. Each expert that a layer needs is read at most
 // once, and those at hand are computed while the others arrive.
 //
-// A row's results are added in the order of the experts' numbers, whatever the order of arrival.
-// To bound what must be kept until then, the routes are sorted by expert and taken in waves.
+// In the CPU's layers, a row's results are added in the order of the experts' numbers, whatever the
+// order of arrival. To bound what must be kept until then, the routes are sorted by expert and
+// taken in waves. A GPU's layers go to HybridExecutor.
 class ExpertPool {
  public:
   using OnRoutes = std::function<void(size_t layer, std::span<const Route> routes)>;
@@ -82,7 +84,7 @@ class ExpertPool {
   // Waits for the reads, and then fills VRAM.
   void warm_up();
 
-  const Usage& usage() const { return usage_; }
+  const Usage& usage() const { return uses_.usage(); }
   ExpertStats stats() const;
   ExpertMap map() const;
   // Lets go of every slot, and counts those that stay leased all the same.
@@ -97,36 +99,38 @@ class ExpertPool {
   };
 
   bool is_on_gpu() const { return layer_ >= first_gpu_layer_; }
-  Device& device() const { return is_on_gpu() ? gpu_->device() : cpu_; }
-  bool cpu_may_help(size_t rows, size_t routes) const;
   bool is_in_vram(ExpertId expert) const;
   std::span<Route> await_routes(const Routed& routed);
-  void count_table_hits(size_t layer, std::span<const Route> hits, Accelerator::Event used);
-  // Returns whether the CPU will compute some experts of a GPU's layer.
-  bool start(size_t layer, Rows x, std::span<Route> routes, Phase phase, double share);
-  // Returns the share of the layer's experts that the routes use.
-  double record_use(size_t layer, std::span<const Route> routes, size_t rows);
-  void record_shares(size_t layer);
-  void run_wave(size_t first, size_t end, Rows sums);
-  bool run_ready(std::span<ExpertRequest> wave, size_t first, Rows results);
+  void protect_table_hits(size_t layer, std::span<const Route> hits, Accelerator::Event used);
+  void count_table_hits(size_t experts);
+  // The layer uses `used` of its experts, counting those that a GPU has run by itself.
+  void start(size_t layer, Rows x, std::optional<Rows> sent_x, std::span<Route> routes, Phase phase,
+             size_t used);
+  void copy_next_layer();
+  // Calls `run_some` until the requests have their results up to the route `end`. That returns
+  // those that it ran, and none if it must wait.
+  void run_until(std::span<const ExpertRequest> requests, size_t end,
+                 FunctionRef<std::span<ExpertRequest* const>()> run_some);
+  void finish_on_gpu(Rows sums);
+  void finish_on_cpu(Rows sums);
+  std::span<ExpertRequest* const> run_ready(std::span<ExpertRequest> wave, size_t first,
+                                            Rows results);
   void count(const ExpertRequest& request);
 
   Device& cpu_;
   const ExpertCatalog& catalog_;
   size_t first_gpu_layer_;
-  Usage usage_;
-  DecayedUsePolicy policy_;
-  size_t last_recorded_ = 0;  // layer
+  UseRecorder uses_;
   RamCache ram_;
+  // One wave's.
+  std::unique_ptr<Buffer> cpu_results_;
+  std::unique_ptr<Buffer> gpu_results_;
   std::unique_ptr<HybridExecutor> gpu_;
   std::unique_ptr<GpuRouting> routing_;
   std::vector<Routed> unsettled_;
   std::vector<Route> awaited_;
   FetchPipeline pipeline_;
   Prefetcher prefetcher_;
-  // One wave's.
-  std::unique_ptr<Buffer> cpu_results_;
-  std::unique_ptr<Buffer> gpu_results_;
   ExpertStats stats_;
 
   // The layer that was submitted.
@@ -137,8 +141,8 @@ class ExpertPool {
   Stopwatch since_submit_;
   double last_wait_ended_ = 0;
   bool reads_began_early_ = false;
+  bool copies_next_layer_ = false;  // and has not begun to
   RouteSorter sorter_;
-  std::vector<float> shares_;
   std::vector<ExpertRequest*> ready_;
   std::vector<ExpertJob> jobs_;  // for each of those
 };

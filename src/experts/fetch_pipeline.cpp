@@ -18,6 +18,7 @@ FetchPipeline::FetchPipeline(const ExpertCatalog& catalog, RamCache& ram, VramCa
       passed_over_(catalog.size()) {
   requests_.reserve(2 * catalog.experts_per_layer());
   previous_.reserve(requests_.capacity());
+  ranked_.reserve(catalog.experts_per_layer());
 }
 
 std::span<ExpertRequest> FetchPipeline::begin(size_t layer, std::span<const Route> routes,
@@ -39,7 +40,10 @@ std::span<ExpertRequest> FetchPipeline::begin(size_t layer, std::span<const Rout
     }
   }
   count_ = requests_.size();
+  copies_prefetched_ = 0;
   for (ExpertRequest& prefetch : prefetches) {
+    const bool is_own = streaming && catalog_.layer_of(prefetch.expert) == layer;
+    if (is_own && prefetch.was_copied) ++copies_prefetched_;
     if (streaming && catalog_.layer_of(prefetch.expert) == layer + 1)
       requests_.push_back(std::move(prefetch));
   }
@@ -60,28 +64,49 @@ bool FetchPipeline::claim(ExpertRequest& request) {
   return true;
 }
 
-void FetchPipeline::prefetch_next_layer(bool to_vram) {
+void FetchPipeline::prefetch_next_layer() {
   const ExpertId next = catalog_.id(layer_ + 1, 0);
   for (ExpertId expert = catalog_.id(layer_, 0); expert < next; ++expert)
     passed_over_[expert] = true;
   for (const ExpertRequest& request : requests_) passed_over_[request.expert] = false;
   const bool is_prefetched = requests_.size() > count_;
-  if (!is_prefetched) prefetch_layer(layer_ + 1, to_vram);
+  if (!is_prefetched) prefetch_layer(layer_ + 1);
 }
 
-void FetchPipeline::prefetch_first_layers(bool to_vram) {
+void FetchPipeline::prefetch_first_layers() {
   clear();
   streaming_ = true;
-  for (const size_t layer : {0, 1}) prefetch_layer(layer, to_vram);
+  for (const size_t layer : {0, 1}) prefetch_layer(layer);
 }
 
-void FetchPipeline::prefetch_layer(size_t layer, bool to_vram) {
+void FetchPipeline::prefetch_layer(size_t layer) {
   if (layer >= catalog_.main_layers()) return;
   const bool on_gpu = layer >= first_gpu_layer_;
   for (ExpertId expert = catalog_.id(layer, 0); expert < catalog_.id(layer + 1, 0); ++expert) {
     if (passed_over_[expert]) continue;
-    requests_.push_back({.expert = expert, .on_gpu = on_gpu, .wants_copy = on_gpu && to_vram});
+    requests_.push_back({.expert = expert, .on_gpu = on_gpu});
   }
+}
+
+void FetchPipeline::copy_prefetches(size_t layer, size_t most, const EvictionPolicy& policy) {
+  if (most == 0) return;
+  ranked_.clear();
+  for (ExpertRequest& request : std::span(requests_).subspan(count_)) {
+    if (!request.on_gpu || catalog_.layer_of(request.expert) != layer) continue;
+    request.wants_copy = !request.was_copied;
+    if (!vram_->table().find(request.expert)) ranked_.push_back(&request);
+  }
+  first_uncopied_ = std::min(first_uncopied_, count_);
+  if (ranked_.size() <= most) return;
+  // Copies go in order, so one that waits for the disk would hold up the rest.
+  const auto unread = std::ranges::partition(
+      ranked_, [&](const ExpertRequest* request) { return ram_.has_read(request->expert); });
+  const auto wait = [&](const ExpertRequest* request) {
+    return std::pair(policy.expected_wait(request->expert), request->expert);
+  };
+  std::ranges::sort(ranked_.begin(), unread.begin(), {}, wait);
+  std::ranges::sort(unread, {}, &ExpertRequest::expert);
+  for (ExpertRequest* request : std::span(ranked_).subspan(most)) request->wants_copy = false;
 }
 
 void FetchPipeline::advance() {

@@ -24,7 +24,7 @@ struct ExpertRequest {
   bool was_read = false;
   bool was_copied = false;
 
-  size_t rows() const { return end - first; }
+  size_t rows_left() const { return end - done; }
 };
 
 // Brings a layer's experts from disk to RAM and on to VRAM, in the order of their use and as far
@@ -32,6 +32,8 @@ struct ExpertRequest {
 // known.
 class FetchPipeline {
  public:
+  static constexpr size_t kWholeLayer = SIZE_MAX;
+
   // `vram` may be null. It serves the layers from `first_gpu_layer` on.
   FetchPipeline(const ExpertCatalog& catalog, RamCache& ram, VramCache* vram,
                 size_t first_gpu_layer);
@@ -39,11 +41,17 @@ class FetchPipeline {
   // Lists the experts of `routes`, which are sorted by expert, and leases those that are cached.
   // On a GPU the others are to be copied, unless the caller changes that before advance().
   std::span<ExpertRequest> begin(size_t layer, std::span<const Route> routes, bool streaming);
-  // For a long chunk. Adds the next layer's experts, to be brought as far as RAM or all the way,
-  // except those that the last long chunk did without.
-  void prefetch_next_layer(bool to_vram);
+  // How many of that layer's experts were copied before it began, whether or not it uses them.
+  size_t copies_prefetched() const { return copies_prefetched_; }
+  // For a long chunk. Adds the next layer's experts, to be brought as far as RAM, except those that
+  // the last long chunk did without.
+  void prefetch_next_layer();
   // The same for the first two layers, which keep the disk busy while embeddings are looked up.
-  void prefetch_first_layers(bool to_vram);
+  void prefetch_first_layers();
+  // Brings up to `most` of a layer's prefetches on to VRAM, those that `policy` expects soonest.
+  void copy_prefetches(size_t layer, size_t most, const EvictionPolicy& policy);
+  // For when the caller has set `wants_copy` after an advance().
+  void look_for_copies() { first_uncopied_ = first_open_; }
 
   // Starts whatever can be started.
   void advance();
@@ -63,7 +71,7 @@ class FetchPipeline {
  private:
   bool is_prefetch(size_t index) const { return index >= count_; }
   bool must_wait_for_ring(const SlotTable& table, size_t index) const;
-  void prefetch_layer(size_t layer, bool to_vram);
+  void prefetch_layer(size_t layer);
   bool claim(ExpertRequest& request);
   bool start_read(size_t index);
   bool start_copy(size_t index);
@@ -81,7 +89,9 @@ class FetchPipeline {
   bool streaming_ = false;
   std::vector<ExpertRequest> requests_;  // the layer's own, then the prefetches
   std::vector<ExpertRequest> previous_;  // empty, except within begin()
-  size_t count_ = 0;                     // of the layer's own
+  std::vector<ExpertRequest*> ranked_;   // within copy_prefetches()
+  size_t copies_prefetched_ = 0;
+  size_t count_ = 0;  // of the layer's own
   // The first request that is not computed, whose read has not begun, and whose copy has not.
   size_t first_open_ = 0;
   size_t first_unread_ = 0;

@@ -10,9 +10,11 @@ namespace spillway {
 
 // The seconds that one expert takes in each path, while the paths work together.
 struct MissCosts {
+  static constexpr size_t kManyRows = 16;
+
   double copy = 0;
   double cpu = 0;      // for so few rows that reading it from RAM is the limit
-  double cpu_row = 0;  // for each of so many that arithmetic is
+  double cpu_row = 0;  // for each of kManyRows, where arithmetic is
   double disk = 0;
 };
 
@@ -32,17 +34,38 @@ class MissSplitter {
     Path path = Path::kCopy;
   };
 
-  MissSplitter(const MissCosts& times, MissMode mode) : times_(times), mode_(mode) {}
+  // What else decides a layer's split.
+  struct Conditions {
+    size_t backlog = 0;  // earlier copies that have not ended
+    bool cache_has_room = false;
+    bool streaming = false;  // nothing is then copied for later tokens, or computed as a trial
+    // If the CPU takes any: the rows of input that it must wait for, and the most that go back.
+    size_t rows_to_retrieve = 0;
+    size_t rows_to_return = 1;
+  };
 
-  double cpu_seconds(size_t rows) const;
+  // In multiples of MissCosts' `cpu` and `cpu_row`.
+  struct CpuWork {
+    double experts = 0;
+    double rows = 0;
+
+    void add_expert(size_t its_rows);
+  };
+
+  // An expert has as many bytes as `rows_per_expert` rows of input.
+  MissSplitter(const MissCosts& times, MissMode mode, double rows_per_expert)
+      : times_(times), mode_(mode), rows_per_expert_(rows_per_expert) {}
+
+  double cpu_seconds(const CpuWork& work) const;
+  // How many copies take as long as the CPU does for an expert with this many rows.
+  double cpu_cost(size_t rows) const { return cpu_seconds(Miss{rows}) / times_.copy; }
 
   // Sets each one's path. Those in RAM are listed first, by how much they gain from the GPU.
-  // `backlog` counts earlier copies that have not ended.
-  void split(std::span<Miss> misses, size_t backlog, bool cache_has_room);
+  void split(std::span<Miss> misses, const Conditions& conditions);
 
-  // What really happened corrects the times. `expected` is the sum of cpu_seconds().
+  // What really happened corrects the times.
   void observe_copy(double seconds);
-  void observe_cpu(double expected, double seconds);
+  void observe_cpu(const CpuWork& work, double seconds);
   void observe_disk(size_t experts, double seconds);
 
  private:
@@ -52,13 +75,16 @@ class MissSplitter {
     double cpu = 0;
   };
 
-  Ends split_in_ram(std::span<Miss> misses, double link_free, double last_read) const;
+  double cpu_seconds(const Miss& miss) const;
+  double link_seconds(size_t rows) const;
+  Ends split_in_ram(std::span<Miss> misses, const Conditions& conditions, double last_read) const;
   Ends split_on_disk(std::span<Miss> misses, Ends ends) const;
   void try_idle_cpu(std::span<Miss> misses, const Ends& ends);
   void keep_some(std::span<Miss> misses, Ends ends, bool cache_has_room);
 
   MissCosts times_;
   MissMode mode_;
+  double rows_per_expert_;
   double copies_owed_ = 0;
   double cpu_idle_seconds_ = 0;
   bool cpu_on_trial_ = false;

@@ -5,8 +5,18 @@
 #include <utility>
 
 namespace spillway {
+namespace {
+
+// So few are sorted before a count of each expert's could be made.
+constexpr size_t kFewRoutes = 16;
+
+}  // namespace
 
 void RouteSorter::sort(std::span<Route> routes) {
+  if (routes.size() <= kFewRoutes) {
+    std::ranges::sort(routes, {}, &Route::expert);
+    return;
+  }
   std::ranges::fill(end_, 0);
   for (const Route& route : routes) ++end_[route.expert];
   std::exclusive_scan(end_.begin(), end_.end(), next_.begin(), size_t{0});

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "cuda_standin/control.h"
 #include "device/cuda/open.h"
 #include "experts/stored_experts.h"
@@ -6,6 +8,8 @@
 namespace spillway {
 namespace {
 
+constexpr size_t kMaxRows = 5000;
+
 class GpuPoolTest : public StoredExperts {
  protected:
   struct Sizes {
@@ -13,11 +17,15 @@ class GpuPoolTest : public StoredExperts {
     double vram;
     MissMode mode = MissMode::kAuto;
     size_t first_layer = 0;
+    MissCosts times = {1e-3, 1e-3, 1e-4, 1e-3};
   };
 
   void make_pool(const Sizes& sizes) {
-    // Even lanes, so that both have work, at least until the times are corrected.
-    const GpuTier tier{*gpu, sizes.first_layer, sizes.mode, {2, {1e-3, 1e-3, 1e-4, 1e-3}}};
+    // The CPU is timed by a clock that ticks when it is read.
+    const GpuTier tier{
+        *gpu,       sizes.first_layer,
+        sizes.mode, {2, sizes.times},
+        kMaxRows,   [tick = sizes.times.cpu, now = 0.0]() mutable { return now += 4 * tick; }};
     first_layer = sizes.first_layer;
     pool.reset();
     pool = std::make_unique<ExpertPool>(device, catalog, Usage(kLayers, kExperts),
@@ -37,8 +45,19 @@ class GpuPoolTest : public StoredExperts {
     owner.zero(all.data, 2 * routing.x.size() * sizeof(float));
     owner.upload(std::as_bytes(std::span(routing.x)), all.data);
     gpu->wait(gpu->record(Accelerator::StreamId::kCompute));
-    pool->submit(layer, all.slice(0, rows), routing.routes, phase_with_prompt(rows));
-    pool->finish(all.slice(rows, rows));
+    if (routed_by_gpu) {
+      ASSERT_TRUE(pool->routes_on_gpu(layer, rows, kTopK, Phase::kDecode));
+      // Equal logits give the routes their weights.
+      const ExpertLayer work{.x = all.slice(0, rows),
+                             .logits = Rows::dense(zeros->floats(), rows, kExperts),
+                             .rule = {.top_k = kTopK, .renormalize = true, .scale = 0.3F * kTopK},
+                             .named = routing.routes,
+                             .y = all.slice(rows, rows)};
+      pool->run_on_gpu(layer, work, {});
+    } else {
+      pool->submit(layer, all.slice(0, rows), routing.routes, phase_with_prompt(rows));
+      pool->finish(all.slice(rows, rows));
+    }
 
     std::vector<float> sums(wanted.size());
     owner.download(all.row(rows), std::as_writable_bytes(std::span(sums)));
@@ -51,6 +70,7 @@ class GpuPoolTest : public StoredExperts {
     const ExpertStats before = pool->stats();
     pool->begin_batch(routing.x.size() / kHidden, kTopK);
     for (size_t layer = 0; layer < kLayers; ++layer) check(layer, routing);
+    pool->settle();
     return pool->stats() - before;
   }
 
@@ -60,8 +80,10 @@ class GpuPoolTest : public StoredExperts {
 
   standin::ScopedSettings card{{}};
   std::unique_ptr<Accelerator> gpu = cuda::open(true);
-  std::unique_ptr<Buffer> on_gpu = gpu->allocate(kMiB);
+  std::unique_ptr<Buffer> on_gpu = gpu->allocate(2 * kMiB);
   std::unique_ptr<Buffer> on_cpu = device.allocate(kMiB);
+  std::unique_ptr<Buffer> zeros = gpu->allocate(64 * kKiB);
+  bool routed_by_gpu = false;
   size_t first_layer = 0;
   std::unique_ptr<ExpertPool> pool;
 };
@@ -82,6 +104,68 @@ TEST_F(GpuPoolTest, IsRightAtEverySizeOfBothCachesAndInEveryOrder) {
   }
 }
 
+TEST_F(GpuPoolTest, IsRightWhenTheCpuSharesALongPrompt) {
+  uint32_t seed = 0;
+  for (const auto& [ram, vram] : {std::pair{1.0, 0.3}, {1.0, 0.0}, {0.3, 0.3}, {0.0, 0.0}}) {
+    SCOPED_TRACE(fmt::format("RAM {}, VRAM {}", ram, vram));
+    ++seed;
+    standin::configure({.seed = seed, .link_rate = 1e7, .refuse_pinning = seed == 2});
+    make_pool({ram, vram, MissMode::kAuto, 0, {1.5e-3, 2e-4, 2e-5, 1e-5}});
+    pool->fill_ram();
+    pool->warm_up();
+    const size_t rows = seed == 1 ? 512 : 140;
+    for (const size_t layer : {0, 1}) check(layer, random_routing(rows, seed + layer));
+    const ExpertStats stats = pool->stats();
+    EXPECT_GT(stats.computed_on_cpu, 0);
+    EXPECT_GT(stats.copied, 0);
+    check(0, random_routing(1, seed));
+    EXPECT_EQ(pool->count_leaked_slots(), 0);
+  }
+}
+
+TEST_F(GpuPoolTest, ReturnsTheCpusShareOfAPromptInOneCopy) {
+  make_pool({1, 0, MissMode::kCpu});
+  const standin::Counters before = standin::counters();
+  check(0, random_routing(512, 1));
+  // One more is the test's own, of the input.
+  EXPECT_LE(standin::counters().copies_to_device - before.copies_to_device, 2);
+  EXPECT_LE(standin::counters().launches - before.launches, 3);
+}
+
+TEST_F(GpuPoolTest, CopiesNothingOfAnyPromptIfTheCpuIsToTakeEveryMiss) {
+  make_pool({0.3, 0.3, MissMode::kCpu});
+  EXPECT_EQ(check_step(random_routing(130, 1)).computed_on_cpu, catalog.size());
+  // Its sums go back in three parts.
+  pool->begin_batch(4200, kTopK);
+  check(0, random_routing(4200, 2));
+  EXPECT_EQ(pool->stats().computed_on_cpu, catalog.size() + kExperts);
+  EXPECT_EQ(pool->stats().bytes_copied, 0);
+}
+
+TEST_F(GpuPoolTest, ServesAndRecordsTheMissesOfLayersThatTheGpuRoutes) {
+  routed_by_gpu = true;
+  uint32_t seed = 0;
+  for (const MissMode mode : {MissMode::kAuto, MissMode::kCopy, MissMode::kCpu}) {
+    standin::configure({.seed = ++seed});
+    make_pool({0.5, 0.3, mode});
+    std::vector<float> uses(kExperts);
+    const std::vector<size_t> batches = {1, 3, 1, 8};
+    for (const size_t rows : batches) {
+      const Routing routing = random_routing(rows, ++seed);
+      std::set<uint32_t> used;
+      for (const Route& route : routing.routes) {
+        used.insert(route.expert);
+        uses[route.expert] += 1 / static_cast<float>(rows * batches.size());
+      }
+      EXPECT_EQ(check_step(routing).gpu_uses(), kLayers * used.size());
+    }
+    for (ExpertId id = 0; id < catalog.size(); ++id) {
+      EXPECT_NEAR(pool->usage().rate(id), uses[id % kExperts], 1e-6);
+    }
+    EXPECT_EQ(pool->count_leaked_slots(), 0);
+  }
+}
+
 TEST_F(GpuPoolTest, GetsPastHitsThatALaterWaveNeeds) {
   make_pool({0, 0, MissMode::kCopy});
   // Each leaves its last experts in both caches, and they are the next one's second wave.
@@ -91,7 +175,7 @@ TEST_F(GpuPoolTest, GetsPastHitsThatALaterWaveNeeds) {
 TEST_F(GpuPoolTest, APromptReadsAndCopiesEachExpertOnce) {
   // With less than a layer in either cache, and with two layers in each.
   for (const double share : {0.0, 0.7}) {
-    make_pool({share, share});
+    make_pool({share, share, MissMode::kCopy});
     const ExpertStats stats = check_step(random_routing(130, 1));
     EXPECT_EQ(stats.misses, catalog.size());
     EXPECT_EQ(stats.copied, catalog.size());
@@ -103,7 +187,7 @@ TEST_F(GpuPoolTest, APromptReadsAndCopiesEachExpertOnce) {
 }
 
 TEST_F(GpuPoolTest, CopiesTheNextLayerOfAPromptBeforeItsRoutingIsKnown) {
-  make_pool({1, 1});
+  make_pool({1, 1, MissMode::kCopy});
   pool->resize_vram(vram_bytes(0));
   pool->fill_ram();
   pool->warm_up();
@@ -115,7 +199,7 @@ TEST_F(GpuPoolTest, CopiesTheNextLayerOfAPromptBeforeItsRoutingIsKnown) {
 }
 
 TEST_F(GpuPoolTest, SendsForTheFirstLayersOfALongPromptAsItBegins) {
-  make_pool({1, 0});
+  make_pool({1, 0, MissMode::kCopy});
   pool->fill_ram();
   pool->warm_up();
   pool->resize_vram(vram_bytes(1));

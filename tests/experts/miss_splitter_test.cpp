@@ -16,6 +16,7 @@ using Path = MissSplitter::Path;
 using Miss = MissSplitter::Miss;
 
 constexpr double kMicro = 1e-6;
+constexpr double kRowsPerExpert = 200;
 constexpr size_t kLayers = 2000;
 // Five tokens of 40 layers.
 constexpr size_t kLayersToSettle = 200;
@@ -78,7 +79,7 @@ class Simulation {
       }
       if (miss.path != Path::kCopy) {
         const double seconds = about(machine.cpu);
-        if (splitter_) splitter_->observe_cpu(splitter_->cpu_seconds(1), seconds);
+        if (splitter_) splitter_->observe_cpu({.experts = 1}, seconds);
         cpu_free = std::max(cpu_free, arrival) + seconds;
       }
       end = std::max(end, miss.path == Path::kCopy ? copies_.back() : cpu_free);
@@ -117,7 +118,7 @@ double best_fixed_split(const Machine& machine) {
 }
 
 Simulation::Choose by(MissSplitter& splitter) {
-  return [&](std::span<Miss> misses, size_t backlog) { splitter.split(misses, backlog, false); };
+  return [&](std::span<Miss> misses, size_t backlog) { splitter.split(misses, {backlog}); };
 }
 
 std::vector<Machine> machines() {
@@ -134,7 +135,7 @@ TEST(MissSplitter, SettlesNearTheBestFixedSplitFromWrongTimes) {
     const double best = best_fixed_split(machine);
     for (const double error : {1.0, 4.0, 0.25}) {
       MissSplitter splitter({machine.copy * error, machine.cpu / error, 0, 300 * kMicro * error},
-                            MissMode::kAuto);
+                            MissMode::kAuto, kRowsPerExpert);
       Simulation simulation(&splitter);
       simulation.run(machine, kLayersToSettle, by(splitter));
       EXPECT_LE(simulation.run(machine, kLayers, by(splitter)), 1.1 * best)
@@ -144,7 +145,8 @@ TEST(MissSplitter, SettlesNearTheBestFixedSplitFromWrongTimes) {
 }
 
 TEST(MissSplitter, FollowsRatesThatChangeInMidRun) {
-  MissSplitter splitter({35 * kMicro, 70 * kMicro, 0, 300 * kMicro}, MissMode::kAuto);
+  MissSplitter splitter({35 * kMicro, 70 * kMicro, 0, 300 * kMicro}, MissMode::kAuto,
+                        kRowsPerExpert);
   Simulation simulation(&splitter);
   // The link slows and recovers, and then the CPU does: each lane is left idle for a while.
   for (const auto& [copy, cpu] : {std::pair{35, 70}, {600, 70}, {35, 70}, {35, 900}, {35, 30}}) {
@@ -157,7 +159,7 @@ TEST(MissSplitter, FollowsRatesThatChangeInMidRun) {
 
 TEST(MissSplitter, KeepsTheCacheFreshOverASlowLink) {
   const Machine machine{630 * kMicro, 70 * kMicro, 0.2};
-  MissSplitter splitter({machine.copy, machine.cpu}, MissMode::kAuto);
+  MissSplitter splitter({machine.copy, machine.cpu}, MissMode::kAuto, kRowsPerExpert);
   Simulation simulation(&splitter);
   simulation.run(machine, kLayers, by(splitter));
   const double fair_share = 0.1 * 8 * machine.miss_rate * kLayers;
@@ -165,10 +167,35 @@ TEST(MissSplitter, KeepsTheCacheFreshOverASlowLink) {
 }
 
 TEST(MissSplitter, SendsExpertsWithManyRowsToTheGpu) {
-  MissSplitter splitter({100 * kMicro, 50 * kMicro, 10 * kMicro}, MissMode::kAuto);
+  MissSplitter splitter({100 * kMicro, 50 * kMicro, 10 * kMicro}, MissMode::kAuto, kRowsPerExpert);
   std::vector<Miss> misses = {{40}, {30}, {2}, {1}, {1}};
-  splitter.split(misses, 0, false);
+  splitter.split(misses, {});
   for (const Miss& miss : misses) EXPECT_EQ(miss.path == Path::kCopy, miss.rows >= 30);
+}
+
+TEST(MissSplitter, CountsTheRowsThatCrossTheLink) {
+  MissSplitter splitter({100 * kMicro, 20 * kMicro, 2 * kMicro}, MissMode::kAuto, 10);
+  const auto on_cpu = [&](size_t rows, size_t to_retrieve, size_t to_return) {
+    std::vector<Miss> misses(4, {rows});
+    splitter.split(
+        misses, {.streaming = true, .rows_to_retrieve = to_retrieve, .rows_to_return = to_return});
+    return std::ranges::count(misses, Path::kCpu, &Miss::path);
+  };
+  EXPECT_EQ(on_cpu(2, 0, 100), 3);
+  EXPECT_EQ(on_cpu(2, 100, 100), 0);  // the input takes longer than all the copies
+  EXPECT_EQ(on_cpu(12, 0, 100), 0);   // an expert's results are larger than it is
+  EXPECT_EQ(on_cpu(12, 0, 12), 3);    // but not once they are added up
+}
+
+TEST(MissSplitter, LearnsTheTimesOfOneRowAndOfManyApart) {
+  MissSplitter splitter({100 * kMicro, 50 * kMicro, 10 * kMicro}, MissMode::kAuto, kRowsPerExpert);
+  MissSplitter::CpuWork one;
+  MissSplitter::CpuWork many;
+  one.add_expert(1);
+  many.add_expert(40);
+  for (int i = 0; i < 100; ++i) splitter.observe_cpu(many, 900 * kMicro);
+  EXPECT_NEAR(splitter.cpu_seconds(many), 900 * kMicro, kMicro);
+  EXPECT_DOUBLE_EQ(splitter.cpu_seconds(one), 50 * kMicro);
 }
 
 }  // namespace

@@ -10,6 +10,7 @@
 #include "device/accelerator.h"
 #include "engine/planning/setup.h"
 #include "experts/catalog.h"
+#include "experts/miss_splitter.h"
 
 // Small pieces of work to time. Each takes no more than the `room` that it is given.
 namespace spillway {
@@ -76,7 +77,7 @@ class MatrixProbe {
 // A device's kernels on copies of a real expert, enough of them to overflow its caches.
 class ExpertProbe {
  public:
-  static constexpr size_t kManyRows = 16;
+  static constexpr size_t kManyRows = MissCosts::kManyRows;
 
   ExpertProbe(Device& device, const ExpertCatalog& catalog, size_t size_class, uint64_t room);
 
