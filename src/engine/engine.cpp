@@ -36,7 +36,8 @@ std::unique_ptr<ExpertPool> make_pool(const Setup& setup) {
   const size_t first_layer = setup.model->main_stage().first_routed_layer;
   std::optional<GpuTier> gpu;
   if (setup.hardware.gpu && first_layer < catalog.layers()) {
-    gpu.emplace(*setup.hardware.gpu, first_layer, setup.options.misses, load_miss_costs(setup));
+    gpu.emplace(*setup.hardware.gpu, first_layer, setup.options.misses, load_miss_costs(setup),
+                max_batch_rows(setup.plan.prefill_chunk));
   }
   return std::make_unique<ExpertPool>(
       *setup.hardware.cpu, catalog, read_usage(setup.options.usage_file, catalog),

@@ -90,6 +90,11 @@ Footprint ram_footprint(const Model& model, const Hardware& hardware,
   const uint64_t tables = RamCache::overhead_bytes(experts) + staging +
                           (hardware.gpu_info ? HybridExecutor::host_bytes(experts) : 0);
   add_workspace(footprint, [tables](size_t /*chunk*/) { return tables; });
+  if (hardware.gpu_info) {
+    add_workspace(footprint, [mode = options.misses, hidden = experts.hidden()](size_t chunk) {
+      return HybridExecutor::batch_bytes(mode, max_batch_rows(chunk), hidden);
+    });
+  }
 
   malloc_trim(0);  // parsing leaves much that is free but still resident
   const ProcessMemory process = process_memory();

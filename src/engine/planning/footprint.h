@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -33,6 +34,9 @@ struct Footprint {
   uint64_t state(size_t tokens) const;
   size_t tokens_within(uint64_t bytes) const;
 };
+
+// The most rows that a batch has, with this prefill chunk.
+inline size_t max_batch_rows(size_t chunk) { return std::max(chunk, kDecodeRows); }
 
 // Where there is a GPU, the model's main stage is on it.
 Footprint ram_footprint(const Model& model, const Hardware& hardware, const EngineOptions& options);
