@@ -207,8 +207,9 @@ void ExpertPool::run_on_gpu(size_t layer, const ExpertLayer& work, const OnRoute
   }
 
   const Accelerator::Event used = gpu_->device().record(Accelerator::StreamId::kCompute);
-  // This is done now, when the host would otherwise wait.
+  // These are done now, when the host would otherwise wait.
   uses_.record();
+  gpu_->cache().prepare_victims(catalog_.id(layer, 0));
   const std::span<Route> routes = await_routes(routed);
   if (on_routes) on_routes(layer, routes);
   const size_t experts = uses_.note(layer, routes, routed.rows);

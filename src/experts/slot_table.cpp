@@ -82,6 +82,11 @@ SlotTable::Lease SlotTable::admit(ExpertId expert, bool streaming,
   return lease(*slot);
 }
 
+void SlotTable::prepare_victims(ExpertId like) {
+  if (has_empty_slot(like)) return;
+  choose_victim(classes_[catalog_.size_class_of(like)], [](const Slot&) { return false; });
+}
+
 bool SlotTable::has_empty_slot(ExpertId like) const {
   const Class& size = classes_[catalog_.size_class_of(like)];
   return size.filled < size.capacity;

@@ -62,6 +62,9 @@ class SlotTable {
   void forget(ExpertId expert);
   // Finds a slot for an expert that has none. Null if all that it may take are leased or `busy`.
   Lease admit(ExpertId expert, bool streaming, FunctionRef<bool(const Slot&)> busy);
+  // Searches for the next victims now, if admit() would have to. It is for a cache with no busy
+  // slots.
+  void prepare_victims(ExpertId like);
   bool has_empty_slot(ExpertId like) const;
   // Whether admit() must wait for a lease to end.
   bool all_leased(ExpertId like, bool streaming) const;

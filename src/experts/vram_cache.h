@@ -40,6 +40,7 @@ class VramCache {
   // Starts copying an expert that find() does not know and whose read is done. Null if every slot
   // is leased.
   Lease load(ExpertId expert, bool streaming, RamCache& from);
+  void prepare_victims(ExpertId like) { table_.prepare_victims(like); }
   bool has_arrived(const Slot& slot) const { return link_.has_ended(contents_[slot.id].filled); }
   const ExpertWeights& weights(const Slot& slot) const { return contents_[slot.id].weights; }
 
