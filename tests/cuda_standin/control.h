@@ -30,7 +30,8 @@ struct Settings {
   int driver_version = 13000;       // 0 for no driver
   int compute_capability = 90;
   int multiprocessors = 8;
-  size_t small_unit = 512;  // what allocations under 1 MiB are rounded to, while any of them lives
+  size_t small_unit = 512;   // what allocations under 1 MiB are rounded to, while any of them lives
+  bool varied_uuid = false;  // or zeros, by which a stored machine.json knows the stand-in
 };
 
 struct Counters {

@@ -18,8 +18,9 @@ constexpr char kCard = 0;  // its address is the handle
 int succeed() { return kSuccess; }
 
 int get_handle(const char* uuid, const void** card) {
-  const auto own =
-      fmt::format("GPU-{:02x}0f1e2d-3c4b-5a69-7887-96a5b4c3d2e1", settings().cards - 1);
+  const auto own = fmt::format("GPU-{:02x}{}", settings().cards - 1,
+                               settings().varied_uuid ? "0f1e2d-3c4b-5a69-7887-96a5b4c3d2e1"
+                                                      : "000000-0000-0000-0000-000000000000");
   if (uuid != own) return kNotFound;
   *card = &kCard;
   return kSuccess;

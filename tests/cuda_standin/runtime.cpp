@@ -221,9 +221,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int card) {
                  now.compute_capability % 10,
                  now.multiprocessors,
                  4 * spillway::kMiB};
-  // Each byte differs, and some have the high bit or a leading zero.
-  for (int i = 0; i < 16; ++i)
-    properties->uuid.bytes[i] = static_cast<char>(i == 0 ? card : 15 * i);
+  properties->uuid.bytes[0] = static_cast<char>(card);
+  // Each byte then differs, and some have the high bit or a leading zero.
+  for (int i = 1; i < 16 && now.varied_uuid; ++i)
+    properties->uuid.bytes[i] = static_cast<char>(15 * i);
   return cudaSuccess;
 }
 

@@ -67,7 +67,7 @@ TEST(GpuMemory, IsTheSmallerOfNvmlsAndCudasFigures) {
     return static_cast<int64_t>(device->free_memory() + device->overhead_bytes() - settings.memory);
   };
   EXPECT_EQ(error_with({.overstated = kError}), 0);
-  EXPECT_EQ(error_with({.overstated = kError, .cards = 3}), 0);
+  EXPECT_EQ(error_with({.overstated = kError, .cards = 3, .varied_uuid = true}), 0);
   EXPECT_EQ(error_with({.overstated = -kError}), -kError);
   EXPECT_EQ(error_with({.overstated = kError, .has_nvml = false}), kError);
 }

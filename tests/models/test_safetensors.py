@@ -53,7 +53,7 @@ def test_every_share_of_the_layers_on_the_standin(on_standin, tmp_path):
     model = write_folder(tmp_path / "model", config, cast(random_weights(config), torch.bfloat16))
     expected = Reference(model).expect(5)
     on_cpu = set()
-    for vram in ("64M", "76M", "82M", "92M", "112M"):
+    for vram in ("66M", "78M", "84M", "94M", "114M"):
         flags = {"vram": vram, "context": 64, "reference": True, "prefill_chunk": 3}
         on_cpu.add(on_standin.json("plan", model, device="cuda", **flags)["cpu_layers"])
         assert_close(on_standin.score(model, expected.tokens, **flags).logits, expected.logits)
