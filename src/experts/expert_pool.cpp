@@ -170,8 +170,9 @@ void ExpertPool::start(size_t layer, Rows x, std::optional<Rows> sent_x, std::sp
 
   const bool uses_cpu = is_on_gpu() && gpu_->begin({layer, x, sent_x, routes, requests_, streaming,
                                                     pipeline_.copies_prefetched()});
+  // The misses of a layer that the GPU has routed do not tell which of its experts go unused.
   const bool prefetches =
-      streaming && (share >= kLongChunkShare || is_long_chunk(routes.size(), catalog_));
+      streaming && !sent_x && (share >= kLongChunkShare || is_long_chunk(routes.size(), catalog_));
   if (prefetches) pipeline_.prefetch_next_layer();
   copies_next_layer_ = prefetches && gpu_ && x.count > kShortChunkRows;
   // The CPU's sums must cross PCIe first.

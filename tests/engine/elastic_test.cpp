@@ -168,6 +168,20 @@ TEST_F(Elastic, AnswersWithDraftsAllocateNothingAfterTheFirst) {
   EXPECT_EQ(calls.at(1), calls.at(0));
 }
 
+#if __has_builtin(__builtin_clear_padding)
+// Only the embedding's upload and attention's three kernels differ from one token to the next.
+TEST_F(Elastic, ReplaysTheRestOfADecodeStepAsGraphs) {
+  Engine engine(checkpoint, options, {});
+  engine.warm_up();
+  std::vector<uint64_t> launches;
+  converse(engine, 140, 12, [&](size_t) { launches.push_back(standin::counters().launches); });
+  constexpr size_t kSingle = 4;
+  constexpr size_t kGraphs = 2;  // before and after attention
+  constexpr size_t kHead = 1;    // which follows a copy
+  EXPECT_LE(launches[11] - launches[10], kSingle + kGraphs + kHead);
+}
+#endif
+
 TEST_F(Elastic, DecodesWithMissesAndResizingHoweverLateTheStreamsRun) {
   for (const uint32_t seed : {2, 3, 4, 5}) {
     SCOPED_TRACE(seed);

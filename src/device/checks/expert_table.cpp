@@ -31,6 +31,12 @@ void add_expert(Trial& trial, const ExpertWeights& expert, const Route& route, R
   trial.device.combine(result, {&route, 1}, y);
 }
 
+void list_all_but(uint32_t absent, const std::vector<ExpertWeights>& experts, ExpertTable& table) {
+  std::vector<ExpertTable::Entry> entries(kExperts);
+  for (uint32_t i = 0; i < kExperts; ++i) entries[i] = {i, i == absent ? nullptr : &experts[i]};
+  table.update(entries);
+}
+
 }  // namespace
 
 Results try_expert_table(Trial& trial, ExpertTable* table) {
@@ -46,9 +52,7 @@ Results try_expert_table(Trial& trial, ExpertTable* table) {
     const Rows y = trial.filled(rows, kHidden, table ? NAN : 0);
     std::vector<Route> routes(rows * kRule.top_k);
     if (table) {
-      std::vector<ExpertTable::Entry> entries(kExperts);
-      for (uint32_t i = 0; i < kExperts; ++i) entries[i] = {i, i == absent ? nullptr : &experts[i]};
-      table->update(entries);
+      list_all_but(absent, experts, *table);
       table->run(0, {.x = x, .logits = logits, .rule = kRule, .shared = &shared, .y = y}, kWidth,
                  true);
       table->await_routes(0, routes);

@@ -124,10 +124,13 @@ class CudaDevice final : public Accelerator {
   // Queues a kernel, unless its grid is empty. The kernel must call follow_earlier_kernels().
   template <typename... Parameters>
   void launch(void (*kernel)(Parameters...), const Grid& grid,
-              const std::type_identity_t<Parameters>&... arguments) {
+              std::type_identity_t<Parameters>... arguments) {
     if (grid.blocks.x == 0 || grid.blocks.y == 0 || grid.blocks.z == 0) return;
     static_assert(sizeof...(Parameters) <= Launch::kMaxArguments &&
                   (sizeof(Parameters) + ... + 0) <= Launch::kMaxArgumentBytes);
+#if __has_builtin(__builtin_clear_padding)
+    (__builtin_clear_padding(&arguments), ...);  // or equal launches could hash differently
+#endif
     const std::array<std::span<const std::byte>, sizeof...(Parameters)> bytes{
         std::as_bytes(std::span(&arguments, 1))...};
     const bool early = !std::exchange(has_new_data_, false) && kernels_overlap_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "base/arithmetic.h"
 #include "device/cuda/cuda_device.cuh"
@@ -16,11 +15,6 @@ inline constexpr unsigned kTeamPairs = 2;
 inline constexpr unsigned kTeamRows = 2 * kTeamPairs;
 inline constexpr unsigned kShortestRun = 16;
 inline constexpr unsigned kLongestRun = 32;
-
-inline int knob(const char* name, int otherwise) {
-  const char* v = std::getenv(name);
-  return v ? std::atoi(v) : otherwise;
-}
 
 // A team's lanes share out its sums.
 constexpr unsigned smallest_team(unsigned tokens) { return std::max(8U, tokens * kTeamRows); }
@@ -42,23 +36,19 @@ struct Teams {
   // every pass over a matrix, `width` is the greatest, and `run` is the decoders' least.
   static Teams choose(const CudaDevice& device, unsigned tokens, size_t pairs, size_t width,
                       size_t run, size_t pair_bytes) {
-    static const int k_fill = knob("K_FILL", 100), k_threads = knob("K_THREADS", 128),
-                     k_pre = knob("K_PRE", 60), k_least = knob("K_LEAST", 8);
     constexpr size_t kChunkValues = 8192;
     const size_t resident = device.multiprocessors() * kResidentBlocks * kMostThreads;
     const size_t teams = ceil_div(pairs, kTeamPairs);
     const size_t chunk = kChunkValues / tokens;
     const size_t largest = std::min<size_t>(kMostThreads, chunk / kLongestRun);
-    size_t team = std::max<size_t>(smallest_team(tokens), k_least);
-    if (width > 1024) team = std::max<size_t>(team, 16);
-    while (team < largest && team * run < width && 2 * team * teams <= resident * k_fill / 100)
-      team *= 2;
+    size_t team = std::max(smallest_team(tokens), width > 1024 ? 16U : 0U);
+    while (team < largest && team * run < width && 2 * team * teams <= resident) team *= 2;
     // Small blocks spread more evenly, but each copies the inputs.
-    const size_t threads =
-        team >= 64 || teams * team > 2 * resident || tokens > 1 ? kMostThreads : k_threads;
+    const bool small = tokens == 1 && team < 64 && teams * team <= 2 * resident;
+    // Weights that overflowed the cache before their turn would be read twice.
     const size_t in_flight = std::min(teams, resident / team) * kTeamPairs * pair_bytes;
-    return {static_cast<uint32_t>(threads), static_cast<uint32_t>(std::countr_zero(team)),
-            static_cast<uint32_t>(chunk), in_flight <= device.cache_bytes() * k_pre / 100};
+    return {small ? kMostThreads / 2 : kMostThreads, static_cast<uint32_t>(std::countr_zero(team)),
+            static_cast<uint32_t>(chunk), in_flight <= device.cache_bytes() * 3 / 5};
   }
 
   constexpr uint32_t block_pairs() const { return threads * kTeamPairs >> team_bits; }
