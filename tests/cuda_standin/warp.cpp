@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "cuda_standin/fault.h"
 #include "cuda_standin/grid.h"
@@ -24,6 +25,12 @@ struct Product {
   std::array<uint16_t, 8> a;
   std::array<uint16_t, 4> b;
   std::array<float, 4> sums;
+};
+
+struct ByteProduct {
+  std::array<int8_t, 16> a;
+  std::array<int8_t, 8> b;
+  std::array<int, 4> sums;
 };
 
 struct Load {
@@ -82,6 +89,27 @@ void resolve_product(const Operands& lanes) {
   }
 }
 
+void resolve_byte_product(const Operands& lanes) {
+  std::array<std::array<int8_t, 32>, 16> rows;
+  std::array<std::array<int8_t, 32>, 8> columns;
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    const auto& own = of_lane<ByteProduct>(lanes, lane);
+    for (size_t i = 0; i < 4; ++i) {
+      std::memcpy(&rows[lane / 4 + i % 2 * 8][lane % 4 * 4 + i / 2 * 16], &own.a[4 * i], 4);
+    }
+    for (size_t i = 0; i < 2; ++i) {
+      std::memcpy(&columns[lane / 4][lane % 4 * 4 + i * 16], &own.b[4 * i], 4);
+    }
+  }
+  for (size_t lane = 0; lane < kLanes; ++lane) {
+    for (size_t i = 0; i < 4; ++i) {
+      const auto& row = rows[lane / 4 + i / 2 * 8];
+      int& sum = of_lane<ByteProduct>(lanes, lane).sums[i];
+      sum = std::inner_product(row.begin(), row.end(), columns[lane % 4 * 2 + i % 2].begin(), sum);
+    }
+  }
+}
+
 template <bool kTransposed>
 void resolve_load(const Operands& lanes) {
   for (size_t lane = 0; lane < kLanes; ++lane) {
@@ -129,6 +157,14 @@ void multiply(float4& sums, const uint4& a, const uint2& b, Half type) {
   meet_warp(kWholeWarp, &product,
             type == Half::kF16 ? resolve_product<Half::kF16> : resolve_product<Half::kBf16>);
   sums = std::bit_cast<float4>(product.sums);
+}
+
+int4 multiply_bytes(const uint4& a, const uint2& b, int start) {
+  ByteProduct product{std::bit_cast<decltype(ByteProduct::a)>(a),
+                      std::bit_cast<decltype(ByteProduct::b)>(b),
+                      {start, start, start, start}};
+  meet_warp(kWholeWarp, &product, resolve_byte_product);
+  return std::bit_cast<int4>(product.sums);
 }
 
 // A lane reads its row before it meets the others, so this does not pass for a __syncwarp.

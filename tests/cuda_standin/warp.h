@@ -16,8 +16,9 @@ void sync_warp(unsigned mask);
 uint64_t shuffle(unsigned mask, uint64_t bits, unsigned source);
 unsigned ballot(unsigned mask, bool vote);
 
-// mma.m16n8k16 and ldmatrix.x4.
+// mma.m16n8k16, mma.m16n8k32 and ldmatrix.x4.
 void multiply(float4& sums, const uint4& a, const uint2& b, Half type);
+int4 multiply_bytes(const uint4& a, const uint2& b, int start);
 uint4 load_matrices(const void* row, bool transposed);
 
 }  // namespace spillway::standin

@@ -121,4 +121,15 @@ __device__ void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }
 
+// A warp returns start + a[16 x 32] b[32 x 8], of signed bytes. Operands and sums lie as mma_f16's
+// do, with four bytes in the place of each pair.
+__device__ inline int4 mma_int8(const uint4& a, const uint2& b, int start) {
+  int4 sums;
+  asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %10, %10, %10};"
+      : "=r"(sums.x), "=r"(sums.y), "=r"(sums.z), "=r"(sums.w)
+      : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y), "r"(start));
+  return sums;
+}
+
 }  // namespace spillway::cuda

@@ -53,4 +53,8 @@ void wait_for_copies() {
   standin::land_copies(kPending);
 }
 
+inline int4 mma_int8(const uint4& a, const uint2& b, int start) {
+  return standin::multiply_bytes(a, b, start);
+}
+
 }  // namespace spillway::cuda
