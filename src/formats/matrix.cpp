@@ -1,6 +1,7 @@
 #include "formats/matrix.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 
@@ -22,7 +23,10 @@ void decode(const Matrix& matrix, size_t row, size_t col, std::span<float> out) 
   visit_encoding(format.encoding, [&]<typename Format>(Format) {
     const uint8_t* block = matrix.row_codes(row) + encoded_bytes(format.encoding, col);
     for (size_t at = 0; at < out.size(); at += Format::kBlockValues) {
-      for (size_t i = 0; i < Format::kBlockValues; ++i) out[at + i] = Format::value(block, i);
+      // The results cannot overlap a copy, so its scales are decoded once for all its values.
+      std::array<uint8_t, Format::kBlockBytes> copy;
+      std::copy_n(block, copy.size(), copy.begin());
+      for (size_t i = 0; i < Format::kBlockValues; ++i) out[at + i] = Format::value(copy.data(), i);
       block += Format::kBlockBytes;
     }
   });
