@@ -130,7 +130,7 @@ class CudaDevice final : public Accelerator {
                   (sizeof(Parameters) + ... + 0) <= Launch::kMaxArgumentBytes);
     const std::array<std::span<const std::byte>, sizeof...(Parameters)> bytes{
         std::as_bytes(std::span(&arguments, 1))...};
-    const bool early = !std::exchange(has_new_data_, false) && kernels_overlap_;
+    const bool early = !std::exchange(has_new_data_, false) && kernels_overlap_ && !grid.spreads;
     compute_.launcher()->launch(handle_of(kernel), grid, early, bytes);
   }
 

@@ -19,6 +19,9 @@ struct Grid {
   dim3 blocks;
   unsigned threads;
   size_t shared_bytes = 0;
+  // For a few blocks that run for long. If they started early, they would crowd onto the
+  // multiprocessors that the kernel before leaves first.
+  bool spreads = false;
 };
 
 // A call of a kernel, with its own copy of the arguments.
