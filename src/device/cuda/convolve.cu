@@ -58,11 +58,17 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
     }
     __syncthreads();
     fetch(round + kRoundTokens);
-    for (unsigned token = round + warp; token < min(tokens, round + kRoundTokens);
-         token += kWarps) {
-      float sum = 0;
-      for (unsigned tap = 0; tap < taps; ++tap) sum += ring(token + tap) * weight(tap);
-      x.row(token)[channel] = silu(sum);
+    std::array<float, kTokensPerWarp> sums{};
+    for (unsigned tap = 0; tap < taps; ++tap) {
+#pragma unroll
+      for (unsigned i = 0; i < kTokensPerWarp; ++i) {
+        sums[i] += ring(round + i * kWarps + warp + tap) * weight(tap);
+      }
+    }
+#pragma unroll
+    for (unsigned i = 0; i < kTokensPerWarp; ++i) {
+      const unsigned token = round + i * kWarps + warp;
+      if (token < tokens) x.row(token)[channel] = silu(sums[i]);
     }
     __syncthreads();
   }
@@ -80,7 +86,8 @@ void CudaDevice::convolve(Rows x, const Convolution& convolution, SequenceBatch 
   }
   const size_t shared_bytes = (kRingRows + convolution.taps) * kWarpSize * sizeof(float);
   launch(convolve_channels,
-         {dim3(ceil_div(x.width, kWarpSize), sequences.size()), kWarps * kWarpSize, shared_bytes},
+         {dim3(ceil_div(x.width, kWarpSize), sequences.size()), kWarps * kWarpSize, shared_bytes,
+          x.count > kRoundTokens},
          x, convolution, list_recurrent(*this, sequences));
 }
 
