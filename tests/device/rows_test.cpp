@@ -427,7 +427,7 @@ TEST_P(Conformance, RoutesNanLogitsToDistinctExperts) {
 
 TEST_P(Conformance, CombinesManyRoutesInTheirOrder) {
   constexpr size_t kWidth = 5;
-  for (const size_t count : {8, 65, 4100}) {
+  for (const size_t count : {8, 65, 8200}) {
     const Values results = random_values(count, kWidth);
     const Values sums = random_values(count / 8 + 1, kWidth);
     std::vector<Route> routes(count);

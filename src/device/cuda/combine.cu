@@ -10,7 +10,7 @@
 namespace spillway::cuda {
 namespace {
 
-constexpr size_t kLaunchRoutes = 4096;
+constexpr size_t kLaunchRoutes = 8192;
 constexpr unsigned kThreads = 128;
 constexpr unsigned kColumnsPerThread = 4;
 constexpr unsigned kBlockColumns = kThreads * kColumnsPerThread;

@@ -41,7 +41,7 @@ CudaDevice::CudaDevice(int gpu, bool reference, const cudaDeviceProp& properties
       compute_staging_(gpu, compute_, kMiB),
       routes_(gpu, kMaxStagedBytes),
       transfer_ring_(gpu, transfers_, properties.totalGlobalMem),
-      scratch_(allocate_on(gpu, kScratchBytes, free_memory(), compute_.launcher())),
+      scratch_(allocate_on(gpu, scratch_bytes(), free_memory(), compute_.launcher())),
       staged_(allocate(kStagedBytes + kCounters * sizeof(unsigned))) {
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
@@ -66,8 +66,16 @@ uint64_t CudaDevice::free_memory() const {
   return std::min<uint64_t>(free, nvml_.free_memory().value_or(free));
 }
 
+// With 1,024 rows, a product with 2,048 outputs has 128 blocks, and a multiprocessor wants two.
+size_t CudaDevice::tile_rows() const { return multiprocessors_ > 64 ? 2048 : 1024; }
+
+// The expert pool runs four routes for each row of a tile, and a route of Qwen3.6 takes 6.5 KiB.
+size_t CudaDevice::scratch_bytes() const {
+  return std::max(kScratchBytes, tile_rows() * 28 * kKiB);
+}
+
 size_t CudaDevice::overhead_bytes() const {
-  return kScratchBytes + round_up(kStagedBytes + kCounters * sizeof(unsigned), allocation_unit());
+  return scratch_bytes() + round_up(kStagedBytes + kCounters * sizeof(unsigned), allocation_unit());
 }
 
 std::unique_ptr<Buffer> CudaDevice::allocate(size_t bytes) {

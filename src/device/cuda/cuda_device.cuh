@@ -21,7 +21,6 @@ namespace spillway::cuda {
 // Each operation is defined in the file of its name.
 class CudaDevice final : public Accelerator {
  public:
-  static constexpr size_t kTileRows = 1024;
   static constexpr size_t kScratchBytes = 48 * kMiB;
   static constexpr size_t kMaxStagedBytes = 256 * kKiB;
   static constexpr size_t kCounters = 65536;
@@ -34,7 +33,7 @@ class CudaDevice final : public Accelerator {
   uint64_t free_memory() const override;
   uint64_t exercise() override;
   size_t overhead_bytes() const override;
-  size_t tile_rows() const override { return kTileRows; }
+  size_t tile_rows() const override;
   size_t allocation_unit() const override { return kAllocationUnit; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override;
@@ -110,6 +109,7 @@ class CudaDevice final : public Accelerator {
   size_t cache_bytes() const { return cache_bytes_; }  // of L2
   // For an operation's intermediate results. Each works in pieces that fit.
   uint8_t* scratch() const { return scratch_->data(); }
+  size_t scratch_bytes() const;  // at least kScratchBytes
 
   // Zeros, at which a kernel's blocks can count their arrivals. It must leave them as zeros.
   unsigned* counters() const { return reinterpret_cast<unsigned*>(staged_->data() + kStagedBytes); }

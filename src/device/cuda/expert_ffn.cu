@@ -10,11 +10,16 @@ namespace {
 // Collects as many routes as fit the scratch, and runs them together.
 class Piece {
  public:
-  Piece(CudaDevice& device, Rows x, size_t width, float limit)
-      : device_(device), x_(x), width_(width), limit_(limit), stride_(round_up(width, 4)) {
+  Piece(CudaDevice& device, Rows x, size_t width, float limit, bool fused)
+      : device_(device),
+        x_(x),
+        width_(width),
+        limit_(limit),
+        fused_(fused),
+        stride_(round_up(width, 4)) {
     const size_t route_bytes =
-        2 * stride_ * sizeof(float) + scratch_per_input(std::max(x.width, width));
-    capacity_ = std::min(kMaxRoutes, CudaDevice::kScratchBytes / route_bytes);
+        (fused ? 1 : 2) * stride_ * sizeof(float) + scratch_per_input(std::max(x.width, width));
+    capacity_ = std::min(kMaxRoutes, device.scratch_bytes() / route_bytes);
     require(capacity_ > 0, "expert_ffn: an expert is too wide");
   }
 
@@ -31,8 +36,8 @@ class Piece {
   void run() {
     if (routes_ == 0) return;
     const Rows hidden{reinterpret_cast<float*>(device_.scratch()), routes_, width_, stride_};
-    const Rows gates = hidden.slice(routes_, routes_);
-    auto* scratch = reinterpret_cast<uint8_t*>(gates.row(routes_));
+    const Rows gates = hidden.slice(routes_, fused_ ? 0 : routes_);
+    auto* scratch = reinterpret_cast<uint8_t*>(gates.row(gates.count));
     const std::span parts(parts_.data(), part_count_);
     const auto multiply_parts = [&](const Inputs& inputs, const auto& product_of) {
       std::ranges::transform(parts, products_.begin(), product_of);
@@ -40,14 +45,11 @@ class Piece {
     };
 
     const Inputs picked{x_, {picks_.data(), routes_}};
-    const bool fused = std::ranges::all_of(parts, [](const Part& part) {
-      return part.expert->gate.format.encoding == part.expert->up.format.encoding;
-    });
     multiply_parts(picked, [&](const Part& part) {
-      const Matrix* gate = fused ? &part.expert->gate : nullptr;
+      const Matrix* gate = fused_ ? &part.expert->gate : nullptr;
       return Product{&part.expert->up, gate, part.first, part.of(hidden), limit_};
     });
-    if (!fused) {
+    if (!fused_) {
       multiply_parts(picked, [&](const Part& part) {
         return Product{&part.expert->gate, nullptr, part.first, part.of(gates)};
       });
@@ -64,7 +66,7 @@ class Piece {
   }
 
  private:
-  static constexpr size_t kMaxRoutes = 4096;
+  static constexpr size_t kMaxRoutes = 8192;
   static constexpr size_t kMaxParts = 256;
 
   // Some routes of one job.
@@ -80,6 +82,7 @@ class Piece {
   Rows x_;
   size_t width_;
   float limit_;
+  bool fused_;  // one product has both the gate and the up matrix
   size_t stride_;
   size_t capacity_;
   size_t routes_ = 0;
@@ -94,7 +97,10 @@ class Piece {
 void CudaDevice::expert_ffn(Rows x, std::span<const ExpertJob> jobs) {
   if (jobs.empty()) return;
   const ExpertWeights& any = jobs.front().weights;
-  Piece piece(*this, x, any.gate.format.rows, any.limit);
+  const bool fused = std::ranges::all_of(jobs, [](const ExpertJob& job) {
+    return job.weights.gate.format.encoding == job.weights.up.format.encoding;
+  });
+  Piece piece(*this, x, any.gate.format.rows, any.limit, fused);
   for (const ExpertJob& job : jobs) piece.add(job);
   piece.run();
 }

@@ -7,7 +7,7 @@
 namespace spillway::cuda {
 
 void CudaDevice::linear(Rows x, std::span<const Projection> projections) {
-  const size_t capacity = kScratchBytes / scratch_per_input(x.width);
+  const size_t capacity = scratch_bytes() / scratch_per_input(x.width);
   require(capacity > 0, "linear: the input is too wide");
   std::array<Product, 16> products;
   for (size_t first = 0; first < x.count; first += capacity) {
