@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
+#include <tuple>
 
 #include "base/error.h"
 #include "device/conformance.h"
@@ -193,6 +194,55 @@ TEST_P(Conformance, LinearTakesAnyLayoutAndMagnitude) {
   }
 }
 
+// More tiles of tokens than a GPU starts together, the last ones full, and results that it can
+// write four at a time. The inputs need all the bits that a GPU gives them.
+TEST_P(Conformance, LinearTakesALongBatch) {
+  constexpr size_t kTokens = 1141;
+  constexpr size_t kRows = 20;
+  const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
+  const Values x = random_values(kTokens, 256);
+  for (const Encoding encoding : {Encoding::kQ8_0, Encoding::kQ5K, Encoding::kF16}) {
+    const TestMatrix weights = wide_ranging_matrix({encoding, kRows, 256}, random, place_bytes);
+    const Rows together = unwritten(kTokens, kRows);
+    device->linear(x.rows, {{{&weights.matrix, together}}});
+    const Values actual = fetch(together);
+    // The CPU may round inputs to 8 bits.
+    const OperandError rounding = GetParam().same_bits && GetParam().rounds
+                                      ? OperandError{0, 0x1p-6}
+                                      : operand_rounding(GetParam(), encoding, kTokens);
+    for (size_t i = 0; i < actual.host.size(); ++i) {
+      const std::span input = row_of(x, i / kRows);
+      const auto [sum, size] = weights.dot(i % kRows, input);
+      ASSERT_NEAR(actual.host[i], sum,
+                  1e-6 * size + rounding.of_sum(weights.norm(i % kRows, input)))
+          << info(encoding).name << " at " << i;
+    }
+  }
+}
+
+// Integers cannot hold a NaN or an infinity, which must not be lost for that.
+TEST_P(Conformance, LinearOnAGpuPassesOnWhatIsNotFinite) {
+  if (GetParam().same_bits) GTEST_SKIP() << "this is the CPU";
+  constexpr size_t kTokens = 9;
+  constexpr size_t kCols = 256;
+  std::vector<float> host = exact_inputs(kTokens, kCols, random);
+  host[5] = NAN;
+  host[kCols + 200] = -INFINITY;
+  std::fill_n(&host[2 * kCols], kCols, 0);
+  const Values x = place(host, kCols);
+  for (const Encoding encoding : {Encoding::kQ8_0, Encoding::kQ4K, Encoding::kF16}) {
+    const TestMatrix weights = wide_ranging_matrix(
+        {encoding, 3, kCols}, random, [&](const auto& bytes) { return upload(bytes); });
+    const Rows out = unwritten(kTokens, 3);
+    device->linear(x.rows, {{{&weights.matrix, out}}});
+    const Values actual = fetch(out);
+    for (size_t i = 0; i < actual.host.size(); ++i) {
+      ASSERT_EQ(std::isfinite(actual.host[i]), i / 3 >= 2) << info(encoding).name << " at " << i;
+    }
+    EXPECT_EQ(largest_size(row_of(actual, 2)), 0);
+  }
+}
+
 // Token i picks out column i, so no error can hide in a sum.
 TEST_P(Conformance, LinearKeepsThePrecisionOfEveryWeight) {
   constexpr size_t kRows = 17;
@@ -249,14 +299,19 @@ TEST_P(Conformance, LinearTakesManyProjectionsOfMixedFormats) {
 
 // The other projection would take rounded inputs, which are off by far more than this allows.
 TEST_P(Conformance, PreciseProjectionsMeetUnroundedInputs) {
-  constexpr size_t kTokens = 19;
+  using enum Encoding;
   const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
-  for (const Encoding encoding : {Encoding::kBf16, Encoding::kF16, Encoding::kF32}) {
-    const TestMatrix plain = wide_ranging_matrix({encoding, 5, 100}, random, place_bytes);
-    const TestMatrix precise = wide_ranging_matrix({encoding, 35, 100}, random, place_bytes);
-    const Values x = random_values(kTokens, 100);
-    const Rows plain_out = unwritten(kTokens, 5);
-    const Rows precise_out = unwritten(kTokens, 35);
+  for (const auto& [encoding, tokens, cols] : {std::tuple{kBf16, 19, 100UL},
+                                               {kF16, 19, 100},
+                                               {kF32, 19, 100},
+                                               {kBf16, 131, 100},
+                                               {kF16, 131, 144},
+                                               {kF32, 131, 203}}) {
+    const TestMatrix plain = wide_ranging_matrix({encoding, 5, cols}, random, place_bytes);
+    const TestMatrix precise = wide_ranging_matrix({encoding, 35, cols}, random, place_bytes);
+    const Values x = random_values(tokens, cols);
+    const Rows plain_out = unwritten(tokens, 5);
+    const Rows precise_out = unwritten(tokens, 35);
     device->linear(x.rows, {{{&plain.matrix, plain_out}, {&precise.matrix, precise_out, true}}});
     const auto expect_within = [&](const TestMatrix& weights, const Values& actual, double share) {
       for (size_t i = 0; i < actual.host.size(); ++i) {
@@ -376,7 +431,7 @@ std::vector<ExpertCall> expert_calls() {
   std::vector<ExpertCall> calls{{mixed, {1, 1094, 5}},
                                 {mixed, {2, 1}},
                                 {small, {0, 0}},
-                                {small, {7, 4100}},
+                                {small, {7, 8200}},
                                 {small, std::vector<size_t>(260, 1)}};
   const std::vector<MatrixFormat> kinds = every_format(1, 1);
   for (size_t i = 0; i < kinds.size(); ++i) {

@@ -51,6 +51,7 @@ std::vector<Check> matrix_checks() {
   for (const size_t rows : {1, 3, 20}) {
     add_formats("linear", kLinearTolerance, try_linear, every_format(40, 512), rows);
   }
+  add_formats("linear", kLinearTolerance, try_linear, {{Encoding::kF32, 40, 192}}, 130);
   for (const size_t rows : {1, 20}) {
     add_formats("grouped_linear", kLinearTolerance, try_grouped_linear,
                 {{Encoding::kQ8_0, 96, 192}}, rows);

@@ -27,6 +27,11 @@ __device__ inline uint32_t spread_pairs(uint32_t byte) {
   return byte_fields<2>(halves | halves << 6, 0);
 }
 
+// byte - zero, as signed bytes.
+__device__ inline uint32_t lower_bytes(uint32_t bytes, uint32_t zero) {
+  return (bytes + (128 - zero) * kEachByte) ^ 128 * kEachByte;
+}
+
 // scale * byte + offset, for bytes of kBits bits. Set into the mantissa of a power of two, a byte
 // reads as their sum. The smaller that power, the more bits are left for the offset.
 template <unsigned kBits = 7>

@@ -11,15 +11,15 @@
 namespace spillway::cuda {
 
 // The type in which a matrix meets many inputs.
-enum class Operand : uint8_t { kF32, kF16, kBf16 };
+enum class Operand : uint8_t { kF32, kF16, kBf16, kInt8 };
 
 // What a decoder has unless it says otherwise. F16 suits the GGUF formats as they are: their values
 // are whole multiples of an F16, so none underflows.
-template <unsigned kValues, unsigned kAlignedTo = 16>
+template <unsigned kValues, unsigned kAlignedTo = 16, Operand kType = Operand::kF16>
 struct DecoderBase {
   static constexpr unsigned kRun = kValues;
   static constexpr unsigned kAlignment = kAlignedTo;
-  static constexpr Operand kOperand = Operand::kF16;
+  static constexpr Operand kOperand = kType;
   static constexpr bool kReadsAhead = true;
 
   static bool accepts(const MatrixFormat& format) { return !format.has_grid(); }
@@ -31,6 +31,9 @@ struct DecoderBase {
 //   load(row, run)   starts the loads from a RowReader and uses none, so that many are in flight
 //   quad(i)          the run's i-th four values, with every scale but the global one
 // Values past the end of a row meet zeros, so they only have to be finite.
+//
+// If its operand is kInt8, each 32 values are byte_scale() * byte + byte_offset(), the last being
+// optional, and bytes(i) has the signed bytes of quad(i).
 //
 // A format specialises it for speed. This one reads each value when it is needed.
 template <typename Format>

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bitset>
-#include <optional>
 
 #include "base/error.h"
 #include "device/cuda/matmul/decoders.cuh"
@@ -13,6 +12,9 @@ namespace spillway::cuda {
 namespace {
 
 constexpr size_t kFewInputs = 8;
+// With fewer of either, F32 tiles would be too few or too empty.
+constexpr size_t kFloatTileInputs = 128;
+constexpr size_t kFloatTileRows = 16;
 constexpr size_t kMaxTasks = 256;
 
 Weights describe(const Matrix& matrix) {
@@ -67,37 +69,75 @@ Task make_task_of(const Product& product, const Inputs& inputs) {
           static_cast<uint32_t>(width)};
 }
 
-bool suits_tiles(Encoding encoding) {
-  return visit_weight_encoding(
-      encoding, []<typename Format>(Format) { return Decoder<Format>::kOperand != Operand::kF32; });
+Operand operand_of(Encoding encoding) {
+  return visit_weight_encoding(encoding,
+                               []<typename Format>(Format) { return Decoder<Format>::kOperand; });
+}
+
+bool suits_float_tiles(const Product& product, const Inputs& inputs) {
+  const Encoding encoding = product.weights->format.encoding;
+  return (encoding == Encoding::kF32 || encoding == Encoding::kF16 ||
+          encoding == Encoding::kBf16) &&
+         !product.gate && inputs.picks.empty() && inputs.groups.count == 1 &&
+         product.out.count >= kFloatTileInputs && product.out.width >= kFloatTileRows;
+}
+
+// Products with equal methods share a launch.
+struct Method {
+  enum class Kernel : uint8_t { kFloats, kFloatTiles, kTensorCores };
+
+  Kernel kernel = Kernel::kFloats;
+  Encoding encoding{};  // unless the kernel is kFloats, which mixes them
+
+  bool operator==(const Method&) const = default;
+};
+
+void run(CudaDevice& device, Method method, const Inputs& inputs, std::span<const Task> tasks,
+         uint8_t* scratch) {
+  if (method.kernel == Method::Kernel::kFloats) {
+    multiply_floats(device, inputs, tasks);
+  } else if (method.kernel == Method::Kernel::kFloatTiles) {
+    multiply_float_tiles(device, method.encoding, inputs.x, tasks);
+  } else if (operand_of(method.encoding) == Operand::kInt8) {
+    multiply_int8_tiles(device, method.encoding, inputs, tasks, scratch);
+  } else {
+    multiply_tiles(device, method.encoding, inputs, tasks, scratch);
+  }
 }
 
 // Up to kMaxTasks products.
 void multiply_some(CudaDevice& device, const Inputs& inputs, std::span<const Product> products,
                    uint8_t* scratch) {
-  std::bitset<kEncodingCount> tiled;
+  // A product with few inputs joins those of its encoding that take tensor cores.
+  std::bitset<kEncodingCount> on_tensor_cores;
   for (const Product& product : products) {
     const Encoding encoding = product.weights->format.encoding;
     if (product.out.count > kFewInputs && !product.precise && !device.reference() &&
-        suits_tiles(encoding)) {
-      tiled.set(static_cast<size_t>(encoding));
+        operand_of(encoding) != Operand::kF32) {
+      on_tensor_cores.set(static_cast<size_t>(encoding));
     }
   }
-  // Gathers the products that are tiled in this encoding, or with none those that are not tiled.
-  std::array<Task, kMaxTasks> storage;
-  const auto gather = [&](std::optional<Encoding> wanted) {
-    size_t count = 0;
-    for (const Product& product : products) {
-      const Encoding encoding = product.weights->format.encoding;
-      const bool is_tiled = !product.precise && tiled[static_cast<size_t>(encoding)];
-      if (is_tiled ? wanted == encoding : !wanted) storage[count++] = make_task(product, inputs);
+  const auto method_of = [&](const Product& product) -> Method {
+    const Encoding encoding = product.weights->format.encoding;
+    if (!product.precise && on_tensor_cores[static_cast<size_t>(encoding)]) {
+      return {Method::Kernel::kTensorCores, encoding};
     }
-    return std::span(storage.data(), count);
+    if (suits_float_tiles(product, inputs)) return {Method::Kernel::kFloatTiles, encoding};
+    return {};
   };
-  multiply_floats(device, inputs, gather(std::nullopt));
-  for (size_t i = 0; i < kEncodingCount; ++i) {
-    const auto encoding = static_cast<Encoding>(i);
-    if (tiled[i]) multiply_tiles(device, encoding, inputs, gather(encoding), scratch);
+
+  std::bitset<kMaxTasks> done;
+  std::array<Task, kMaxTasks> tasks;
+  for (size_t first = 0; first < products.size(); ++first) {
+    if (done[first]) continue;
+    const Method method = method_of(products[first]);
+    size_t count = 0;
+    for (size_t i = first; i < products.size(); ++i) {
+      if (method_of(products[i]) != method) continue;
+      tasks[count++] = make_task(products[i], inputs);
+      done.set(i);
+    }
+    run(device, method, inputs, {tasks.data(), count}, scratch);
   }
 }
 

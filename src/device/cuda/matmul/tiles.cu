@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <array>
 #include <type_traits>
 
@@ -6,7 +5,7 @@
 #include "device/cuda/instructions.cuh"
 #include "device/cuda/matmul/decoders.cuh"
 #include "device/cuda/matmul/kernels.cuh"
-#include "device/cuda/matmul/operands.cuh"
+#include "device/cuda/matmul/tile_list.cuh"
 #include "device/cuda/warp.cuh"
 
 // A block multiplies 128 rows of a matrix by up to 128 tokens. A sum may take its columns in any
@@ -18,12 +17,9 @@ namespace {
 constexpr unsigned kThreads = 256;
 constexpr unsigned kRowLanes = 4;  // which hold neighbouring runs of one pair of rows
 constexpr unsigned kWarpPairs = kWarpSize / kRowLanes;
-constexpr unsigned kTilePairs = kThreads / kRowLanes;
-constexpr unsigned kTileTokens = 128;
-constexpr unsigned kFewestTileTokens = 32;
+static_assert(kTilePairs == kThreads / kRowLanes);
 constexpr unsigned kGroupTokens = 8;  // of one mma
 constexpr unsigned kGroups = kTileTokens / kGroupTokens;
-constexpr size_t kMaxTiles = 512;
 
 // A step takes 16 values of each lane's run, which are two chunks of each token.
 constexpr unsigned kStepValues = 16;
@@ -134,7 +130,7 @@ __device__ __forceinline__ void accumulate(const Fragments& weights, const uint4
 
 // The thread's pair, which may lie past the end. A warp's rows are neighbours on each side.
 __device__ Words<2> own_rows(const Task& tile) {
-  const uint32_t pair = blockIdx.x * kTilePairs + threadIdx.x / kRowLanes;
+  const uint32_t pair = Tiles::first_pair() + threadIdx.x / kRowLanes;
   if (tile.gated) return {pair, pair};
   const uint32_t first = pair + pair / kWarpPairs * kWarpPairs;
   return {first, first + kWarpPairs};
@@ -169,16 +165,16 @@ constexpr bool kDecodesOneOf = (std::is_same_v<Run, Decoder<Formats>> || ...);
 template <typename Run>
 constexpr unsigned kResidentBlocks =
     sizeof(Run) > 32 || kDecodesOneOf<Run, formats::Iq2Xxs, formats::Iq2S, formats::Iq3Xxs,
-                                      formats::Int4, formats::Mxfp4, formats::Tq20>
+                                      formats::Int4, formats::Tq20>
         ? 1
         : 2;
 
 template <typename Run>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks<Run>)
-    multiply_tile(const Task* __restrict__ tiles, const __grid_constant__ Operands operands) {
+    multiply_tile(Tiles tiles, const __grid_constant__ Operands operands) {
   follow_earlier_kernels();
-  const Task& tile = tiles[blockIdx.y];
-  if (blockIdx.x * kTilePairs >= tile.pairs()) return;
+  if (tiles.is_idle()) return;
+  const Task& tile = tiles.own();
   constexpr unsigned kRunSteps = TokenPipeline<Run::kRun>::kRunSteps;
   const uint32_t last_run = (operands.width - 1) / Run::kRun;
   const uint32_t rounds = last_run / kRowLanes + 1;
@@ -217,32 +213,19 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks<Run>)
 }
 
 struct Kernel {
-  void (*function)(const Task*, Operands);
+  void (*function)(Tiles, Operands);
   Operand operand;
 };
 
 Kernel choose_kernel(Encoding encoding) {
   return visit_weight_encoding(encoding, []<typename Format>(Format) -> Kernel {
     using Run = Decoder<Format>;
-    if constexpr (Run::kOperand == Operand::kF32) {
-      throw std::logic_error("multiply_tiles: tensor cores would round this encoding");
+    if constexpr (Run::kOperand == Operand::kF32 || Run::kOperand == Operand::kInt8) {
+      throw std::logic_error("multiply_tiles: this encoding's operand does not have 16 bits");
     } else {
       return {multiply_tile<Run>, Run::kOperand};
     }
   });
-}
-
-// The most that leaves no multiprocessor idle.
-uint32_t choose_tile_tokens(const CudaDevice& device, std::span<const Task> tasks, size_t groups) {
-  uint32_t tokens = kTileTokens;
-  for (; tokens > kFewestTileTokens; tokens /= 2) {
-    size_t blocks = 0;
-    for (const Task& task : tasks) {
-      blocks += ceil_div(task.pairs(), kTilePairs) * ceil_div(task.inputs, tokens);
-    }
-    if (blocks * groups >= device.multiprocessors()) break;
-  }
-  return tokens;
 }
 
 }  // namespace
@@ -250,32 +233,8 @@ uint32_t choose_tile_tokens(const CudaDevice& device, std::span<const Task> task
 void multiply_tiles(CudaDevice& device, Encoding encoding, const Inputs& inputs,
                     std::span<const Task> tasks, uint8_t* scratch) {
   const Kernel kernel = choose_kernel(encoding);
-  const Operands operands = make_operands(device, inputs, kernel.operand, scratch);
-  const uint32_t tile_tokens = choose_tile_tokens(device, tasks, inputs.groups.count);
-
-  std::array<Task, kMaxTiles> tiles;
-  static_assert(sizeof(tiles) <= CudaDevice::kMaxStagedBytes);
-  dim3 blocks(0, 0);
-  const auto flush = [&] {
-    device.launch(kernel.function, {blocks, kThreads, sizeof(uint4) * kStages * kStageChunks},
-                  device.stage(std::span<const Task>(tiles.data(), blocks.y)), operands);
-    blocks = dim3(0, 0);
-  };
-  const auto add_tiles = [&](const Task& task, uint32_t group) {
-    for (uint32_t first = 0; first < task.inputs; first += tile_tokens) {
-      if (blocks.y == kMaxTiles) flush();
-      Task& tile = tiles[blocks.y++] = task;
-      tile.out += first * task.out_stride + size_t{group} * inputs.groups.out_step;
-      tile.first_row = group * task.rows;
-      tile.first_input += group * inputs.count() + first;
-      tile.inputs = std::min(tile_tokens, task.inputs - first);
-      blocks.x = std::max<unsigned>(blocks.x, ceil_div(task.pairs(), kTilePairs));
-    }
-  };
-  for (const Task& task : tasks) {
-    for (uint32_t group = 0; group < inputs.groups.count; ++group) add_tiles(task, group);
-  }
-  flush();
+  launch_tiles(device, {kernel.function, kThreads, sizeof(uint4) * kStages * kStageChunks}, inputs,
+               tasks, make_operands(device, inputs, kernel.operand, scratch));
 }
 
 }  // namespace spillway::cuda

@@ -7,7 +7,7 @@ namespace spillway::cuda {
 
 // A run is a group.
 template <>
-struct Decoder<formats::Iq4Xs> : DecoderBase<32, 2> {
+struct Decoder<formats::Iq4Xs> : DecoderBase<32, 2, Operand::kInt8> {
   using Format = formats::Iq4Xs;
 
   Window<4> codes;
@@ -25,13 +25,18 @@ struct Decoder<formats::Iq4Xs> : DecoderBase<32, 2> {
     high_scales = row.two_bytes(block + Format::kHighScalesAt);
   }
 
-  __device__ float4 quad(size_t i) const {
+  __device__ uint32_t raised(size_t i) const {
     constexpr uint4 kTable = raised_table(Format::level, 128);
+    return look_up_strided(kTable, codes[i % 4], i / 4);
+  }
+  __device__ uint32_t bytes(size_t i) const { return lower_bytes(raised(i), 128); }
+  __device__ float byte_scale() const {
     const uint32_t multiple = (low_scales >> group % 2 * 4 & 15) | (high_scales >> group * 2 & 3)
                                                                        << 4;
-    const float scale =
-        unpack_f16(block_scale).x * (static_cast<float>(multiple) - Format::kScaleZero);
-    return scale_bytes_precisely<8>(look_up_strided(kTable, codes[i % 4], i / 4), scale, 128);
+    return unpack_f16(block_scale).x * (static_cast<float>(multiple) - Format::kScaleZero);
+  }
+  __device__ float4 quad(size_t i) const {
+    return scale_bytes_precisely<8>(raised(i), byte_scale(), 128);
   }
 };
 

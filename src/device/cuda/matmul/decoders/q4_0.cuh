@@ -6,7 +6,7 @@
 namespace spillway::cuda {
 
 template <>
-struct Decoder<formats::Q40> : DecoderBase<32, 2> {
+struct Decoder<formats::Q40> : DecoderBase<32, 2, Operand::kInt8> {
   using Format = formats::Q40;
 
   Window<4> codes;
@@ -18,9 +18,11 @@ struct Decoder<formats::Q40> : DecoderBase<32, 2> {
     scale_bits = row.two_bytes(block);
   }
 
+  __device__ uint32_t raised(size_t i) const { return byte_fields<4>(codes[i % 4], i / 4 * 4); }
+  __device__ uint32_t bytes(size_t i) const { return lower_bytes(raised(i), Format::kZero); }
+  __device__ float byte_scale() const { return unpack_f16(scale_bits).x; }
   __device__ float4 quad(size_t i) const {
-    const float scale = unpack_f16(scale_bits).x;
-    return scale_bytes(byte_fields<4>(codes[i % 4], i / 4 * 4), scale, -Format::kZero * scale);
+    return scale_bytes(raised(i), byte_scale(), -Format::kZero * byte_scale());
   }
 };
 

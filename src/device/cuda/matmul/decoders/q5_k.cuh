@@ -8,13 +8,11 @@ namespace spillway::cuda {
 
 // A run is half a group.
 template <>
-struct Decoder<formats::Q5K> : DecoderBase<16> {
+struct Decoder<formats::Q5K> : KScalesDecoder<16> {
   using Format = formats::Q5K;
 
-  Words<4> head;
   Words<4> low;
   Words<4> high;
-  uint32_t group;
 
   __device__ void load(const auto& row, uint32_t run) {
     const uint32_t block = run / 16 * Format::kBlockBytes;
@@ -25,9 +23,11 @@ struct Decoder<formats::Q5K> : DecoderBase<16> {
     row.read(block + Format::kHighBitsAt + half, high);
   }
 
+  __device__ uint32_t bytes(size_t i) const {
+    return byte_fields<4>(low[i], group % 2 * 4) | byte_fields<1>(high[i], group) << 4;
+  }
   __device__ float4 quad(size_t i) const {
-    return scale_k_codes(
-        head, group, byte_fields<4>(low[i], group % 2 * 4) | byte_fields<1>(high[i], group) << 4);
+    return scale_bytes(bytes(i), byte_scale(), byte_offset());
   }
 };
 

@@ -7,7 +7,7 @@ namespace spillway::cuda {
 
 // A run is half a block.
 template <>
-struct Decoder<formats::Q80> : DecoderBase<16, 2> {
+struct Decoder<formats::Q80> : DecoderBase<16, 2, Operand::kInt8> {
   using Format = formats::Q80;
 
   Window<4> codes;
@@ -19,9 +19,10 @@ struct Decoder<formats::Q80> : DecoderBase<16, 2> {
     scale_bits = row.two_bytes(block);
   }
 
+  __device__ uint32_t bytes(size_t i) const { return codes[i]; }
+  __device__ float byte_scale() const { return unpack_f16(scale_bits).x; }
   __device__ float4 quad(size_t i) const {
-    const float scale = unpack_f16(scale_bits).x;
-    return scale_bytes<8>(codes[i] ^ 128 * kEachByte, scale, -128 * scale);
+    return scale_bytes<8>(bytes(i) ^ 128 * kEachByte, byte_scale(), -128 * byte_scale());
   }
 };
 
