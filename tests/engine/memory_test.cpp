@@ -64,8 +64,20 @@ TEST(MemoryPlan, TakesLongerChunksWhenExpertsMustTravel) {
   const size_t in_place = plan_memory({}, ample).prefill_chunk;
   EXPECT_GT(plan_memory({}, scarce).prefill_chunk, in_place);
   EXPECT_GT(plan_memory({}, ample, scarce).prefill_chunk, in_place);
-  EXPECT_EQ(plan_memory({}, ample, ample).prefill_chunk, in_place);
   EXPECT_EQ(plan_memory({}, scarce).context, large_model().model_context);
+}
+
+TEST(MemoryPlan, FillsAGpusTilesWhereThatDisplacesNoExpert) {
+  const Footprint model = large_model();
+  const MemorySpec ample{model, 32 * kGiB};
+  EXPECT_EQ(plan_memory({}, ample, ample).prefill_chunk, 8192);
+  // From the least VRAM that holds every expert, a short chunk is all that fits beside them.
+  const auto chunk_in = [&](uint64_t vram) {
+    return plan_memory({}, ample, MemorySpec{model, vram}).prefill_chunk;
+  };
+  uint64_t vram = 19 * kGiB;
+  while (chunk_in(vram) > 8192) vram += 16 * kMiB;
+  EXPECT_EQ(chunk_in(vram), plan_memory({}, ample).prefill_chunk);
 }
 
 TEST(MemoryPlan, AFullCardStillHasAUsefulChunkAndContext) {

@@ -14,6 +14,8 @@ constexpr size_t kLeastChunk = 64;
 // Each chunk is a pass over the experts. Where they are at hand that soon stops mattering; where
 // they come from disk or over PCIe it does not.
 constexpr size_t kChunkInPlace = 2048;
+// A GPU's kernels take 128 tokens at a time, of which 2,048 would give each of 256 experts half.
+constexpr size_t kChunkInVram = 8192;
 constexpr size_t kChunkStreamed = 16384;
 // A layer is left on the CPU rather than leave a GPU less room than for these.
 constexpr size_t kAssuredContext = 16384;
@@ -45,10 +47,9 @@ uint64_t spare_bytes(const MemorySpec& memory, const EngineOptions& options) {
   return memory.budget - least_budget(footprint, options, least_context(footprint, options));
 }
 
-bool holds_all_experts(const MemorySpec& memory, const EngineOptions& options) {
+bool holds_all_experts(const MemorySpec& memory, const EngineOptions& options, size_t chunk) {
   const Footprint& footprint = memory.footprint;
-  return spare_bytes(memory, options) >=
-         footprint.max_expert_cache + footprint.workspace(kChunkInPlace);
+  return spare_bytes(memory, options) >= footprint.max_expert_cache + footprint.workspace(chunk);
 }
 
 size_t affordable_chunk(const MemorySpec& memory, const EngineOptions& options, size_t chunk) {
@@ -79,8 +80,10 @@ size_t choose_chunk(const EngineOptions& options, const MemorySpec& ram,
   const Footprint& model = ram.footprint;
   const EngineOptions on_gpu =
       assured_on_gpu(options, model.model_context, model.max_expert_cache > 0);
-  const bool in_place = holds_all_experts(vram.value_or(ram), options);
+  const bool in_place = holds_all_experts(vram.value_or(ram), options, kChunkInPlace);
   size_t chunk = in_place ? kChunkInPlace : kChunkStreamed;
+  if (vram && model.max_expert_cache > 0 && holds_all_experts(*vram, options, kChunkInVram))
+    chunk = kChunkInVram;
   if (!options.offline) chunk = std::min(chunk, wanted_context(model, options));
   chunk = affordable_chunk(ram, options, chunk);
   if (vram) chunk = affordable_chunk(*vram, on_gpu, chunk);
