@@ -21,7 +21,6 @@ namespace spillway::cuda {
 // Each operation is defined in the file of its name.
 class CudaDevice final : public Accelerator {
  public:
-  static constexpr size_t kTileRows = 1024;
   static constexpr size_t kScratchBytes = 48 * kMiB;
   static constexpr size_t kMaxStagedBytes = 256 * kKiB;
   static constexpr size_t kCounters = 65536;
@@ -34,7 +33,7 @@ class CudaDevice final : public Accelerator {
   uint64_t free_memory() const override;
   uint64_t exercise() override;
   size_t overhead_bytes() const override;
-  size_t tile_rows() const override { return kTileRows; }
+  size_t tile_rows() const override;
   size_t allocation_unit() const override { return kAllocationUnit; }
 
   std::unique_ptr<Buffer> allocate(size_t bytes) override;
@@ -110,6 +109,7 @@ class CudaDevice final : public Accelerator {
   size_t cache_bytes() const { return cache_bytes_; }  // of L2
   // For an operation's intermediate results. Each works in pieces that fit.
   uint8_t* scratch() const { return scratch_->data(); }
+  size_t scratch_bytes() const;  // at least kScratchBytes
 
   // Zeros, at which a kernel's blocks can count their arrivals. It must leave them as zeros.
   unsigned* counters() const { return reinterpret_cast<unsigned*>(staged_->data() + kStagedBytes); }
@@ -133,7 +133,7 @@ class CudaDevice final : public Accelerator {
 #endif
     const std::array<std::span<const std::byte>, sizeof...(Parameters)> bytes{
         std::as_bytes(std::span(&arguments, 1))...};
-    const bool early = !std::exchange(has_new_data_, false) && kernels_overlap_;
+    const bool early = !std::exchange(has_new_data_, false) && kernels_overlap_ && !grid.spreads;
     compute_.launcher()->launch(handle_of(kernel), grid, early, bytes);
   }
 
