@@ -270,6 +270,15 @@ TEST_P(Conformance, Int8KvIsSmallTakesNoiseAndHidesNoNan) {
   EXPECT_EQ(is_finite(shape, page, values, 0), is_finite(plain, page, values, 0));
 }
 
+// Gives each sequence its next tokens, and returns how many rows that makes.
+size_t go_on(std::span<SequenceRows> sequences, std::span<const size_t> counts) {
+  size_t rows = 0;
+  for (size_t i = 0; i < counts.size(); rows += counts[i++]) {
+    sequences[i] = {rows, counts[i], sequences[i].end_position()};
+  }
+  return rows;
+}
+
 TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
   struct Case {
     AttentionShape shape;
@@ -278,6 +287,7 @@ TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
     bool gated;
   };
   constexpr auto kAdjacent = Rope::Pairing::kAdjacent;
+  const double tolerance = GetParam().rounds ? 2e-3 : 1e-5;
   // Three sequences: prompts, and then a token, a draft and a prompt together.
   using Step = std::array<size_t, 3>;
   constexpr std::array kSteps{Step{2, 35, 1}, Step{1, 2, 20}};
@@ -290,6 +300,7 @@ TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
     SCOPED_TRACE(shape.head_size);
     const size_t size = shape.head_size;
     const size_t width = shape.heads * size;
+    const size_t parts = gated ? 2 : 1;
     rope.head_size = size;
     rope.frequencies = random_values(1, rope.pairs).rows.data;
     AttentionInputs inputs{.rope = rope};
@@ -303,17 +314,14 @@ TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
 
     std::array<SequenceRows, 3> sequences{};
     for (const Step& counts : kSteps) {
-      size_t rows = 0;
-      for (size_t i = 0; i < counts.size(); rows += counts[i++]) {
-        sequences[i] = {rows, counts[i], sequences[i].end_position()};
-      }
-      const Values projected = random_values(rows, gated ? 2 * width : width);
+      const size_t rows = go_on(sequences, counts);
+      const Values projected = random_values(rows, parts * width);
       const Values k = random_values(rows, shape.kv_heads * size);
       const Values v = random_values(rows, k.rows.width);
       const auto run = [&](bool fused) {
         for (size_t i = 0; i < counts.size(); ++i) sequences[i].pages = {{&pages[fused][i], 1}};
         const Rows given = copy_of(projected);
-        const Rows heads = given.heads(gated ? 2 * size : size);
+        const Rows heads = given.heads(parts * size);
         inputs.query_heads = heads.columns(0, size);
         inputs.queries = gated ? unwritten(rows, width) : given;
         inputs.keys = copy_of(k);
@@ -328,9 +336,7 @@ TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
         return out;
       };
       const Values composed = fetch(run(false));
-      expect_near(
-          run(true), [&](size_t r, size_t c) { return composed.at(r, c); },
-          GetParam().rounds ? 2e-3 : 1e-5);
+      expect_near(run(true), [&](size_t r, size_t c) { return composed.at(r, c); }, tolerance);
     }
   }
 }

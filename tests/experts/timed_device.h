@@ -12,6 +12,7 @@
 
 namespace spillway {
 
+// NOLINTBEGIN(readability-named-parameter): nearly all of them go unused
 // A GPU or a CPU that computes nothing, and only counts time on a virtual clock. Unlike the
 // stand-in's, that clock follows a model of a machine, so that schedules can be compared.
 class TimedDevice final : public Accelerator {
@@ -138,5 +139,6 @@ class TimedDevice final : public Accelerator {
   std::array<double, 3> ends_{};
   std::vector<double> events_{0};  // when each completes
 };
+// NOLINTEND(readability-named-parameter)
 
 }  // namespace spillway

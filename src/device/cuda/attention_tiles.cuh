@@ -26,7 +26,7 @@ struct TileShare {
 template <typename T>
 class F16Tile {
  public:
-  __device__ explicit F16Tile(typename T::Row* to) : to_(to) {}
+  __device__ explicit F16Tile(T::Row* to) : to_(to) {}
 
   __device__ void start(const KvCache& cache, const LaunchSequence& sequence, KvCache::Part part,
                         unsigned first, unsigned end) const {
@@ -46,14 +46,14 @@ class F16Tile {
  private:
   using Share = TileShare<T>;
 
-  typename T::Row* to_;
+  T::Row* to_;
 };
 
 // The codes wait in registers, since the largest tiling leaves no shared memory for them.
 template <typename T>
 class Int8Tile {
  public:
-  __device__ explicit Int8Tile(typename T::Row* to) : to_(to) {}
+  __device__ explicit Int8Tile(T::Row* to) : to_(to) {}
 
   __device__ void start(const KvCache& cache, const LaunchSequence& sequence, KvCache::Part part,
                         unsigned first, unsigned end) {
@@ -93,7 +93,7 @@ class Int8Tile {
     return {pack_f16(value(0), value(1)), pack_f16(value(2), value(3))};
   }
 
-  typename T::Row* to_;
+  T::Row* to_;
   std::array<uint2, Share::kPasses> codes_{};
   std::array<uint32_t, Share::kPasses> scales_{};
 };

@@ -64,6 +64,44 @@ struct Choice {
   std::array<uint32_t, ExpertTable::kMaxTopK> chosen;
 };
 
+// These two are for the warps after the first.
+constexpr uint32_t kOtherThreads = kThreads - kWarpSize;
+
+// The row reaches the host before anything that is written after the next barrier.
+__device__ void send_row(const Call& call) {
+  constexpr uint32_t kAtOnce = 10;
+  const float* from = call.x.row(blockIdx.x);
+  float* to = call.sent_x + blockIdx.x * call.x.width;
+  for (uint32_t first = threadIdx.x - kWarpSize; first < call.x.width;
+       first += kAtOnce * kOtherThreads) {
+    std::array<float, kAtOnce> values;
+#pragma unroll
+    for (uint32_t i = 0; i < kAtOnce; ++i) {
+      const uint32_t at = first + i * kOtherThreads;
+      values[i] = at < call.x.width ? __ldcg(from + at) : 0;
+    }
+#pragma unroll
+    for (uint32_t i = 0; i < kAtOnce; ++i) {
+      const uint32_t at = first + i * kOtherThreads;
+      if (at < call.x.width) to[at] = values[i];
+    }
+  }
+  __threadfence_system();
+}
+
+__device__ void list_experts(const Call& call, const uint32_t* experts) {
+  auto* listed =
+      reinterpret_cast<uint4*>(call.list.experts + size_t{blockIdx.x} * call.list.per_row);
+  for (uint32_t i = threadIdx.x - kWarpSize; i < call.list.per_row * kTaskWords;
+       i += kOtherThreads) {
+    const uint32_t route = i / kTaskWords;
+    listed[i] =
+        route < call.rule.top_k
+            ? __ldcg(reinterpret_cast<const uint4*>(call.table + experts[route]) + i % kTaskWords)
+            : reinterpret_cast<const uint4*>(&call.shared)[i % kTaskWords];
+  }
+}
+
 // A block for each row.
 __global__ void __launch_bounds__(kThreads) route_and_list(const __grid_constant__ Call call) {
   const auto top_k = static_cast<uint32_t>(call.rule.top_k);
@@ -85,25 +123,7 @@ __global__ void __launch_bounds__(kThreads) route_and_list(const __grid_constant
                    choice.chosen.data());
   }
   // The other warps send x while the first chooses.
-  if (call.sent_x && threadIdx.x >= kWarpSize) {
-    const float* from = call.x.row(blockIdx.x);
-    float* to = call.sent_x + blockIdx.x * call.x.width;
-    constexpr uint32_t kAtOnce = 10;
-    constexpr uint32_t kSenders = kThreads - kWarpSize;
-    for (uint32_t first = threadIdx.x - kWarpSize; first < call.x.width;
-         first += kAtOnce * kSenders) {
-      std::array<float, kAtOnce> values;
-#pragma unroll
-      for (uint32_t i = 0; i < kAtOnce; ++i) {
-        values[i] = first + i * kSenders < call.x.width ? __ldcg(from + first + i * kSenders) : 0;
-      }
-#pragma unroll
-      for (uint32_t i = 0; i < kAtOnce; ++i) {
-        if (first + i * kSenders < call.x.width) to[first + i * kSenders] = values[i];
-      }
-    }
-    __threadfence_system();
-  }
+  if (call.sent_x && threadIdx.x >= kWarpSize) send_row(call);
   __syncthreads();
 
   const uint32_t* followed = call.is_named ? choice.named.data() : choice.chosen.data();
@@ -119,15 +139,7 @@ __global__ void __launch_bounds__(kThreads) route_and_list(const __grid_constant
     }
     return;
   }
-  auto* listed = reinterpret_cast<uint4*>(call.list.experts + first_listed);
-  for (uint32_t i = threadIdx.x - kWarpSize; i < call.list.per_row * kTaskWords;
-       i += kThreads - kWarpSize) {
-    const uint32_t route = i / kTaskWords;
-    listed[i] =
-        route < top_k
-            ? __ldcg(reinterpret_cast<const uint4*>(call.table + followed[route]) + i % kTaskWords)
-            : reinterpret_cast<const uint4*>(&call.shared)[i % kTaskWords];
-  }
+  list_experts(call, followed);
 }
 
 struct Update {

@@ -123,8 +123,8 @@ __global__ void __launch_bounds__(kMaxThreads)
     const unsigned skipped = part * kBlockColumns;
     const RawToken<kRows> raw{
         load_share<kRows>(vectors, keys, lane), load_share<kRows>(vectors + keys, keys, lane),
-        load_share<kValuesPerLane>(vectors + 2 * keys + skipped, values - skipped, lane), time_step,
-        strength};
+        load_share<kValuesPerLane>(vectors + (2 * keys + skipped), values - skipped, lane),
+        time_step, strength};
     // The warp's four teams write the same numbers.
     prepare(raw, rsqrtf(static_cast<float>(keys)), decay_rate, time_bias, lane,
             shared.tokens[part]);

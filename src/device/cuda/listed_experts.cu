@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(Teams::kMostThreads, Teams::kResidentBlocks)
     if (call.is_down) {
       const uint32_t first = 2 * blockIdx.y * pairs;
       shared.weight = __ldcg(call.list.weights + blockIdx.x);
-      shared.counter = call.counters + token * gridDim.y + blockIdx.y;
+      shared.counter = call.counters + (token * gridDim.y + blockIdx.y);
       shared.results = call.out.row(size_t{token} * call.list.per_row) + first;
       shared.y = call.y.row(token) + first;
       shared.columns = min(2 * pairs, static_cast<uint32_t>(call.y.width) - first);

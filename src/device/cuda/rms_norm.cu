@@ -44,22 +44,18 @@ __global__ void __launch_bounds__(RowSpread::kThreads, kKept <= 8 ? 3 : 1)
   float* to = out.row(row);
   const auto column_of = [&](unsigned i) { return i * spread.lanes() + spread.lane(); };
   const auto weight_of = [&](unsigned column) { return norm.weight ? norm.weight[column] : 1; };
-  const auto value_of = [&](unsigned column) {
-    return more ? fmaf(addend.factor, more[column], from[column]) : from[column];
+  const auto load = [&](const float* values, float otherwise) {
+    std::array<float, kKept> kept;
+#pragma unroll
+    for (unsigned i = 0; i < kKept; ++i)
+      kept[i] = values && column_of(i) < width ? values[column_of(i)] : otherwise;
+    return kept;
   };
 
-  std::array<float, kKept> weights;
-#pragma unroll
-  for (unsigned i = 0; i < kKept; ++i)
-    weights[i] = column_of(i) < width ? weight_of(column_of(i)) : 0;
+  const std::array<float, kKept> weights = load(norm.weight, 1);
   follow_earlier_kernels();
-  std::array<float, kKept> values;
-  std::array<float, kKept> added;
-#pragma unroll
-  for (unsigned i = 0; i < kKept; ++i) {
-    values[i] = column_of(i) < width ? from[column_of(i)] : 0;
-    added[i] = column_of(i) < width && more ? more[column_of(i)] : 0;
-  }
+  std::array<float, kKept> values = load(from, 0);
+  const std::array<float, kKept> added = load(more, 0);
   float squares = 0;
 #pragma unroll
   for (unsigned i = 0; i < kKept; ++i) {
@@ -68,9 +64,8 @@ __global__ void __launch_bounds__(RowSpread::kThreads, kKept <= 8 ? 3 : 1)
     if (more && column_of(i) < width) from[column_of(i)] = values[i];
   }
   for (unsigned column = column_of(kKept); column < width; column += spread.lanes()) {
-    const float value = value_of(column);
-    if (more) from[column] = value;
-    squares += value * value;
+    if (more) from[column] = fmaf(addend.factor, more[column], from[column]);
+    squares += from[column] * from[column];
   }
 
   const float factor =
