@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <numeric>
-#include <tuple>
 
 #include "base/error.h"
 #include "device/conformance.h"
@@ -301,7 +300,12 @@ TEST_P(Conformance, LinearTakesManyProjectionsOfMixedFormats) {
 TEST_P(Conformance, PreciseProjectionsMeetUnroundedInputs) {
   using enum Encoding;
   const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
-  for (const auto& [encoding, tokens, cols] : {std::tuple{kBf16, 19, 100UL},
+  struct Case {
+    Encoding encoding;
+    size_t tokens;
+    size_t cols;
+  };
+  for (const auto& [encoding, tokens, cols] : {Case{kBf16, 19, 100},
                                                {kF16, 19, 100},
                                                {kF32, 19, 100},
                                                {kBf16, 131, 100},

@@ -326,7 +326,7 @@ TEST_P(Conformance, RopeAndAttendEqualsItsOperations) {
         inputs.queries = gated ? unwritten(rows, width) : given;
         inputs.keys = copy_of(k);
         inputs.values = copy_of(v);
-        if (gated) inputs.gates = heads.columns(size, size);
+        inputs.gates = heads.columns(size, size).slice(0, (parts - 1) * heads.count);
         const Rows out = unwritten(rows, width);
         if (fused) {
           device->rope_and_attend(shape, inputs, sequences, out);

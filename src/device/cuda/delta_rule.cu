@@ -108,7 +108,8 @@ __device__ __forceinline__ float take_in_two(Cells<kRows>& cells, const Batch<kR
                             team_sums(project<kRows>(cells, keys[1]))};
   float2 early = project<kRows>(cells, first.query.load(lane));
 
-  const auto [with_query, with_key] = batch.overlaps[pair];
+  const float with_query = batch.overlaps[pair][0];
+  const float with_key = batch.overlaps[pair][1];
   // Returns what the keys add to a column, and brings the first token's result up to date.
   const auto solve = [&](unsigned column, float by_first, float by_second,
                          float& result) -> float2 {
@@ -152,7 +153,7 @@ __global__ void __launch_bounds__(2 * kThreads, 1)
   const unsigned lane = holder_lane();
   float2* state = reinterpret_cast<float2*>(sequence.state) +
                   (size_t{blockIdx.y} * gridDim.x + blockIdx.x) * kRows * kThreads +
-                  holder_team() * kTeamLanes + lane;
+                  (holder_team() * kTeamLanes + lane);
   const unsigned column = blockIdx.x * kBlockColumns + 2 * holder_team() + lane / 2 % 2;
   const unsigned end = lane % 2 == 0 && column < shape.value_size ? sequence.count : 0;
   float* to = out.row(sequence.first_row + lane / 4) + blockIdx.y * shape.value_size + column;
