@@ -78,7 +78,7 @@ bool suits_float_tiles(const Product& product, const Inputs& inputs) {
   const Encoding encoding = product.weights->format.encoding;
   return (encoding == Encoding::kF32 || encoding == Encoding::kF16 ||
           encoding == Encoding::kBf16) &&
-         !product.gate && inputs.picks.empty() && inputs.groups.count == 1 &&
+         product.gate == nullptr && inputs.picks.empty() && inputs.groups.count == 1 &&
          product.out.count >= kFloatTileInputs && product.out.width >= kFloatTileRows;
 }
 
