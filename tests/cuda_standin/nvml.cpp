@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "cuda_standin/control.h"
+#include "device/cuda/nvml.h"
 #include "device/cuda/nvml_library.h"
 
 namespace spillway::standin {
@@ -13,24 +14,22 @@ namespace {
 
 constexpr int kSuccess = 0;
 constexpr int kNotFound = 6;
-constexpr char kCard = 0;  // its address is the handle
 
 int succeed() { return kSuccess; }
 
-int get_handle(const char* uuid, const void** card) {
+int get_handle(const char* uuid, void** card) {
   const auto own = fmt::format("GPU-{:02x}{}", settings().cards - 1,
                                settings().varied_uuid ? "0f1e2d-3c4b-5a69-7887-96a5b4c3d2e1"
                                                       : "000000-0000-0000-0000-000000000000");
   if (uuid != own) return kNotFound;
-  *card = &kCard;
+  *card = reinterpret_cast<void*>(succeed);  // any handle but null will do
   return kSuccess;
 }
 
-int get_memory(const void* /*card*/, uint64_t* total_free_used) {
+int get_memory(void* /*card*/, cuda::Nvml::Memory* memory) {
   const Settings now = settings();
-  total_free_used[0] = now.memory;
-  total_free_used[1] = free_memory(now, counters());
-  total_free_used[2] = now.memory - total_free_used[1];
+  const uint64_t free = free_memory(now, counters());
+  *memory = {now.memory, free, now.memory - free};
   return kSuccess;
 }
 

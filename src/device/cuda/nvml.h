@@ -11,6 +11,13 @@ namespace spillway::cuda {
 // the free memory by gigabytes, and NVML does not.
 class Nvml {
  public:
+  // As the library writes it.
+  struct Memory {
+    uint64_t total;
+    uint64_t free;
+    uint64_t used;
+  };
+
   explicit Nvml(std::span<const std::byte, 16> uuid);
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
@@ -20,12 +27,6 @@ class Nvml {
   std::optional<uint64_t> free_memory() const;
 
  private:
-  struct Memory {
-    uint64_t total;
-    uint64_t free;
-    uint64_t used;
-  };
-
   int (*shut_down_)() = nullptr;  // set once NVML has started
   int (*get_memory_)(void* gpu, Memory* memory) = nullptr;
   void* gpu_ = nullptr;
