@@ -1,6 +1,7 @@
 """Fixtures for every layer's tests: the build, and real files from outside the repository."""
 
 import os
+import platform
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,18 @@ def spillway(build_dir, tmp_path_factory):
     from support.program import Program
 
     return Program(build_dir / "spillway", tmp_path_factory.mktemp("scratch"), DEVICE)
+
+
+@pytest.fixture
+def on_sse2(build_dir, tmp_path_factory):
+    """The program with the CPU's baseline kernels, which round activations least."""
+    from support.program import Program
+
+    if platform.machine() != "x86_64":
+        pytest.skip("this is not an x86 processor")
+    program = Program(build_dir / "spillway", tmp_path_factory.mktemp("scratch"), "cpu")
+    program.environment["SPILLWAY_ISA"] = "sse2"
+    return program
 
 
 @pytest.fixture

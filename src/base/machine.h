@@ -28,6 +28,10 @@ ProcessMemory process_memory();
 // ones that would only hold the others up. At least 1.
 size_t usable_cores(const std::filesystem::path& root = "/");
 
+// The numbers of threads that are worth timing, starting with usable_cores(). The others leave out
+// the slower kinds of core or, since a virtual machine hides those, a share of all.
+std::vector<size_t> thread_counts(const std::filesystem::path& root = "/");
+
 // The processors of the fastest kinds of core that are enough for so many threads. Empty if that
 // is all of them.
 std::vector<size_t> preferred_cpus(size_t threads, const std::filesystem::path& root = "/");

@@ -21,6 +21,8 @@ using machine::read_word;
 // having. Favoured cores lead the others of their kind by a few percent.
 constexpr double kWorthUsing = 0.55;
 constexpr double kSameKind = 0.9;
+// So few cores neither fill the memory bus nor get in each other's way.
+constexpr size_t kFewCores = 4;
 
 struct Core {
   std::vector<size_t> cpus;
@@ -100,6 +102,16 @@ size_t usable_cores(const fs::path& root) {
     cores = std::min(cores, cores_in_quota(folder));
   }
   return std::max<size_t>(cores, 1);
+}
+
+std::vector<size_t> thread_counts(const fs::path& root) {
+  const size_t usable = usable_cores(root);
+  if (usable <= kFewCores) return {usable};
+  const std::vector<Core> all = allowed_cores(root);
+  const size_t fastest = std::ranges::count_if(
+      all, [&](const Core& core) { return core.speed >= kSameKind * all.front().speed; });
+  if (fastest > 0 && fastest < usable) return {usable, fastest};
+  return {usable, usable * 3 / 4, usable / 2};
 }
 
 std::vector<size_t> preferred_cpus(size_t threads, const fs::path& root) {

@@ -1,7 +1,12 @@
 #include "base/thread_pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/machine.h"
 #include "base/stopwatch.h"
@@ -37,27 +42,37 @@ bool spin_until(const Condition& holds) {
 
 // To a set and not to one processor each: the kernel spreads them over its cores, and can still
 // move one out of another program's way. If it refuses, they only run slower.
-void confine(std::vector<std::thread>& workers, const std::vector<size_t>& cpus) {
+void confine(pthread_t thread, const std::vector<size_t>& cpus) {
   if (cpus.empty()) return;
   cpu_set_t set{};
   for (const size_t cpu : cpus) CPU_SET(cpu, &set);
-  for (std::thread& worker : workers) {
-    pthread_setaffinity_np(worker.native_handle(), sizeof set, &set);
-  }
+  pthread_setaffinity_np(thread, sizeof set, &set);
+}
+
+// The caller is only moved, because the threads and programs that it starts would inherit a limit.
+void move_to(const std::vector<size_t>& cpus) {
+  if (cpus.empty() || std::ranges::count(cpus, static_cast<size_t>(sched_getcpu())) > 0) return;
+  cpu_set_t before{};
+  if (pthread_getaffinity_np(pthread_self(), sizeof before, &before) != 0) return;
+  confine(pthread_self(), cpus);
+  pthread_setaffinity_np(pthread_self(), sizeof before, &before);
 }
 
 }  // namespace
 
-ThreadPool::ThreadPool(size_t threads) : shares_(threads) {
+ThreadPool::ThreadPool(size_t threads)
+    : ThreadPool(threads, preferred_cpus(std::max<size_t>(threads, 1))) {}
+
+ThreadPool::ThreadPool(size_t threads, std::vector<size_t> cpus)
+    : cpus_(std::move(cpus)), shares_(threads) {
   require(threads > 0, "a thread pool needs a thread");
-  const std::vector<size_t> cpus = preferred_cpus(threads);
   try {
     for (size_t self = 1; self < threads; ++self) workers_.emplace_back([=, this] { serve(self); });
   } catch (const std::system_error& error) {
     stop();
     throw Error("cannot start {} threads ({}); lower --threads", threads, error.what());
   }
-  confine(workers_, cpus);
+  for (std::thread& worker : workers_) confine(worker.native_handle(), cpus_);
 }
 
 ThreadPool::~ThreadPool() { stop(); }
@@ -70,6 +85,7 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::run(size_t count, FunctionRef<void(size_t)> task) {
+  move_to(cpus_);
   if (count <= 1 || workers_.empty()) {
     for (size_t i = 0; i < count; ++i) task(i);
     return;
@@ -103,9 +119,11 @@ void ThreadPool::serve(size_t self) {
 void ThreadPool::work(size_t self) {
   for (size_t turn = 0; turn < threads(); ++turn) {
     Share& share = shares_[(self + turn) % threads()];
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (index < share.end) (*task_)(index);
+    while (const size_t left = minus(share.end, share.next.load(std::memory_order_relaxed))) {
+      // A claim waits for all the thread's writes, so it takes several tasks while many are left.
+      const size_t count = std::max<size_t>(left / 4, 1);
+      const size_t first = share.next.fetch_add(count, std::memory_order_relaxed);
+      for (size_t i = first; i < std::min(first + count, share.end); ++i) (*task_)(i);
     }
   }
 }

@@ -14,6 +14,8 @@ namespace spillway {
 class ThreadPool {
  public:
   explicit ThreadPool(size_t threads);
+  // Its threads keep to `cpus`, unless that is empty.
+  ThreadPool(size_t threads, std::vector<size_t> cpus);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();
@@ -34,6 +36,7 @@ class ThreadPool {
   void work(size_t self);
   void stop();
 
+  std::vector<size_t> cpus_;
   std::vector<Share> shares_;
   const FunctionRef<void(size_t)>* task_ = nullptr;
   // A loop ends without waiting for workers that never joined it, such as one the kernel has put

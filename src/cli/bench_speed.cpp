@@ -22,6 +22,7 @@ namespace {
 struct SpeedFlags {
   ModelFlags model;
   SpeedTest test;
+  std::optional<size_t> draft;
   std::optional<std::string> routing;
   std::optional<std::string> against;
   std::vector<std::string> peer_flags;
@@ -35,7 +36,23 @@ Setter add_words(std::vector<std::string>& target) {
   };
 }
 
-int run(const SpeedFlags& flags) {
+void check_drafts(const SpeedFlags& flags) {
+  if (flags.draft.has_value() != flags.test.acceptance.has_value()) {
+    throw UsageError("--draft and --acceptance need each other");
+  }
+  if (!flags.draft) return;
+  const double acceptance = flags.test.acceptance.value_or(0);
+  if (!(acceptance >= 0 && acceptance <= 1)) throw UsageError("--acceptance is from 0 to 1");
+  if (flags.test.generate == 0)
+    throw UsageError("--draft needs tokens to decode; raise --generate");
+  if (flags.against || flags.routing) {
+    throw UsageError("--draft works with neither --against nor --routing; leave it or them out");
+  }
+}
+
+int run(SpeedFlags flags) {
+  check_drafts(flags);
+  flags.model.engine.draft = flags.draft.value_or(0);
   SpeedTest test = flags.test;
   if (test.prompt + test.generate == 0) {
     throw UsageError("--prompt and --generate are both 0; raise one of them");
@@ -84,6 +101,10 @@ Command bench_speed_command() {
       count("--depth", "Start from a synthetic context of this length", flags->test.depth, 0),
       {"--routing", "TRACE", "Follow a recorded trace's routing instead of the model's own",
        set_text(flags->routing)},
+      {"--draft", "N", "Decode with N draft tokens from the MTP head",
+       set_count(flags->draft, 0, kMaxDraft)},
+      {"--acceptance", "P", "The share of those that is forced to be accepted",
+       set_number<double>(flags->test.acceptance)},
       {"--cold", "", "Load again for each run, past the page cache, and time the launch too",
        set_true(flags->test.cold)},
       {"--against", "PATH", "Take turns with this llama-bench, and print ratios",

@@ -99,6 +99,7 @@ Command bench_synth_command() {
        {"--layers", "N", "Only N layers", set_number<size_t>(flags->choices.layers)},
        {"--skip", "N", "Leave out the first N layers", set_number<size_t>(flags->choices.skip)},
        {"--experts", "N", "Only N experts in a layer", set_number<size_t>(flags->choices.experts)},
+       {"--mtp", "", "Add Qwen's MTP head", set_true(flags->choices.mtp)},
        {"--sparse", "", "Leave the experts as holes, which take no room", set_true(flags->sparse)},
        {"--sparse-all", "", "Leave every matrix as a hole", set_true(flags->sparse_all)},
        {"--seed", "N", "For other weights (default: 0)", set_number<uint64_t>(flags->seed)},

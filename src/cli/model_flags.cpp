@@ -32,7 +32,7 @@ std::vector<Flag> ModelFlags::flags() {
        set_size(engine.ram)},
       {"--vram", "SIZE", "Most GPU memory to use (default: what is free, less a reserve)",
        set_size(engine.vram)},
-      {"--threads", "N", "Threads that compute (default: one per usable core)",
+      {"--threads", "N", "Threads that compute (default: one per usable core, or fewer if faster)",
        set_count(engine.threads, 1, kMaxThreads)},
       {"--context", "N", "Most tokens in a sequence", set_count(engine.context, 1)},
       {"--prefill-chunk", "N",

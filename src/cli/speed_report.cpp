@@ -68,11 +68,12 @@ Json describe_limit(Runs runs, PhaseOf which) {
 }
 
 Json describe_time(Runs runs, PhaseOf which) {
-  if (!(runs.back().*which)) return nullptr;
+  if (!(runs.back().*which).value_or(PhaseSpeed{}).time) return nullptr;
   Json json;
   for (const auto& [name, part] : kTimes) {
     double sum = 0;
-    for (const SpeedRun& run : runs) sum += (run.*which).value_or(PhaseSpeed{}).time.*part;
+    for (const SpeedRun& run : runs)
+      sum += (run.*which).value_or(PhaseSpeed{}).time.value_or(TokenTime{}).*part;
     json[name] = sum / static_cast<double>(runs.size());
   }
   return json;
@@ -142,6 +143,14 @@ Json describe_peer(const SpeedResult& result) {
       {"launch_ratio", spread(runs, ratio(launch, &SpeedRun::launch_seconds))}};
 }
 
+Json describe_draft(const SpeedTest& test, const SpeedResult& result) {
+  if (!test.acceptance) return nullptr;
+  const Figure per_pass = of_phase(&SpeedRun::decode, &PhaseSpeed::tokens_per_pass);
+  return {{"tokens", result.conditions.draft_tokens},
+          {"forced_acceptance", *test.acceptance},
+          {"tokens_per_pass", spread(result.runs, per_pass)["median"]}};
+}
+
 std::string describe_routing(const RoutingTrace* trace) {
   if (!trace) return "the model's own, on random tokens";
   return fmt::format("replayed from a trace of {}, its {} layers and {} tokens tiled",
@@ -161,6 +170,7 @@ Json describe_speed(const SpeedTest& test, const SpeedResult& result) {
           {"depth", test.depth},
           {"device", result.conditions.devices},
           {"routing", describe_routing(test.routing)},
+          {"draft", describe_draft(test, result)},
           {"conditions", describe_conditions(test, result)},
           {"prefill_tps", spread(runs, of_phase(&SpeedRun::prefill, &PhaseSpeed::tps))},
           {"decode_tps", spread(runs, of_phase(&SpeedRun::decode, &PhaseSpeed::tps))},

@@ -33,6 +33,11 @@ std::string list_conditions(const Json& report) {
       report["depth"].get<size_t>(),
       conditions["other_cores_busy"].get<double>() + conditions["cores_stolen"].get<double>(),
       text_of(report["routing"]));
+  if (const Json& draft = report["draft"]; !draft.is_null()) {
+    text += fmt::format("Drafts: {} tokens, with acceptance forced to {}; {:.2f} tokens a pass\n",
+                        draft["tokens"].get<size_t>(), draft["forced_acceptance"].get<double>(),
+                        draft["tokens_per_pass"].get<double>());
+  }
   return text;
 }
 

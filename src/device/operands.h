@@ -14,8 +14,9 @@ namespace spillway {
 
 struct Projection {
   const Matrix* weights;
-  Rows out;              // [tokens, weights->format.rows]
-  bool precise = false;  // a matrix of floats must meet F32 inputs, as a router's does
+  Rows out;                   // [tokens, weights->format.rows]
+  bool precise = false;       // a matrix of floats must meet F32 inputs, as a router's does
+  bool makes_logits = false;  // so nothing evens out its errors, and the CPU is precise here too
 };
 
 enum class Activation : uint8_t { kSigmoid, kSilu };

@@ -218,10 +218,10 @@ void Engine::run_in_chunks(const BatchItem& item, const ForwardBatch::OnLogits& 
 }
 
 void Engine::draft(Sequence& sequence, std::span<const float> hidden_state, Token next,
-                   OnDraft on_draft, size_t top_k) {
+                   OnDraft on_draft, size_t top_k, const DraftVocabulary& vocabulary) {
   const auto busy = memory_.mark_busy();
   spillway::draft(setup_.model->main_stage().network, sequence, hidden_state, next, on_draft, top_k,
-                  workspaces_for(1).back(), *experts_);
+                  vocabulary, workspaces_for(1).back(), *experts_);
 }
 
 }  // namespace spillway

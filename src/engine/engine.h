@@ -68,7 +68,7 @@ class Engine {
                      const ForwardBatch::ForceRoutes& force_routes = {});
   // As draft() in models/drafting.h.
   void draft(Sequence& sequence, std::span<const float> hidden_state, Token next, OnDraft on_draft,
-             size_t top_k = SIZE_MAX);
+             size_t top_k = SIZE_MAX, const DraftVocabulary& vocabulary = {});
 
  private:
   std::span<Workspace> workspaces_for(size_t rows);

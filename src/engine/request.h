@@ -62,6 +62,8 @@ class Request {
   virtual void on_prefill(double /*done*/, size_t /*total*/) {}
   // For each of the prompt's tokens but the last, in order.
   virtual void on_prompt_logits(size_t /*position*/, std::span<const float> /*logits*/) {}
+  // Is shown the draft tokens before they are verified. A benchmark replaces them.
+  virtual void on_draft(std::span<Token> /*tokens*/) {}
   // What each of the next `tokens` calls of sample() needs.
   virtual TopLogits needed_logits(size_t /*tokens*/) const { return {}; }
   // Samples the token to append, or nothing to end. Logits may cover more ids than the tokenizer.

@@ -1,5 +1,6 @@
 #include "models/drafting.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <vector>
 
@@ -26,12 +27,20 @@ void update_draft_head(const Network& network, const ForwardBatch& batch,
 }
 
 void draft(const Network& network, Sequence& sequence, std::span<const float> hidden_state,
-           Token next, OnDraft on_draft, size_t top_k, Workspace& workspace, ExpertPool& experts) {
+           Token next, OnDraft on_draft, size_t top_k, const DraftVocabulary& vocabulary,
+           Workspace& workspace, ExpertPool& experts) {
   if (!network.head || !network.draft_head) throw std::logic_error("there is no draft head");
   const Network::DraftHead& head = *network.draft_head;
   const BatchItem item{&sequence, {&next, 1}};
   const ForwardBatch batch{.items = {&item, 1}, .phase = Phase::kDecode};
-  const Rows logits = workspace.logits().slice(0, 1);
+  const Linear& output = network.head->linear;
+  const size_t leading = std::min(vocabulary.leading, output.matrix().format.rows);
+  const Rows logits = workspace.logits().slice(0, 1).columns(0, leading + vocabulary.others.size());
+  std::vector<Linear::Outputs> outputs{{0, logits.columns(0, leading)}};
+  for (const Token token : vocabulary.others) {
+    outputs.push_back(
+        {static_cast<size_t>(token), logits.columns(leading + outputs.size() - 1, 1)});
+  }
   const std::span<float> host_logits = workspace.host_row(logits.width);
 
   // Each pass has the same rows, so it goes on from what the last one left in them.
@@ -45,7 +54,7 @@ void draft(const Network& network, Sequence& sequence, std::span<const float> hi
     head.mixer->forward(pass);
     head.feed_forward->forward(pass);
     head.norm.apply(pass);
-    network.head->linear.apply(pass.device, pass.input, logits);
+    output.apply_to_some(pass.device, pass.input, outputs);
     pass.device.download_top_k(logits.data, top_k, host_logits, [&] { experts.settle(); });
     const std::optional<Token> guess = on_draft(host_logits);
     if (!guess) return;

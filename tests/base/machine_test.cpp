@@ -183,6 +183,15 @@ TEST_F(Cores, OfOneKindAreLeftToTheKernel) {
   EXPECT_THAT(preferred_cpus(2, root.path()), IsEmpty());
 }
 
+TEST_F(Cores, AreTimedWithAndWithoutTheSlowerKind) {
+  ASSERT_EQ(cores_with_affinity(), 8);
+  EXPECT_EQ(thread_counts(root.path()), (std::vector<size_t>{8, 6, 4}));
+  rate("cpufreq/cpuinfo_max_freq", {5400, 5300, 5400, 5300, 5400, 4200, 4200, 4200});
+  EXPECT_EQ(thread_counts(root.path()), (std::vector<size_t>{8, 5}));
+  ASSERT_EQ(cores_with_affinity("0-3"), 4);
+  EXPECT_EQ(thread_counts(root.path()), std::vector<size_t>{4});
+}
+
 TEST_F(Cores, AreTakenFastestFirstAndLowPowerOnesNotAtAll) {
   rate("cpu_capacity", std::vector(8, 1024));
   rate("cpufreq/cpuinfo_max_freq", {3800, 3800, 4800, 4500, 3800, 3800, 2500, 2500});

@@ -1,8 +1,10 @@
 #include "base/thread_pool.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 
 #include <chrono>
+#include <utility>
 
 namespace spillway {
 namespace {
@@ -27,6 +29,24 @@ TEST(ThreadPool, OthersTakeOverFromAStalledThread) {
     ++done;
   });
   EXPECT_EQ(done, 10);
+}
+
+TEST(ThreadPool, MovesItsCallerToItsProcessorsAndLeavesItFree) {
+  cpu_set_t before{};
+  ASSERT_EQ(sched_getaffinity(0, sizeof before, &before), 0);
+  for (size_t cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (!CPU_ISSET(cpu, &before)) continue;
+    ThreadPool pool(1, {cpu});
+    // The kernel may move it away again at any moment.
+    size_t arrivals = 0;
+    for (size_t loop = 0; loop < 100; ++loop) {
+      pool.run(1, [&](size_t) { arrivals += std::cmp_equal(sched_getcpu(), cpu) ? 1 : 0; });
+    }
+    EXPECT_GT(arrivals, 50);
+    cpu_set_t after{};
+    ASSERT_EQ(sched_getaffinity(0, sizeof after, &after), 0);
+    EXPECT_TRUE(CPU_EQUAL(&before, &after));
+  }
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """What `bench speed` reports, alone and against a peer. No test depends on how fast anything is."""
 
 import json
+import platform
 import re
 import sys
 
@@ -82,6 +83,54 @@ def test_it_samples_with_the_models_defaults(spillway, tmp_path):
     weights["lm_head.weight"][0] = float("nan")
     damaged = write_folder(tmp_path / "damaged", config, weights)
     assert "not finite" in spillway.refusal("bench", "speed", damaged, **SHORT)
+
+
+@pytest.mark.parametrize("acceptance", [0, 0.75, 1])
+def test_drafts_are_accepted_at_the_forced_rate(spillway, tmp_path, acceptance):
+    config = configs.qwen3_5_moe()
+    model = write_gguf(tmp_path / "model.gguf", config, random_weights(config), mtp=True)
+    flags = {
+        "prompt": 0,
+        "generate": 200,
+        "depth": 9,
+        "runs": 1,
+        "draft": 3,
+        "acceptance": acceptance,
+    }
+    report = spillway.json("bench", "speed", model, **flags)
+    assert report["draft"] == {
+        "tokens": 3,
+        "forced_acceptance": acceptance,
+        "tokens_per_pass": pytest.approx(sum(acceptance**i for i in range(4)), rel=0.03),
+    }
+    assert report["decode_time_s"] is None
+    assert "acceptance forced" in spillway.output("bench", "speed", model, **flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--draft 3", "need each other"),
+        ("--acceptance 0.5", "need each other"),
+        ("--draft 3 --acceptance 1.5", "from 0 to 1"),
+        ("--draft 3 --acceptance 1 --generate 0", "raise --generate"),
+        ("--draft 3 --acceptance 1 --routing trace", "--routing"),
+        ("--draft 3 --acceptance 1 --prompt 0", "needs an MTP head"),
+    ],
+)
+def test_drafts_that_cannot_be_timed(spillway, model, flags, expected):
+    result = spillway.call("bench", "speed", model, *flags.split())
+    assert result.returncode != 0
+    assert expected in result.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86's instruction sets")
+def test_the_instruction_set_can_be_chosen(spillway, model, monkeypatch):
+    monkeypatch.setitem(spillway.environment, "SPILLWAY_ISA", "sse2")
+    report = spillway.json("bench", "speed", model, runs=1, **SHORT)
+    assert report["conditions"]["instruction_set"] == "sse2"
+    monkeypatch.setitem(spillway.environment, "SPILLWAY_ISA", "mmx")
+    assert "sse2" in spillway.refusal("bench", "speed", model, **SHORT)
 
 
 def test_the_conditions_are_recorded(spillway, model):

@@ -43,6 +43,26 @@ def test_gguf_means_the_same_to_llama_cpp(spillway, tmp_path):
     assert np.linalg.norm(logits - expected) < 0.03 * np.linalg.norm(expected)
 
 
+@pytest.mark.parametrize("encoding", ["q4_k_m", "nvfp4"])
+def test_qwens_mtp_head_drafts(spillway, tmp_path, encoding):
+    out = tmp_path / "model"
+    spillway.output(
+        "bench",
+        "synth",
+        MODEL,
+        out,
+        encoding=encoding,
+        layers=1,
+        experts=8,
+        mtp=True,
+        sparse_all=True,
+    )
+    report = spillway.json(
+        "bench", "speed", out, prompt=0, generate=4, runs=1, draft=3, acceptance=1
+    )
+    assert report["draft"]["tokens_per_pass"] == 4
+
+
 def test_ctrl_c_leaves_nothing(spillway, tmp_path):
     command = spillway.command("bench", "synth", MODEL, tmp_path / "out", layers=1)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
@@ -77,6 +97,7 @@ def test_a_failed_write_leaves_nothing(spillway, tmp_path):
         (f"{MODEL} out --experts 7", "takes 8 of 256"),
         (f"{MODEL} out --experts 257", "takes 8 of 256"),
         ("qwen3.6-27b out --experts 8", "has no experts"),
+        ("glm-5.2 out --layers 1 --mtp", "leave out --mtp"),
         ("glm-5.2 out --skip 5", "give --skip 2"),
         ("glm-5.2 out.gguf --encoding q4_k_xl", "is a folder"),
         (f"{MODEL} out --encoding q8_0 --packed", "cannot be packed"),

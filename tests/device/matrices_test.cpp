@@ -193,6 +193,31 @@ TEST_P(Conformance, LinearTakesAnyLayoutAndMagnitude) {
   }
 }
 
+// Sums carry over from one scale of the activations to the next, however far apart those are.
+TEST_P(Conformance, LinearTakesColumnsOfVeryDifferentSizes) {
+  constexpr size_t kRun = 128;
+  constexpr size_t kTokens = 7;
+  constexpr std::array kSizes{0.0F, 0x1p-9F, 0x1p45F, 0x1p-70F, 0.0F, 1.0F, 0x1p40F, 0.0F};
+  const auto place_bytes = [&](const auto& bytes) { return upload(bytes); };
+  for (const MatrixFormat& format : every_format(19, kRun * kSizes.size())) {
+    const TestMatrix weights = wide_ranging_matrix(format, random, place_bytes);
+    std::vector<float> host = exact_inputs(kTokens, format.cols, random);
+    for (size_t i = 0; i < host.size(); ++i) {
+      host[i] *= kSizes[(i / kRun + i / format.cols) % kSizes.size()];
+    }
+    const Values x = place(host, format.cols);
+    const Rows out = unwritten(kTokens, format.rows);
+    device->linear(x.rows, {{{&weights.matrix, out}}});
+    const Values actual = fetch(out);
+    for (size_t i = 0; i < actual.host.size(); ++i) {
+      const std::span input = row_of(x, i / format.rows);
+      const auto [sum, size] = weights.dot(i % format.rows, input);
+      ASSERT_NEAR(actual.host[i], sum, 2e-5 * size * largest_size(input))
+          << info(format.encoding).name << " at " << i;
+    }
+  }
+}
+
 // More tiles of tokens than a GPU starts together, the last ones full, and results that it can
 // write four at a time. The inputs need all the bits that a GPU gives them.
 TEST_P(Conformance, LinearTakesALongBatch) {

@@ -101,6 +101,23 @@ TEST_P(Conformance, AttentionWithHeadsOfEverySize) {
   }
 }
 
+// Where all vectors point one way and all weights are equal, integer sums are at their largest.
+TEST_P(Conformance, AttentionToIdenticalTokensGivesTheirValue) {
+  constexpr size_t kTokens = 2 * kPageTokens;
+  for (const auto& [size, used] : {std::pair<size_t, size_t>{64, 1}, {64, 64}, {1024, 1024}}) {
+    const AttentionShape shape{1, 1, size, 1e-4F};
+    std::vector<float> host(kTokens * size);
+    for (size_t i = 0; i < host.size(); ++i) host[i] = i % size < used ? -3 : 0;
+    const Values x = place(host, size);
+    const std::vector<uint8_t> stale(device->attention_page_bytes(shape), 0xFF);
+    const std::array pages{upload(stale), upload(stale)};
+    const Rows out = unwritten(kTokens, size);
+    device->attention(shape, x.rows, x.rows, x.rows, one_sequence(kTokens, 0, {pages}), out);
+    expect_near(
+        out, [&](size_t r, size_t c) { return x.at(r, c); }, GetParam().rounds ? 2e-3 : 1e-5);
+  }
+}
+
 // Pages may be shared, so a few distinct ones make a context of any length.
 TEST_P(Conformance, AttentionSplitsContextsOfRepeatedPages) {
   constexpr size_t kDistinct = 3;
@@ -261,13 +278,13 @@ TEST_P(Conformance, Int8KvIsSmallTakesNoiseAndHidesNoNan) {
   };
   EXPECT_TRUE(is_finite(shape, upload(noise), x.rows, kPageTokens - 1));
 
-  // A NaN shows wherever it does by default. SSE2's emulation of F16 loses it in both.
   std::vector<float> spoilt = x.host;
   spoilt[40] = NAN;
   const Rows values = place(spoilt, 64).rows;
   const AttentionShape plain{1, 1, 64, 0.125F};
   uint8_t* page = upload(std::vector<uint8_t>(device->attention_page_bytes(plain)));
-  EXPECT_EQ(is_finite(shape, page, values, 0), is_finite(plain, page, values, 0));
+  EXPECT_FALSE(is_finite(plain, page, values, 0));
+  EXPECT_FALSE(is_finite(shape, page, values, 0));
 }
 
 // Gives each sequence its next tokens, and returns how many rows that makes.
@@ -451,6 +468,22 @@ TEST_P(Conformance, DeltaRuleInBothHeadOrders) {
     expect_near(out, [&](size_t r, size_t c) { return columns[c][r]; }, 2e-6);
   }
 }
+
+#ifdef __x86_64__
+TEST_P(Conformance, DeltaRuleLeavesNoSubnormalsInTheCpusState) {
+  if (!GetParam().same_bits) GTEST_SKIP() << "this is a GPU";
+  const DeltaRuleShape shape{1, 1, 32, 32};
+  const Values state = place(std::vector<float>(size_t{32} * 32, 1e-37F), 32);
+  const Rows zeros = place(std::vector<float>(size_t{3} * 32), size_t{3} * 32).rows;
+  const Rows gates = place({0, 0, -5, 0}, 4).rows;  // a decay of 1/32
+  device->delta_rule(
+      shape, {zeros, gates.columns(0, 1), gates.columns(1, 1), gates.data + 2, gates.data + 3},
+      one_sequence(1, state.rows.data), unwritten(1, 32));
+  EXPECT_EQ(fetch(state.rows).host, std::vector<float>(state.host.size()));
+  const volatile float tiny = 1e-37F;
+  EXPECT_GT(tiny / 32, 0);
+}
+#endif
 
 TEST_P(Conformance, AnAcceleratorNamesItsLimits) {
   if (dynamic_cast<Accelerator*>(device.get()) == nullptr) GTEST_SKIP() << "the CPU has none";

@@ -27,7 +27,8 @@ EngineOptions options_for(const Json& given, size_t draft) {
 }
 
 // Runs all but the last of the tokens from nothing, and drafts from there.
-void draft_after(Engine& engine, std::span<const Token> tokens, OnDraft on_draft) {
+void draft_after(Engine& engine, std::span<const Token> tokens, OnDraft on_draft,
+                 const DraftVocabulary& vocabulary = {}) {
   Sequence sequence = engine.new_sequence();
   std::vector<float> seed(engine.setup().model->draft_state_size());
   while (sequence.length() + 1 < tokens.size()) {
@@ -38,7 +39,7 @@ void draft_after(Engine& engine, std::span<const Token> tokens, OnDraft on_draft
     engine.run({.items = {&item, 1}, .accepted = accepted});
   }
   sequence.reserve(kMaxDraft);
-  engine.draft(sequence, seed, tokens.back(), on_draft);
+  engine.draft(sequence, seed, tokens.back(), on_draft, SIZE_MAX, vocabulary);
 }
 
 Json head_logits(const Checkpoint& checkpoint, const Json& given) {
@@ -48,10 +49,13 @@ Json head_logits(const Checkpoint& checkpoint, const Json& given) {
   tokens.push_back(following.front());
   Json rows = Json::array();
   if (engine.setup().model->draft_state_size() == 0) return rows;
-  draft_after(engine, tokens, [&](std::span<const float> logits) {
-    rows.push_back(std::vector(logits.begin(), logits.end()));
-    return rows.size() < following.size() ? std::optional(following[rows.size()]) : std::nullopt;
-  });
+  draft_after(engine, tokens,
+              [&](std::span<const float> logits) {
+                rows.push_back(std::vector(logits.begin(), logits.end()));
+                return rows.size() < following.size() ? std::optional(following[rows.size()])
+                                                      : std::nullopt;
+              },
+              {given.value("leading", SIZE_MAX), given.value("others", Tokens())});
   return rows;
 }
 

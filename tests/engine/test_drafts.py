@@ -91,7 +91,11 @@ def test_head_in_a_gguf(probe, tmp_path, name):
 def test_head_as_released(probe, tmp_path, config, release):
     published, stored, values = release.encode(config, random_weights(config))
     model = write_folder(tmp_path / "model", published, stored)
-    assert_close(head_logits(probe, model), draft_logits(config, values, PROMPT, FOLLOWING))
+    expected = draft_logits(config, values, PROMPT, FOLLOWING)
+    assert_close(head_logits(probe, model), expected)
+    others = [330, 41, 200]
+    some = head_logits(probe, model, leading=37, others=others)
+    assert_close(some, expected[:, [*range(37), *others]])
 
 
 def test_head_keeps_eight_bits(probe, spillway, tmp_path):

@@ -9,7 +9,7 @@ from support.releases import RELEASES
 from support.safetensors_folder import write_folder
 from support.weights import random_weights
 
-TOKENS = 300
+TOKENS = 1000
 
 
 def test_no_further_from_transformers_than_llama_cpp(spillway, quantised_gguf):

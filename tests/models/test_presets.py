@@ -52,4 +52,6 @@ def test_preset(spillway, hub_model, original, tmp_path, preset):
     assert kl_divergence(exact, theirs).mean() < 0.02
     # Two layers are so sure of most tokens that three decide the mean KL divergence, by chance.
     assert np.mean((ours - exact) ** 2) <= 1.2 * np.mean((theirs - exact) ** 2)
-    assert perplexity(ours, tokens) == pytest.approx(perplexity(theirs, tokens), rel=0.01)
+    # The perplexities agree within three standard errors of llama.cpp's own rounding.
+    noise = np.sqrt(2 * np.mean((theirs - exact) ** 2) / len(tokens))
+    assert abs(np.log(perplexity(ours, tokens) / perplexity(theirs, tokens))) < 3 * noise

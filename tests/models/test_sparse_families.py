@@ -218,16 +218,23 @@ def unquantised(name):
     return SparseReference.of_weights(config, random_weights(config))
 
 
-def test_fast_path_costs_far_less_than_the_encoding_did(spillway, monkeypatch, request, encoded):
-    assert_costs_far_less(spillway, monkeypatch, request, encoded)
+def test_fast_path_costs_far_less_than_the_encoding_did(on_sse2, monkeypatch, request, encoded):
+    assert_costs_far_less(*costs(on_sse2, monkeypatch, request, encoded))
 
 
 @pytest.mark.parametrize("encoded", ["glm-nvfp4", "deepseek-fp4"], indirect=True)
 def test_so_it_does_on_the_standin(on_standin, monkeypatch, request, encoded):
-    assert_costs_far_less(on_standin, monkeypatch, request, encoded, 26, prefill_chunk=25)
+    assert_costs_far_less(*costs(on_standin, monkeypatch, request, encoded, 26, prefill_chunk=25))
 
 
-def assert_costs_far_less(spillway, monkeypatch, request, encoded, count=None, **flags):
+def test_dot_product_instructions_cost_little(spillway, monkeypatch, request, encoded):
+    """They round activations to BF16 or to 8 bits, as coarsely as the finest weights are."""
+    ours, _ = costs(spillway, monkeypatch, request, encoded)
+    assert np.median(ours) < 0.003
+
+
+def costs(spillway, monkeypatch, request, encoded, count=None, **flags):
+    """Each token's KL divergence from the engine's rounding, and from the weights' encoding."""
     model, reference, expected = encoded
     tokens, original = expected.tokens[:count], unquantised(request.node.callspec.params["encoded"])
     if reference.model.config.model_type == "deepseek_v4":
@@ -237,5 +244,24 @@ def assert_costs_far_less(spillway, monkeypatch, request, encoded, count=None, *
     ours = kl_divergence(exact, spillway.score(model, tokens, **flags).logits)
     print(f"KL median {np.median(ours):.2g} against {np.median(encoding):.2g}", end=", ")
     print(f"mean {ours.mean():.2g} against {encoding.mean():.2g}")
+    return ours, encoding
+
+
+def assert_costs_far_less(ours, encoding):
     assert ours.mean() < encoding.mean() / 4
     assert np.median(ours) < np.median(encoding) / 20
+
+
+@pytest.mark.parametrize("mix", [*GLM_MIXES, "BF16"])
+def test_fast_path_is_no_further_than_llama_cpp(spillway, tmp_path, mix):
+    """This llama.cpp runs no indexer, so the prompt is within the top-k."""
+    config = GLM_HEADS | {"index_topk": 128, "indexer_types": ["full"] * 4}
+    types = GLM_MIXES.get(mix) or dict.fromkeys(GLM_MIXES["Q4_K_XL"], "BF16")
+    path, _ = write_sparse_gguf(tmp_path / "model.gguf", config, random_weights(config), mix=types)
+    tokens = random_tokens(config["vocab_size"], 128)
+    exact = spillway.score(path, tokens, reference=True).logits
+    theirs = np.median(kl_divergence(exact, llama_cpp.logits(path, tokens)))
+    ours = np.median(kl_divergence(exact, spillway.score(path, tokens).logits))
+    print(f"KL median {ours:.2g} against llama.cpp's {theirs:.2g}")
+    assert theirs < 0.01, "llama.cpp disagrees with the reference, so it is no yardstick"
+    assert ours <= 1.2 * theirs

@@ -74,10 +74,10 @@ def distance(monkeypatch, reference, logits, **mistake):
 
 
 @pytest.mark.parametrize("ratio", [0, 4, 128])
-def test_rounds_as_the_numpy_version(spillway, monkeypatch, tmp_path, ratio):
+def test_rounds_as_the_numpy_version(on_sse2, monkeypatch, tmp_path, ratio):
     model = one_layer(tmp_path, ratio)
     reference = SparseReference(model)
-    logits = spillway.score(model, TOKENS, device="cpu", prefill_chunk=37).logits
+    logits = on_sse2.score(model, TOKENS, prefill_chunk=37).logits
     right = distance(monkeypatch, reference, logits)
     print(
         f"{right:.2g}, unrounded {np.median(relative_error(logits, reference.logits(TOKENS))):.2g}"
@@ -87,9 +87,17 @@ def test_rounds_as_the_numpy_version(spillway, monkeypatch, tmp_path, ratio):
         assert distance(monkeypatch, reference, logits, **mistake) > 2e-4, name
 
 
+def test_16_bit_attention_keeps_the_small_group(spillway, monkeypatch, tmp_path):
+    assert_adds_little(spillway, monkeypatch, tmp_path)
+
+
 def test_on_the_standin(on_standin, monkeypatch, tmp_path):
-    model = one_layer(tmp_path, ratio=4)
+    assert_adds_little(on_standin, monkeypatch, tmp_path)
+
+
+def assert_adds_little(spillway, monkeypatch, folder):
+    model = one_layer(folder, ratio=4)
     reference = SparseReference(model)
-    logits = on_standin.score(model, TOKENS[:60], prefill_chunk=59).logits
+    logits = spillway.score(model, TOKENS[:60], prefill_chunk=59).logits
     unrounded = np.median(relative_error(logits, reference.logits(TOKENS[:60])))
     assert distance(monkeypatch, reference, logits) < unrounded / 10

@@ -99,8 +99,15 @@ def test_each_overflow_error(server):
     assert failed["response"]["error"]["code"] == "context_length_exceeded"
 
 
-def test_echoed_logprobs_are_transformers(server, reference):
-    model, tokenizer = reference
+@pytest.fixture
+def exact_server(build_dir, smol, tmp_path):
+    flags = ["--context", CONTEXT, "--reference"]
+    with RealServer(build_dir / "spillway", smol, tmp_path, *flags) as started:
+        yield started
+
+
+def test_echoed_logprobs_are_transformers(exact_server, reference):
+    server, (model, tokenizer) = exact_server, reference
     text = "The quick brown fox jumps over the lazy dog, and then"
     ids = tokenizer(text, return_tensors="pt")["input_ids"]
     with torch.no_grad():
@@ -112,9 +119,8 @@ def test_echoed_logprobs_are_transformers(server, reference):
     assert choice.text == tokenizer.decode(tokens)
     scores = choice.logprobs
     assert scores.tokens == [tokenizer.decode(token) for token in tokens]
-    # Keys and values are kept as F16.
     chosen = [float(row[token]) for row, token in zip(expected, tokens[1:], strict=True)]
-    assert scores.token_logprobs[1:] == pytest.approx(chosen, abs=0.02)
+    assert scores.token_logprobs[1:] == pytest.approx(chosen, abs=0.001)
     likeliest = [max(top, key=top.get) for top in scores.top_logprobs[1:]]
     assert likeliest == [tokenizer.decode(token) for token in expected.argmax(-1)]
 

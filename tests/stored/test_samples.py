@@ -47,7 +47,11 @@ def test_packed_model(sample, spillway):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="state is kept by instruction set")
-def test_state_and_calls(sample, spillway):
+# The release rounded activations as SSE2 still does, and less than dot product instructions do.
+@pytest.mark.parametrize(("instructions", "tolerance"), [("sse2", 0.02), ("", 0.05)])
+def test_state_and_calls(sample, spillway, monkeypatch, instructions, tolerance):
+    monkeypatch.setenv("SPILLWAY_ISA", instructions)
+
     def answer():
         with RealServer(spillway.path, sample.model, spillway.scratch, "--device", "cpu") as server:
             (folder,) = (f for f in sample.cache.glob("state/*/") if f.stat().st_mtime > MODEL_DATE)
@@ -65,7 +69,7 @@ def test_state_and_calls(sample, spillway):
         path.unlink()
     _, cached, computed = answer()
     assert cached == 0
-    assert restored == pytest.approx(computed, abs=0.02)
+    assert restored == pytest.approx(computed, abs=tolerance)
 
 
 def test_conversation(sample, spillway):

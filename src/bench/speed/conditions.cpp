@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/machine_files.h"
-#include "device/cpu/cpu_device.h"
+#include "device/cpu/instruction_set.h"
 
 namespace spillway {
 namespace {
@@ -34,12 +34,13 @@ Conditions Conditions::of(const Setup& setup) {
   const auto installed = machine::find_count(machine::read_lines("/proc/meminfo"), "MemTotal:");
   return {.devices = setup.describe_devices(),
           .processor = processor_name(),
-          .instruction_set = std::string(cpu::CpuDevice::instruction_set()),
+          .instruction_set = std::string(cpu::instruction_set().name),
           .threads = setup.hardware.threads,
           .installed_ram = installed.value_or(0) * kKiB,
           .ram_budget = setup.plan.ram.budget,
           .vram_budget = setup.plan.vram ? std::optional(setup.plan.vram->budget) : std::nullopt,
-          .reads = std::string(describe(setup.read_method))};
+          .reads = std::string(describe(setup.read_method)),
+          .draft_tokens = setup.options.draft.value_or(0)};
 }
 
 OtherLoad LoadMeter::so_far() const {

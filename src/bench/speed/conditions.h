@@ -22,6 +22,7 @@ struct Conditions {
   uint64_t ram_budget = 0;
   std::optional<uint64_t> vram_budget;
   std::string reads;
+  size_t draft_tokens = 0;
 };
 
 // In cores, on average.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "bench/routing_trace.h"
 
@@ -13,6 +14,7 @@ struct SpeedTest {
   size_t depth = 0;                       // both start from a context of this length
   bool cold = false;                      // each run starts with nothing cached, in any program
   const RoutingTrace* routing = nullptr;  // takes the place of the model's own
+  std::optional<double> acceptance;       // to which the engine's draft tokens are forced
 };
 
 }  // namespace spillway

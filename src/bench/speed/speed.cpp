@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "bench/speed/feeder.h"
+#include "bench/speed/forced_drafts.h"
 #include "chat/chat_model.h"
 
 namespace spillway {
@@ -45,11 +46,13 @@ bool has_tokenizer(const Checkpoint& checkpoint, const std::filesystem::path& mo
 class Sitting {
  public:
   Sitting(Engine& engine, const SpeedTest& test, const MachineRates& rates, Progress progress)
-      : setup_(engine.setup()),
+      : engine_(engine),
+        setup_(engine.setup()),
         test_(test),
         rates_(rates),
-        feeder_(engine, read_default_sampling(setup_.model->checkpoint()), test.depth, test.routing,
-                std::move(progress)) {}
+        sampling_(read_default_sampling(setup_.model->checkpoint())),
+        progress_(std::move(progress)),
+        feeder_(engine, sampling_, test.depth, test.routing, progress_) {}
 
   PhaseSpeed prefill() {
     PhaseSpeed phase = time(1, test_.prompt);
@@ -61,7 +64,7 @@ class Sitting {
   }
 
   PhaseSpeed decode() {
-    PhaseSpeed phase = time(test_.generate, 1);
+    PhaseSpeed phase = test_.acceptance ? time_drafts(*test_.acceptance) : time(test_.generate, 1);
     const size_t context = test_.depth + test_.generate / 2;
     phase.limit = decode_limit(decode_traffic(setup_, miss_shares(phase.experts), context), rates_);
     return phase;
@@ -83,9 +86,21 @@ class Sitting {
     return phase;
   }
 
+  PhaseSpeed time_drafts(double acceptance) {
+    const auto [timing, passes] =
+        time_forced_drafts(engine_, sampling_, test_, acceptance, progress_);
+    const auto count = static_cast<double>(test_.generate);
+    return {.tps = count / timing.seconds,
+            .experts = timing.experts,
+            .tokens_per_pass = count / static_cast<double>(passes)};
+  }
+
+  Engine& engine_;
   const Setup& setup_;
   const SpeedTest& test_;
   MachineRates rates_;
+  SamplingOptions sampling_;
+  Progress progress_;
   Feeder feeder_;
 };
 
@@ -110,7 +125,8 @@ class SpeedBench {
     const Stopwatch loading;
     const std::unique_ptr<Engine> engine = subject_.load(std::move(setup));
     const double ready = planning_seconds + loading.seconds();
-    engine->check_length(test_.depth + std::max(test_.prompt, test_.generate));
+    engine->check_length(test_.depth +
+                         std::max(test_.prompt, test_.generate + (test_.acceptance ? 2 : 0)));
     Sitting sitting(*engine, test_, rates, [this](uint64_t done, uint64_t) { report(done); });
     if (!test_.cold) engine->warm_up();
 

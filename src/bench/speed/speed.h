@@ -33,10 +33,11 @@ struct GpuActivity {
 // Prefill or decode.
 struct PhaseSpeed {
   double tps = 0;
-  Limit limit;  // for the experts that it really missed
-  TokenTime time;
+  Limit limit;                    // for the experts that it really missed
+  std::optional<TokenTime> time;  // not with drafts
   ExpertStats experts;
   std::optional<GpuActivity> gpu;  // not of a cold run, which waits for the GPU after each part
+  std::optional<double> tokens_per_pass;  // with drafts
 };
 
 struct SpeedRun {

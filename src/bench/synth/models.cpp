@@ -41,7 +41,11 @@ Cut choose_cut(const NamedModel& model, const Choices& choices) {
     throw Error("a token of {} takes {} of {} experts; give --experts from one to the other",
                 model.name, model.top_k, model.experts);
   }
-  return {first, layers, experts, layers == model.layers};
+  if (choices.mtp && !model.draft_is_optional) {
+    throw Error("{} has its MTP head as published if no layer is left out; leave out --mtp",
+                model.name);
+  }
+  return {first, layers, experts, layers == model.layers, choices.mtp};
 }
 
 }  // namespace

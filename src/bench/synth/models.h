@@ -16,7 +16,8 @@ struct Cut {
   size_t first = 0;  // the model's layer that becomes layer 0
   size_t layers = 0;
   size_t experts = 0;
-  bool has_draft = false;  // only if no layer is left out
+  bool has_draft = false;   // only if no layer is left out
+  bool adds_draft = false;  // to a model that is written without one unless asked
 
   // How many of the model's first `count` layers are kept.
   size_t kept_of(size_t count) const { return std::min(count - std::min(count, first), layers); }
@@ -35,6 +36,7 @@ struct NamedModel {
   size_t top_k = 0;
   bool (*can_be_first)(size_t layer) = nullptr;  // null: any can
   std::vector<Release> releases;                 // the first is the default
+  bool draft_is_optional = false;
 };
 
 // Each family has a file. known_models() lists them.
@@ -53,6 +55,7 @@ struct Choices {
   std::optional<size_t> layers;
   std::optional<size_t> experts;
   bool packed = false;
+  bool mtp = false;
 };
 
 // Marks the recipe as synthetic. If there is no such model, encoding or part of it, the Error says

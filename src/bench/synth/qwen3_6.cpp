@@ -18,6 +18,7 @@ struct Sizes {
   size_t layers, hidden, heads, kv_heads, value_heads;
   size_t width;    // of the dense feed-forward, or of each expert and the shared one
   size_t experts;  // 0: dense
+  bool has_draft = false;
 };
 
 constexpr Sizes k35B{40, 2048, 16, 2, 32, 512, 256};
@@ -75,18 +76,34 @@ class Tensors : public TensorList {
     for (size_t i = 0; i < sizes.layers; ++i) {
       const Name layer = model + Name{fmt::format("layers.{}.", i), fmt::format("blk.{}.", i)};
       mix_ = mix_of(first + i);
-      offset_norm(layer + Name{"input_layernorm", "attn_norm"}, sizes.hidden);
-      has_attention(i) ? attention(layer + Name{"self_attn.", "attn_"})
-                       : delta_net(layer + Name{"linear_attn.", ""});
-      offset_norm(layer + Name{"post_attention_layernorm", "post_attention_norm"}, sizes.hidden);
-      const Name mlp = layer + Name{"mlp.", "ffn_"};
-      sizes.experts > 0 ? mixture(mlp) : feed_forward(projections(mlp), always_used());
+      decoder_layer(layer, has_attention(i));
     }
     offset_norm(model + Name{"norm", "output_norm"}, sizes.hidden);
     matrix({"lm_head", "output"}, {kVocabulary, sizes.hidden}, mix_.head);
+    if (sizes.has_draft) draft_head();
   }
 
  private:
+  void decoder_layer(const Name& layer, bool attends) {
+    offset_norm(layer + Name{"input_layernorm", "attn_norm"}, sizes_.hidden);
+    attends ? attention(layer + Name{"self_attn.", "attn_"})
+            : delta_net(layer + Name{"linear_attn.", ""});
+    offset_norm(layer + Name{"post_attention_layernorm", "post_attention_norm"}, sizes_.hidden);
+    const Name mlp = layer + Name{"mlp.", "ffn_"};
+    sizes_.experts > 0 ? mixture(mlp) : feed_forward(projections(mlp), always_used());
+  }
+
+  // It is stored as the last layer is.
+  void draft_head() {
+    const Name layer{"mtp.layers.0.", fmt::format("blk.{}.", sizes_.layers)};
+    const Name own{"mtp.", layer.gguf + "nextn."};
+    decoder_layer(layer, true);
+    offset_norm(own + Name{"pre_fc_norm_embedding", "enorm"}, sizes_.hidden);
+    offset_norm(own + Name{"pre_fc_norm_hidden", "hnorm"}, sizes_.hidden);
+    matrix(own + Name{"fc", "eh_proj"}, {sizes_.hidden, 2 * sizes_.hidden}, mix_.embedding);
+    offset_norm(own + Name{"norm", "shared_head_norm"}, sizes_.hidden);
+  }
+
   FeedForward always_used() const { return {sizes_.hidden, sizes_.width, mix_.up, mix_.down}; }
 
   // The model adds 1 to these weights, which a GGUF has done already.
@@ -180,6 +197,7 @@ Json config(const Sizes& sizes) {
                  {"num_experts", sizes.experts},
                  {"num_experts_per_tok", kTopK}});
   }
+  if (sizes.has_draft) text["mtp_num_hidden_layers"] = 1;
   for (size_t i = 0; i < sizes.layers; ++i) {
     text["layer_types"].push_back(has_attention(i) ? "full_attention" : "linear_attention");
   }
@@ -193,7 +211,7 @@ Json config(const Sizes& sizes) {
 
 Json metadata(const Sizes& sizes) {
   const bool dense = sizes.experts == 0;
-  Json settings{{"block_count", sizes.layers},
+  Json settings{{"block_count", sizes.layers + (sizes.has_draft ? 1 : 0)},
                 {"embedding_length", sizes.hidden},
                 {"context_length", kContext},
                 {"full_attention_interval", kAttentionInterval},
@@ -216,12 +234,14 @@ Json metadata(const Sizes& sizes) {
                      {"expert_count", sizes.experts},
                      {"expert_used_count", kTopK}});
   }
+  if (sizes.has_draft) settings["nextn_predict_layers"] = 1;
   return gguf_metadata(dense ? "qwen35" : "qwen35moe", settings);
 }
 
 Recipe recipe(Sizes sizes, const Cut& cut, Container container, MixOfLayer mix_of) {
   sizes.layers = cut.layers;
   sizes.experts = cut.experts;
+  sizes.has_draft = cut.adds_draft;
   std::vector<RandomTensor> tensors = Tensors(sizes, cut.first, container, mix_of).take();
   if (container == Container::kGguf) {
     Recipe result{container, metadata(sizes), {{std::move(tensors)}}};
@@ -260,12 +280,13 @@ NamedModel model(std::string_view name, const Sizes& sizes, MixOfLayer q4_k_m) {
           [](size_t layer) { return layer % kAttentionInterval == 0; },
           {release("bf16", kSafetensors, bf16), release("fp8", kSafetensors, fp8),
            release("nvfp4", kSafetensors, nvfp4), release("q4_k_m", kGguf, q4_k_m),
-           release("q8_0", kGguf, q8_0)}};
+           release("q8_0", kGguf, q8_0)},
+          /*draft_is_optional=*/true};
 }
 
 }  // namespace
 
-// Both without the vision tower and the MTP head.
+// Both without the vision tower.
 NamedModel qwen3_6_35b_a3b() { return model("qwen3.6-35b-a3b", k35B, q4_k_m_35b); }
 NamedModel qwen3_6_27b() { return model("qwen3.6-27b", k27B, q4_k_m_27b); }
 

@@ -33,12 +33,17 @@ void CpuDevice::add(Rows x, Rows y, float factor) {
 }
 
 void CpuDevice::combine(Rows results, std::span<const Route> routes, Rows sums) {
-  // Threads share out the columns, because two routes may name one row.
-  constexpr size_t kColumns = 512;
-  pool_.run(ceil_div(sums.width, kColumns), [&](size_t piece) {
-    const size_t first = piece * kColumns;
-    const size_t width = std::min(kColumns, sums.width - first);
+  // Two routes may name one row, so a task has some rows of the sums, or some columns of one.
+  const size_t tasks =
+      std::min(pool_.threads(), ceil_div(routes.size() * sums.width, kFloatsPerTask));
+  const size_t row_tasks = std::clamp<size_t>(sums.count, 1, std::max<size_t>(tasks, 1));
+  const size_t columns =
+      round_up(ceil_div(sums.width, std::max<size_t>(tasks / row_tasks, 1)), kStrip);
+  pool_.run(row_tasks * ceil_div(sums.width, columns), [&](size_t task) {
+    const size_t first = task / row_tasks * columns;
+    const size_t width = std::min(columns, sums.width - first);
     for (size_t i = 0; i < routes.size(); ++i) {
+      if (routes[i].row * row_tasks / sums.count != task % row_tasks) continue;
       HWY_DYNAMIC_DISPATCH(add_row)
       (sums.row(routes[i].row) + first, results.row(i) + first, routes[i].weight, width);
     }

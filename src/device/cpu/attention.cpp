@@ -36,7 +36,8 @@ class AttentionCall {
     for (const SequenceRows& sequence : sequences) {
       const size_t floats = (1 + std::min(position_blocks(sequence), kMaxParallelBlocks)) *
                             PartialSums::floats(padded_size_);
-      require(floats <= scratch.size(), "attention: heads are too large");
+      require(shape_.head_size <= kMaxHeadSize && floats <= scratch.size(),
+              "attention: heads are too large");
       const size_t queries = sequence.count * group;
       for (size_t kv_head = 0; kv_head < shape_.kv_heads; ++kv_head) {
         for (size_t first = 0; first < queries; first += kBlockQueries) {

@@ -12,7 +12,9 @@
 #define HWY_TARGET_INCLUDE "device/cpu/attention_block.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/vectors-inl.h"
+#include "device/cpu/cells-inl.h"
+#include "device/cpu/lookahead-inl.h"
+#include "device/cpu/strips-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -20,234 +22,224 @@ namespace {
 
 // Finite, so that the difference of two is zero and not NaN.
 constexpr float kNoScore = std::numeric_limits<float>::lowest();
+// A page's weights add up to at most 11.4 times their norm, which these leave room for.
+constexpr float kValueNorm = 16000;
+constexpr float kWeightNorm = 11700;
+static_assert(kPageTokens == 128);
 
-using Half = hwy::float16_t;
-constexpr hn::Rebind<int8_t, hn::ScalableTag<float>> kCodes;
-
-HWY_INLINE Floats load_cells(const float* cells) { return hn::Load(kF32, cells); }
-HWY_INLINE Floats load_cells(const Half* cells) {
-  return hn::PromoteTo(kF32, hn::Load(kHalves, cells));
-}
-HWY_INLINE Floats load_cells(const int8_t* cells) {
-  return hn::ConvertTo(kF32, hn::PromoteTo(kI32, hn::Load(kCodes, cells)));
-}
-
-HWY_INLINE void store_cells(Floats values, float* cells) { hn::StoreU(values, kF32, cells); }
-HWY_INLINE void store_cells(Floats values, Half* cells) {
-  hn::StoreU(hn::DemoteTo(kHalves, values), kHalves, cells);
-}
-HWY_INLINE void store_cells(Floats values, int8_t* cells) {
-  hn::StoreU(hn::DemoteTo(kCodes, hn::NearestInt(values)), kCodes, cells);
-}
-
-// Stores the scale of a group of up to kStrip values, and returns it as it was rounded.
-Floats store_scale(const float* group, size_t count, Half* to) {
-  Floats peaks = hn::Zero(kF32);
-  for_each_vector(count, [&](auto v) HWY_ATTR {
-    const Floats values = v.load(group);
-    peaks = hn::Max(peaks, hn::IfThenElse(hn::IsNaN(values), hn::Inf(kF32), hn::Abs(values)));
-  });
-  HWY_ALIGN std::array<Half, kLanes> scales;
-  store_cells(splat(hn::ReduceMax(kF32, peaks) / kKvPeakCode), scales.data());
-  *to = scales[0];
-  return load_cells(scales.data());
-}
-
+// One key head's keys or values in a page, as F32.
 template <typename Cell>
-void store_head(const KvCache& cache, const float* key, const float* value, size_t head,
-                size_t position) {
-  const size_t slot = position % kPageTokens;
-  Cell* keys = cache.keys<Cell>(position, head) + round_down(slot, kStrip) * cache.head_size;
-  Cell* values = cache.values<Cell>(position, head) + slot * kStrip;
-  Floats key_scale = splat(1);
-  Floats value_scale = splat(1);
-  for_each_vector(cache.head_size, [&](auto v) HWY_ATTR {
-    Floats of_key = v.load(key);
-    Floats of_value = v.load(value);
-    if constexpr (std::is_same_v<Cell, int8_t>) {
-      if (v.at % kStrip == 0) {
-        const size_t count = std::min(kStrip, cache.head_size - v.at);
-        const size_t index = v.at / kStrip * kPageTokens + slot;
-        key_scale = store_scale(key + v.at, count, cache.key_scales<Half>(position, head) + index);
-        value_scale =
-            store_scale(value + v.at, count, cache.value_scales<Half>(position, head) + index);
+struct PageReader {
+  const Cell* cells;
+  const Half* scales;  // of int8 cells
+  Lookahead next;
+
+  // Two passes read each strip. Each calls this for every two rows, which prefetches all of `next`.
+  HWY_INLINE void prefetch() { next.fetch<kStrip * sizeof(Cell)>(); }
+  // At one dimension of the strip of positions from `first` on.
+  HWY_INLINE Floats keys(size_t first, size_t head_size, size_t dimension, size_t at) const {
+    const Floats keys = load_cells(cells + first * head_size + dimension * kStrip + at);
+    if constexpr (!std::is_same_v<Cell, int8_t>) return keys;
+    return keys * load_cells(scales + dimension / kStrip * kPageTokens + first + at);
+  }
+  // At one position of the strip of dimensions from `first` on.
+  HWY_INLINE Floats values(size_t first, size_t position, size_t at) const {
+    const Floats values = load_cells(cells + first * kPageTokens + position * kStrip + at);
+    if constexpr (!std::is_same_v<Cell, int8_t>) return values;
+    return values * splat(hwy::F32FromF16(scales[first / kStrip * kPageTokens + position]));
+  }
+};
+
+// One call of attend_block(). It packs each strip of keys or values once, for all the queries.
+template <typename Cell, typename Operands>
+class BlockAttention {
+ public:
+  BlockAttention(const KvCache& cache, const QueryBlock& block, PartialSums out)
+      : cache_(cache), block_(block), out_(out), depth_(words_for<Operands>(cache.head_size)) {}
+
+  void run(Rows queries, float score_scale, size_t first) {
+    std::fill_n(out_.values(0), block_.count * out_.padded_size, 0.0F);
+    for (size_t query = 0; query < block_.count; ++query) {
+      const float* head = block_.head(queries, query, cache_.head_size);
+      query_scales_[query] =
+          score_scale * pack_query<Operands>(head, cache_.head_size, &queries_[query * depth_]);
+      out_.top_score(query) = kNoScore;
+      out_.weight(query) = 0;
+    }
+
+    const size_t end = std::min(first + kBlockPositions, block_.visible(block_.count - 1));
+    const size_t head = block_.kv_head;
+    for (size_t position = first; position < end; position += kPageTokens) {
+      const size_t length = std::min(kPageTokens, end - position);
+      const Cell* values = cache_.values<Cell>(position, head);
+      // The next task is likely to be the next head's.
+      const Cell* next = position + length < end ? cache_.keys<Cell>(position + length, head)
+                                                 : cache_.keys<Cell>(first, head + 1);
+      score({cache_.keys<Cell>(position, head), cache_.key_scales<Half>(position, head),
+             Lookahead(values)},
+            length);
+      PageReader<Cell> reader{values, cache_.value_scales<Half>(position, head), Lookahead(next)};
+      measure_values(reader, length);
+      weigh(position, length);
+      gather(reader, length);
+    }
+  }
+
+ private:
+  static constexpr size_t kPageWords = words_for<Operands>(kPageTokens);
+
+  HWY_NOINLINE HWY_FLATTEN void score(PageReader<Cell> page, size_t length) {
+    const size_t size = cache_.head_size;
+    for (size_t first = 0; first < length; first += kStrip) {
+      const auto keys = [&](size_t i, size_t at) HWY_ATTR { return page.keys(first, size, i, at); };
+      // Even and odd dimensions have a sum each, which halves the chain.
+      std::array<std::array<Floats, 2>, kStrip / kLanes> squares;
+      along_strip([&](WholeVector v) HWY_ATTR { squares[v.at / kLanes] = {splat(0), splat(0)}; });
+      const auto add_squares = [&](size_t i, size_t parity) HWY_ATTR {
+        along_strip([&](WholeVector v) HWY_ATTR {
+          Floats& sum = squares[v.at / kLanes][parity];
+          sum = hn::MulAdd(keys(i + parity, v.at), keys(i + parity, v.at), sum);
+        });
+      };
+      for (size_t i = 0; i + 1 < size; i += 2) {
+        page.prefetch();
+        add_squares(i, 0);
+        add_squares(i, 1);
       }
-      of_key = of_key / key_scale;
-      of_value = of_value / value_scale;
-    }
-    store_cells(of_value, values + round_down(v.at, kStrip) * kPageTokens + v.at % kStrip);
-    std::array<Cell, kLanes> cells;
-    store_cells(of_key, cells.data());
-    for (size_t i = v.at; i < std::min(v.at + kLanes, cache.head_size); ++i) {
-      keys[i * kStrip + slot % kStrip] = cells[i - v.at];
-    }
-  });
-}
+      if (size % 2 == 1) add_squares(size - 1, 0);
 
-void store_heads(const KvCache& cache, const float* keys, const float* values, size_t kv_heads,
-                 size_t position) {
-  constexpr std::array kByFormat{store_head<float>, store_head<Half>, store_head<int8_t>};
-  for (size_t head = 0; head < kv_heads; ++head) {
-    kByFormat[cache.format](cache, keys + head * cache.head_size, values + head * cache.head_size,
-                            head, position);
-  }
-}
-
-// out[r] += a[r] . strip, for kRows rows and two vectors of the strip's columns.
-template <size_t kRows, typename Cell>
-HWY_INLINE void multiply_rows(const float* const* a, const Cell* strip, size_t depth, Rows out) {
-  std::array<std::array<Floats, 2>, kRows> sums;
-  HWY_UNROLL(8)
-  for (size_t r = 0; r < kRows; ++r) {
-    sums[r] = {hn::Load(kF32, out.row(r)), hn::Load(kF32, out.row(r) + kLanes)};
-  }
-  HWY_UNROLL(2)
-  for (size_t i = 0; i < depth; ++i, strip += kStrip) {
-    // Strips follow one another in the order of their use.
-    __builtin_prefetch(strip + 64 * kStrip);
-    const Floats left = load_cells(strip);
-    const Floats right = load_cells(strip + kLanes);
-    HWY_UNROLL(8)
-    for (size_t r = 0; r < kRows; ++r) {
-      sums[r][0] = hn::MulAdd(splat(a[r][i]), left, sums[r][0]);
-      sums[r][1] = hn::MulAdd(splat(a[r][i]), right, sums[r][1]);
-    }
-  }
-  HWY_UNROLL(8)
-  for (size_t r = 0; r < kRows; ++r) {
-    hn::Store(sums[r][0], kF32, out.row(r));
-    hn::Store(sums[r][1], kF32, out.row(r) + kLanes);
-  }
-}
-
-// Takes rows kRows at a time, and leaves the last few to smaller versions of itself.
-template <size_t kRows, typename Cell>
-HWY_INLINE void multiply_all_rows(const float* const* a, const Cell* strip, size_t depth,
-                                  Rows out) {
-  size_t r = 0;
-  for (; r + kRows <= out.count; r += kRows) {
-    multiply_rows<kRows>(a + r, strip, depth, out.slice(r, kRows));
-  }
-  if constexpr (kRows > 1) {
-    if (r < out.count)
-      multiply_all_rows<kRows / 2>(a + r, strip, depth, out.slice(r, out.count - r));
-  }
-}
-
-// out += a . strip, where the strip is [depth, kStrip].
-template <typename Cell>
-void multiply_strip(const float* const* a, const Cell* strip, size_t depth, Rows out) {
-  constexpr size_t kRows = kLanes == 16 ? 8 : 4;  // their sums take half of the registers
-  for (size_t column = 0; column < kStrip; column += 2 * kLanes) {
-    multiply_all_rows<kRows>(a, strip + column, depth, out.columns(column, 2 * kLanes));
-  }
-}
-
-// The same for a strip of codes, which it widens a square at a time. A square of keys has a scale
-// for each column, and a square of values one for each row.
-template <bool kKeys>
-void multiply_codes(const float* const* a, const int8_t* strip, const Half* scales, size_t depth,
-                    Rows out) {
-  HWY_ALIGN std::array<float, kStrip> factors;
-  HWY_ALIGN std::array<float, kStrip * kStrip> square;
-  std::array<const float*, kBlockQueries> rest{};
-  for (size_t first = 0; first < depth; first += kStrip, scales += kKeys ? kPageTokens : kStrip) {
-    for (size_t at = 0; at < kStrip; at += kLanes) {
-      store_cells(load_cells(scales + at), &factors[at]);
-    }
-    const size_t rows = std::min(kStrip, depth - first);
-    for (size_t row = 0; row < rows; ++row, strip += kStrip) {
-      __builtin_prefetch(strip + 128 * kStrip);
-      for (size_t at = 0; at < kStrip; at += kLanes) {
-        const Floats factor = kKeys ? load_cells(&factors[at]) : splat(factors[row]);
-        store_cells(load_cells(strip + at) * factor, &square[row * kStrip + at]);
+      std::array<Floats, kStrip / kLanes> factors;
+      std::array<Floats, kStrip / kLanes> scales;
+      HWY_UNROLL(8)
+      for (size_t i = 0; i < factors.size(); ++i) {
+        factors[i] = Operands::factors(squares[i][0] + squares[i][1], kLargestNorm);
+        scales[i] = splat(1) / factors[i];
       }
+      pack_columns<Operands>(
+          keys, size, [&](size_t, size_t at) HWY_ATTR { return factors[at / kLanes]; },
+          strip_.data(), [&]() HWY_ATTR { page.prefetch(); });
+      multiply_strip<Operands>(
+          {queries_.data(), block_.count, depth_}, strip_.data(), depth_for<Operands>(size),
+          [&](size_t query, size_t at, Floats sums) HWY_ATTR {
+            hn::Store(sums * scales[at / kLanes], kF32, &scores_[query * kPageTokens + first + at]);
+          });
     }
-    for (size_t r = 0; r < out.count; ++r) rest[r] = a[r] + first;
-    multiply_strip(rest.data(), square.data(), rows, out);
-  }
-}
-
-// Turns a query's first `visible` scores into weights and the rest into zeros, and rescales what
-// it has summed so far to the new top score.
-void weigh(float* scores, size_t visible, float score_scale, PartialSums sums, size_t query) {
-  const auto seen = [&](size_t at)
-                        HWY_ATTR { return hn::FirstN(kF32, visible - std::min(at, visible)); };
-  Floats tops = splat(sums.top_score(query));
-  for (size_t at = 0; at < visible; at += kLanes) {
-    tops = hn::MaskedMaxOr(tops, seen(at), tops, hn::Load(kF32, scores + at) * splat(score_scale));
-  }
-  const float top = hn::ReduceMax(kF32, tops);
-
-  Floats total = hn::Zero(kF32);
-  for (size_t at = 0; at < kPageTokens; at += kLanes) {
-    // A lower exponent adds nothing, and its subnormal weight would slow the products down.
-    const Floats exponent = hn::Load(kF32, scores + at) * splat(score_scale) - splat(top);
-    const auto counts = hn::AndNot(hn::Lt(exponent, splat(-60)), seen(at));
-    const Floats weights = hn::IfThenElseZero(counts, hn::Exp(kF32, exponent));
-    hn::Store(weights, kF32, scores + at);
-    total += weights;
-  }
-  const float fade = std::exp(sums.top_score(query) - top);
-  scale(sums.values(query), fade, sums.padded_size);
-  sums.weight(query) = sums.weight(query) * fade + hn::ReduceSum(kF32, total);
-  sums.top_score(query) = top;
-}
-
-template <typename Cell>
-void attend_pages(const KvCache& cache, const QueryBlock& block, Rows queries, float score_scale,
-                  size_t position, PartialSums out) {
-  HWY_ALIGN std::array<float, kBlockQueries * kPageTokens> score_cells;
-  const Rows scores = Rows::dense(score_cells.data(), block.count, kPageTokens);
-  const Rows sums = Rows::dense(out.values(0), block.count, out.padded_size);
-  std::array<const float*, kBlockQueries> query_rows{};
-  std::array<const float*, kBlockQueries> weight_rows{};
-  std::fill_n(sums.data, sums.count * sums.width, 0.0F);
-  for (size_t query = 0; query < block.count; ++query) {
-    query_rows[query] = block.head(queries, query, cache.head_size);
-    weight_rows[query] = scores.row(query);
-    out.top_score(query) = kNoScore;
-    out.weight(query) = 0;
   }
 
-  const size_t end = std::min(position + kBlockPositions, block.visible(block.count - 1));
-  for (; position < end; position += kPageTokens) {
-    const size_t length = std::min(kPageTokens, end - position);
-    const Cell* keys = cache.keys<Cell>(position, block.kv_head);
-    const Cell* values = cache.values<Cell>(position, block.kv_head);
+  HWY_NOINLINE HWY_FLATTEN void measure_values(PageReader<Cell>& reader, size_t length) {
+    PageReader page = reader;
+    for (size_t at = 0; at < round_up(length, kStrip); at += kLanes) {
+      const auto values = [&](size_t row, size_t dimension) HWY_ATTR {
+        if (row % (2 * kStrip / kLanes) == 0) page.prefetch();
+        return page.values(round_down(dimension, kStrip), at + row, dimension % kStrip);
+      };
+      const Floats factor = Operands::factors(row_squares(values, cache_.head_size), kValueNorm);
+      hn::Store(factor, kF32, &value_factors_[at]);
+      hn::Store(splat(1) / factor, kF32, &value_scales_[at]);
+    }
+    reader = page;
+  }
 
-    std::fill_n(scores.data, scores.count * scores.width, 0.0F);
-    for (size_t at = 0; at < length; at += kStrip) {
-      const Cell* strip = keys + at * cache.head_size;
-      const Rows to = scores.columns(at, kStrip);
-      if constexpr (std::is_same_v<Cell, int8_t>) {
-        const Half* scales = cache.key_scales<Half>(position, block.kv_head) + at;
-        multiply_codes<true>(query_rows.data(), strip, scales, cache.head_size, to);
-      } else {
-        multiply_strip(query_rows.data(), strip, cache.head_size, to);
+  // Turns scores into weights, under each query's new top score. Each step is done for all the
+  // queries before the next, so that their long chains of instructions overlap.
+  HWY_NOINLINE HWY_FLATTEN void weigh(size_t position, size_t length) {
+    HWY_ALIGN PerQuery tops{};
+    HWY_ALIGN PerQuery totals{};
+    HWY_ALIGN PerQuery factors{};
+    std::array<size_t, kBlockQueries> visible{};
+    const size_t count = block_.count;
+    for (size_t query = 0; query < count; ++query) {
+      visible[query] = std::clamp(block_.visible(query), position, position + length) - position;
+      Floats top = splat(out_.top_score(query));
+      for_each_vector(visible[query], [&](auto v) HWY_ATTR {
+        const Floats scores = v.load(&scores_[query * kPageTokens]) * splat(query_scales_[query]);
+        top = hn::Max(top, v.pad(scores, top));
+      });
+      tops[query] = hn::ReduceMax(kF32, top);
+    }
+    for (size_t query = 0; query < count; ++query) {
+      float* scores = &scores_[query * kPageTokens];
+      const Floats zero = hn::Zero(kF32);
+      Floats total = zero;
+      Floats squares = zero;
+      for_each_vector(visible[query], [&](auto v) HWY_ATTR {
+        const Floats exponent = v.load(scores) * splat(query_scales_[query]) - splat(tops[query]);
+        const Floats weights = v.pad(share<Operands>(exponent), zero);
+        const Floats scaled = weights * v.load(value_scales_.data());
+        hn::Store(scaled, kF32, scores + v.at);
+        total += weights;
+        squares = hn::MulAdd(scaled, scaled, squares);
+      });
+      for (size_t at = round_up(visible[query], kLanes); at < round_up(length, kStrip);
+           at += kLanes) {
+        hn::Store(zero, kF32, scores + at);
       }
+      totals[query] = hn::ReduceSum(kF32, total);
+      factors[query] = hn::ReduceSum(kF32, squares);
     }
-    for (size_t query = 0; query < block.count; ++query) {
-      const size_t visible = std::clamp(block.visible(query), position, position + length);
-      weigh(scores.row(query), visible - position, score_scale, out, query);
-    }
-    for (size_t at = 0; at < sums.width; at += kStrip) {
-      const Cell* strip = values + at * kPageTokens;
-      const Rows to = sums.columns(at, kStrip);
-      if constexpr (std::is_same_v<Cell, int8_t>) {
-        const Half* scales =
-            cache.value_scales<Half>(position, block.kv_head) + at / kStrip * kPageTokens;
-        multiply_codes<false>(weight_rows.data(), strip, scales, length, to);
-      } else {
-        multiply_strip(weight_rows.data(), strip, length, to);
-      }
+    for_each_vector(count, [&](auto v) HWY_ATTR {
+      const Floats top = v.load(tops.data());
+      const Floats fade = share<SingleFloats>(v.load(&out_.top_score(0)) - top);
+      const Floats factor = Operands::factors(v.load(factors.data()), kWeightNorm);
+      v.store(top, &out_.top_score(0));
+      v.store(hn::MulAdd(v.load(&out_.weight(0)), fade, v.load(totals.data())), &out_.weight(0));
+      hn::Store(fade, kF32, &fades_[v.at]);
+      hn::Store(factor, kF32, &factors[v.at]);
+      hn::Store(splat(1) / factor, kF32, &weight_scales_[v.at]);
+    });
+    for (size_t query = 0; query < count; ++query) {
+      const auto weights = [&](size_t at) HWY_ATTR {
+        return hn::Load(kF32, &scores_[query * kPageTokens + at]);
+      };
+      pack_row<Operands>(weights, length, splat(factors[query]), &weights_[query * kPageWords]);
     }
   }
+
+  HWY_NOINLINE HWY_FLATTEN void gather(PageReader<Cell> page, size_t length) {
+    for (size_t first = 0; first < out_.padded_size; first += kStrip) {
+      pack_columns<Operands>(
+          [&](size_t i, size_t at) HWY_ATTR { return page.values(first, i, at); }, length,
+          [&](size_t i, size_t) HWY_ATTR { return splat(value_factors_[i]); }, strip_.data(),
+          [&]() HWY_ATTR { page.prefetch(); });
+      float* out = out_.values(0) + first;
+      const size_t stride = out_.padded_size;
+      multiply_strip<Operands>(
+          {weights_.data(), block_.count, kPageWords}, strip_.data(), depth_for<Operands>(length),
+          [&](size_t query, size_t at, Floats sums) HWY_ATTR {
+            const Floats faded = hn::LoadU(kF32, out + query * stride + at) * splat(fades_[query]);
+            hn::StoreU(hn::MulAdd(sums, splat(weight_scales_[query]), faded), kF32,
+                       out + query * stride + at);
+          });
+    }
+  }
+
+  using PerQuery = std::array<float, kBlockQueries>;
+
+  const KvCache& cache_;
+  const QueryBlock& block_;
+  PartialSums out_;
+  size_t depth_;
+  HWY_ALIGN PerQuery query_scales_;
+  HWY_ALIGN PerQuery weight_scales_;
+  HWY_ALIGN PerQuery fades_;
+  HWY_ALIGN std::array<float, kPageTokens> value_factors_;
+  HWY_ALIGN std::array<float, kPageTokens> value_scales_;
+  HWY_ALIGN std::array<float, kBlockQueries * kPageTokens> scores_;
+  HWY_ALIGN std::array<uint32_t, kBlockQueries * kPageWords> weights_;
+  HWY_ALIGN std::array<uint32_t, kBlockQueries * words_for<Operands>(kMaxHeadSize)> queries_;
+  HWY_ALIGN std::array<uint32_t, words_for<Operands>(kMaxHeadSize) * kStrip> strip_;
+};
+
+template <typename Cell, typename Operands>
+void attend_with(const KvCache& cache, const QueryBlock& block, Rows queries, float score_scale,
+                 size_t position, PartialSums out) {
+  BlockAttention<Cell, Operands>(cache, block, out).run(queries, score_scale, position);
 }
 
 void attend(const KvCache& cache, const QueryBlock& block, Rows queries, float score_scale,
             size_t position, PartialSums out) {
-  constexpr std::array kByFormat{attend_pages<float>, attend_pages<Half>, attend_pages<int8_t>};
+  constexpr std::array kByFormat{attend_with<float, SingleFloats>, attend_with<Half, IntegerPairs>,
+                                 attend_with<int8_t, SingleFloats>};
   kByFormat[cache.format](cache, block, queries, score_scale, position, out);
 }
 
@@ -270,14 +262,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(store_heads);
 HWY_EXPORT(attend);
 HWY_EXPORT(merge);
-
-void store_token(const KvCache& cache, const float* keys, const float* values, size_t kv_heads,
-                 size_t position) {
-  HWY_DYNAMIC_DISPATCH(store_heads)(cache, keys, values, kv_heads, position);
-}
 
 void attend_block(const KvCache& cache, const QueryBlock& block, Rows queries, float scale,
                   size_t position, PartialSums out) {

@@ -11,7 +11,8 @@
 // Attention's unit of work: a few queries of one key head against a fixed range of positions.
 namespace spillway::cpu {
 
-inline constexpr size_t kBlockQueries = 32;
+inline constexpr size_t kMaxHeadSize = 1024;
+inline constexpr size_t kBlockQueries = 48;
 // Blocks start at multiples of this, so a query's sums are split at the same places in any call.
 inline constexpr size_t kBlockPositions = 4 * kPageTokens;
 

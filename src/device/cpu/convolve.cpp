@@ -41,13 +41,14 @@ namespace spillway::cpu {
 HWY_EXPORT(convolve_channels);
 
 void CpuDevice::convolve(Rows x, const Convolution& convolution, SequenceBatch sequences) {
-  constexpr size_t kChannels = 512;
-  const size_t pieces = ceil_div(x.width, kChannels);
+  // Narrower pieces would waste what the hardware prefetches.
+  const size_t channels = std::clamp<size_t>(round_up(x.width / pool_.threads(), kStrip), 128, 512);
+  const size_t pieces = ceil_div(x.width, channels);
   pool_.run(sequences.size() * pieces, [&](size_t task) {
     const SequenceRows& sequence = sequences[task / pieces];
-    const size_t first = task % pieces * kChannels;
+    const size_t first = task % pieces * channels;
     HWY_DYNAMIC_DISPATCH(convolve_channels)
-    (sequence.of(x).columns(first, std::min(kChannels, x.width - first)),
+    (sequence.of(x).columns(first, std::min(channels, x.width - first)),
      convolution.weights + first, sequence.state + first, convolution.taps, x.width);
   });
 }

@@ -4,17 +4,12 @@
 #include <cstring>
 
 #include "base/arithmetic.h"
-#include "device/cpu/targets.h"
-
-#include <hwy/targets.h>
 
 namespace spillway::cpu {
 namespace {
 
 constexpr size_t kScratchBytes = 8 * kMiB;
-constexpr size_t kKernelStackBytes = 256 * kKiB;
-// Less than this takes no longer than handing it to another thread.
-constexpr size_t kFloatsPerTask = 8192;
+constexpr size_t kKernelStackBytes = 576 * kKiB;
 
 class HostBuffer final : public Buffer {
  public:
@@ -28,11 +23,10 @@ class HostBuffer final : public Buffer {
 }  // namespace
 
 CpuDevice::CpuDevice(size_t threads, bool reference)
-    : reference_(reference), pool_(threads), matmul_(pool_, reference), scratch_(kScratchBytes) {}
-
-std::string_view CpuDevice::instruction_set() {
-  return hwy::TargetName(hwy::SupportedAndGeneratedTargets().front());
-}
+    : reference_(reference),
+      pool_(threads),
+      matmul_(pool_, reference, select_instruction_set()),
+      scratch_(kScratchBytes) {}
 
 size_t CpuDevice::overhead_bytes() const {
   return kScratchBytes + Matmul::kInputBytes + pool_.threads() * kKernelStackBytes;
@@ -43,15 +37,20 @@ std::unique_ptr<Buffer> CpuDevice::allocate(size_t bytes) {
 }
 
 void CpuDevice::upload(std::span<const std::byte> from, void* to) {
-  copy(from.data(), to, from.size());
+  std::ranges::copy(from, static_cast<std::byte*>(to));
 }
 
 void CpuDevice::download(const void* from, std::span<std::byte> to) {
-  copy(from, to.data(), to.size());
+  std::copy_n(static_cast<const std::byte*>(from), to.size(), to.data());
 }
 
 void CpuDevice::copy(const void* from, void* to, size_t bytes) {
-  std::copy_n(static_cast<const std::byte*>(from), bytes, static_cast<std::byte*>(to));
+  // Each draft token copies all the recurrent state.
+  constexpr size_t kPiece = 64 * kKiB;
+  pool_.run(ceil_div(bytes, kPiece), [&](size_t i) {
+    std::copy_n(static_cast<const std::byte*>(from) + i * kPiece,
+                std::min(kPiece, bytes - i * kPiece), static_cast<std::byte*>(to) + i * kPiece);
+  });
 }
 
 void CpuDevice::zero(void* to, size_t bytes) { std::memset(to, 0, bytes); }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "base/function_ref.h"
 #include "base/mapping.h"
 #include "base/thread_pool.h"
@@ -16,9 +14,6 @@ class CpuDevice final : public Device {
  public:
   // With `reference`, activations and the attention cache stay F32.
   CpuDevice(size_t threads, bool reference);
-
-  // The instruction set that the kernels chose on this machine.
-  static std::string_view instruction_set();
 
   size_t overhead_bytes() const override;
   size_t tile_rows() const override { return 256; }
@@ -68,6 +63,8 @@ class CpuDevice final : public Device {
   void route(Rows logits, const RouterRule& rule, std::span<Route> routes) override;
   void expert_ffn(Rows x, std::span<const ExpertJob> jobs) override;
   void combine(Rows results, std::span<const Route> routes, Rows sums) override;
+
+  void add_and_norm(Rows x, Rows y, float factor, const Norm& norm, Rows out) override;
 
  private:
   // Calls `task` for each row's index, on several threads if there is enough to share.

@@ -5,6 +5,7 @@
 #include "base/arithmetic.h"
 #include "device/cpu/activations.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/flush_to_zero.h"
 #include "device/cpu/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -139,11 +140,13 @@ size_t CpuDevice::delta_rule_state_bytes(const DeltaRuleShape& shape) const {
 void CpuDevice::delta_rule(const DeltaRuleShape& shape, const DeltaRuleInputs& inputs,
                            SequenceBatch sequences, Rows out) {
   for_each_row(inputs.qkv, sequences, [&](const SequenceRows& /*sequence*/, size_t token) {
+    [[maybe_unused]] const FlushToZero flushing;
     HWY_DYNAMIC_DISPATCH(prepare_token)(shape, inputs, token);
   });
   const size_t head_strips = ceil_div(shape.value_size, kStrip);
   const size_t strips = shape.value_heads * head_strips;
   pool_.run(sequences.size() * strips, [&](size_t task) {
+    [[maybe_unused]] const FlushToZero flushing;  // decays can be tiny
     const SequenceRows& sequence = sequences[task / strips];
     const size_t strip = task % strips;
     HWY_DYNAMIC_DISPATCH(advance_strip)

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "device/cpu/instruction_set.h"
 #include "device/cpu/matmul/kernel.h"
 #include "device/cpu/targets.h"
 
@@ -32,17 +33,16 @@ HWY_INLINE void make_opaque(V& vector) {
 
 template <typename Dot>
 uint64_t spin() {
-  const typename Dot::Block zeros{};
-  auto x = Dot::input(zeros.values.data());
-  auto weights = hn::Zero(hn::ScalableTag<typename Dot::Weight>());
+  auto x = hn::Zero(kU32);
+  auto weights = typename Dot::Group{}.codes[0];
   std::array<Vector<typename Dot::Partial>, kChains> sums;
   HWY_UNROLL(12)  // fill() would keep them in memory
   for (size_t i = 0; i < kChains; ++i) sums[i] = hn::Zero(hn::ScalableTag<typename Dot::Partial>());
   for (size_t round = 0; round < kRounds; ++round) {
+    make_opaque(weights);
     HWY_UNROLL(12)
     for (size_t i = 0; i < kChains; ++i) {
       make_opaque(x);
-      make_opaque(weights);
       sums[i] = Dot::step(sums[i], weights, x);
       make_opaque(sums[i]);
     }
@@ -50,9 +50,17 @@ uint64_t spin() {
   return 2 * kRounds * kChains * kLanes * Dot::kColumns;
 }
 
-uint64_t spin_in(InputForm form) {
-  if (form == InputForm::kFloats) return spin<FloatDot>();
-  return form == InputForm::kWords ? spin<WordDot>() : spin<ByteDot<15>>();
+template <bool kExtended>
+uint64_t spin_with(InputForm::Type type) {
+  using Bytes = ByteGroup<32, ByteCodes{.most = 15}>;
+  constexpr std::array kByType{spin<FloatDot<16, false>>,
+                               spin<DotsFor<Bf16Group<16>>::Fastest<kExtended>>, spin<WordDot>,
+                               spin<DotsFor<Bytes>::Fastest<kExtended>>};
+  return kByType[type]();
+}
+
+uint64_t spin_in(InputForm::Type type, bool extended) {
+  return extended ? spin_with<true>(type) : spin_with<false>(type);
 }
 
 }  // namespace
@@ -65,9 +73,11 @@ namespace spillway::cpu {
 HWY_EXPORT(spin_in);
 
 uint64_t exercise(Encoding encoding) {
-  const auto kernel =
-      visit_weight_encoding(encoding, [](auto format) { return kernel_for(format); });
-  return HWY_DYNAMIC_DISPATCH(spin_in)(kernel.form);
+  const MatmulKernels kernels =
+      visit_weight_encoding(encoding, [](auto format) { return kernels_for(format); });
+  const bool extended = instruction_set().extended;
+  const InputForm form = (extended ? kernels.extended : kernels.plain).form;
+  return HWY_DYNAMIC_DISPATCH(spin_in)(form.type, extended);
 }
 
 }  // namespace spillway::cpu

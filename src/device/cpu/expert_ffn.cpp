@@ -46,14 +46,11 @@ void CpuDevice::expert_ffn(Rows x, std::span<const ExpertJob> jobs) {
                                              {&expert.up, hidden.slice(at, out.count)}}});
                   });
     matmul_.finish();
-    if (limit != kNoLimit) {
-      clamp(gates, -kNoLimit, limit);
-      clamp(hidden, -limit, limit);
-    }
-    gate(hidden, gates, Activation::kSilu);
     for_each_part(jobs, first, count,
                   [&](const ExpertWeights& expert, const Route* /*rows*/, Rows out, size_t at) {
-                    matmul_.add({hidden.slice(at, out.count)}, {{{&expert.down, out}}});
+                    matmul_.add(
+                        {hidden.slice(at, out.count), nullptr, gates.slice(at, out.count), limit},
+                        {{{&expert.down, out}}});
                   });
     matmul_.finish();
   }

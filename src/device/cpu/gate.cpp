@@ -1,3 +1,5 @@
+#include "device/cpu/gate.h"
+
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/targets.h"
 
@@ -18,6 +20,15 @@ void gate_row(float* x, size_t width, const float* gates, bool one_gate, Activat
   });
 }
 
+void swiglu_row(float* up, const float* gates, size_t width, float limit) {
+  const Floats high = splat(limit);
+  for_each_vector(width, [&](auto v) HWY_ATTR {
+    // With the limit first, x86 keeps a NaN.
+    const Floats limited = hn::Max(hn::Neg(high), hn::Min(high, v.load(up)));
+    v.store(limited * silu(hn::Min(high, v.load(gates))), up);
+  });
+}
+
 void clamp_row(float* x, size_t width, float low, float high) {
   for_each_vector(
       width, [&](auto v) HWY_ATTR { v.store(hn::Clamp(v.load(x), splat(low), splat(high)), x); });
@@ -31,7 +42,12 @@ HWY_AFTER_NAMESPACE();
 namespace spillway::cpu {
 
 HWY_EXPORT(gate_row);
+HWY_EXPORT(swiglu_row);
 HWY_EXPORT(clamp_row);
+
+void swiglu(float* up, const float* gates, size_t width, float limit) {
+  HWY_DYNAMIC_DISPATCH(swiglu_row)(up, gates, width, limit);
+}
 
 void CpuDevice::gate(Rows x, Rows gates, Activation activation) {
   for_each_row(x, [&](size_t i) {

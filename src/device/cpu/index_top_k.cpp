@@ -54,7 +54,8 @@ void CpuDevice::index_top_k(Rows queries, Rows head_weights, const LatentKvTable
   require(heads <= kMaxLatentHeads && keys.width <= kMaxLatentWidth && most_keys <= kMaxEntries,
           "index_top_k: wrong shape");
   // Each row has a part of the scratch: its strips of heads, and then its scores.
-  const size_t strip_floats = round_up(heads, kStrip) * (keys.width + 1);
+  const size_t query_floats = QueryStrip::floats(keys.width);
+  const size_t strip_floats = ceil_div(heads, kStrip) * (query_floats + kStrip);
   const size_t floats = strip_floats + round_up(most_keys, kStrip);
   const size_t tasks = ceil_div(most_keys, kKeysPerTask);
 
@@ -69,10 +70,12 @@ void CpuDevice::index_top_k(Rows queries, Rows head_weights, const LatentKvTable
     pool_.run(count, [&](size_t i) {
       for (size_t head = 0; head < heads; head += kStrip) {
         const size_t in_strip = std::min(kStrip, heads - head);
-        float* strip = &strips(i)[head * (keys.width + 1)];
-        transpose_heads(queries.row(first + i) + head * keys.width, in_strip, keys.width, 1, strip);
-        transpose_heads(head_weights.row(first + i) + head, in_strip, 1, 1,
-                        strip + keys.width * kStrip);
+        float* strip = &strips(i)[head / kStrip * (query_floats + kStrip)];
+        pack_heads(queries.row(first + i) + head * keys.width, in_strip, 1, /*f32=*/true,
+                   {strip, keys.width});
+        float* weights = strip + query_floats;
+        std::fill(std::copy_n(head_weights.row(first + i) + head, in_strip, weights),
+                  weights + kStrip, 0.0F);
       }
     });
     pool_.run(count * tasks, [&](size_t task) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <type_traits>
 
 #include "base/arithmetic.h"
 
@@ -10,157 +11,246 @@
 #define HWY_TARGET_INCLUDE "device/cpu/latent_block.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/vectors-inl.h"
+#include "device/cpu/cells-inl.h"
+#include "device/cpu/strips-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr size_t kBlockRows = HWY_REGISTERS >= 32 ? 8 : 4;
-static_assert(kLatentWidthUnit % kBlockRows == 0 && kEntryBatch % kBlockRows == 0);
+// A batch's weights add up to at most 8 times their norm, which this leaves room for.
+constexpr float kWeightNorm = 8150;
+static_assert(kEntryBatch == 64);
 
-using Pair = std::array<Floats, 2>;
-using Block = std::array<Pair, kBlockRows>;
 using Scores = std::array<float, kEntryBatch * kStrip>;
 
-// Some entries as F32. Zeros fill up the last block of rows.
+// The baseline keeps F32 products, so that tests can tell a model's own rounding from attention's.
+using FastOperands = std::conditional_t<HWY_TARGET == HWY_SSE2, SingleFloats, IntegerPairs>;
+
+// Calls `visit(group, first, count)` for each run of dimensions that shares a scale.
+template <typename Operands>
+HWY_INLINE void for_each_group(size_t width, const auto& visit) {
+  constexpr size_t kWidth = std::is_same_v<Operands, SingleFloats> ? kMaxLatentWidth : kScaleGroup;
+  for (size_t first = 0; first < width; first += kWidth) {
+    visit(first / kWidth, first, std::min(kWidth, width - first));
+  }
+}
+
+// Some entries, packed as the rows of products.
+template <typename Cell, typename Operands>
 class Batch {
  public:
   // Rows a power of two apart would share a few sets of the L1 cache.
-  explicit Batch(size_t width) : width_(width), stride_(round_up(width, 32) + 16) {}
+  explicit Batch(size_t width) : width_(width), stride_(words_for<Operands>(width) + 16) {}
 
   template <typename Address>
-  HWY_INLINE void load(size_t count, bool f32, const Address& address) {
+  HWY_NOINLINE HWY_FLATTEN void load(size_t count, const Address& address) {
     count_ = count;
+    for (size_t i = 0; i < count; ++i) entries_[i] = padded(i, address(i));
+    std::fill(entries_.begin() + count, entries_.end(), entries_[0]);
+    for (size_t at = 0; at < round_up(count, kStrip); at += kLanes) {
+      for_each_group<Operands>(width_, [&](size_t group, size_t first, size_t size) HWY_ATTR {
+        const auto value = [&](size_t i, size_t to) HWY_ATTR { return read(at + i, first + to); };
+        const Floats factor =
+            Operands::factors(row_squares(value, round_up(size, kStrip)), kLargestNorm);
+        hn::Store(factor, kF32, &factors_[group][at]);
+        hn::Store(splat(1) / factor, kF32, &scales_[group][at]);
+      });
+    }
     for (size_t i = 0; i < count; ++i) {
-      float* row = &values_[i * stride_];
-      if (f32) {
-        std::copy_n(reinterpret_cast<const float*>(address(i)), width_, row);
-      } else {
-        widen(reinterpret_cast<const hwy::float16_t*>(address(i)), row);
-      }
-    }
-    std::fill_n(values_.data() + count * stride_, (round_up(count, kBlockRows) - count) * stride_,
-                0.0F);
-  }
-
-  // [entries, kStrip]
-  void score(const float* queries, Scores& scores) const {
-    for (size_t lane = 0; lane < kStrip; lane += 2 * kLanes) {
-      for (size_t first = 0; first < count_; first += kBlockRows) {
-        Block sums;
-        sums.fill({hn::Zero(kF32), hn::Zero(kF32)});
-        multiply(sums, &values_[first * stride_], stride_, 1, queries + lane, width_);
-        store(sums, &scores[first * kStrip + lane]);
-      }
+      for_each_group<Operands>(width_, [&](size_t group, size_t first, size_t size) HWY_ATTR {
+        pack_row<Operands>([&](size_t at) HWY_ATTR { return read(i, first + at); }, size,
+                           splat(factors_[group][i]),
+                           &words_[i * stride_ + words_for<Operands>(first)]);
+      });
     }
   }
 
-  // sums = sums * fades + the entries times their weights
-  void gather(const Scores& weights, const float* fades, StripSums sums) const {
-    for (size_t first = 0; first < sums.value_width; first += kBlockRows) {
-      for (size_t lane = 0; lane < kStrip; lane += 2 * kLanes) {
-        float* values = sums.values() + first * kStrip + lane;
-        Block block;
-        HWY_UNROLL(16)
-        for (size_t i = 0; i < 2 * kBlockRows; ++i) {
-          const size_t half = i % 2 * kLanes;
-          block[i / 2][i % 2] = hn::LoadU(kF32, values + i / 2 * kStrip + half) *
-                                hn::LoadU(kF32, fades + lane + half);
-        }
-        multiply(block, &values_[first], 1, stride_, &weights[lane], count_);
-        store(block, values);
+  // [entries, kStrip], and then zeros.
+  HWY_NOINLINE HWY_FLATTEN void score(const QueryStrip& queries, Scores& scores) const {
+    scores.fill(0);
+    for_each_group<Operands>(width_, [&](size_t group, size_t first, size_t size) HWY_ATTR {
+      const size_t word = words_for<Operands>(first);
+      const float* query_scales = queries.scales(group);
+      multiply_strip<Operands>(
+          {&words_[word], count_, stride_}, queries.words() + word * kStrip,
+          words_for<Operands>(size), [&](size_t entry, size_t at, Floats sums) HWY_ATTR {
+            const WholeVector v{at};
+            float* row = &scores[entry * kStrip];
+            const Floats scale = v.load(query_scales) * splat(scales_[group][entry]);
+            v.store(hn::MulAdd(sums, scale, v.load(row)), row);
+          });
+    });
+  }
+
+  // Adds the entries to `sums` by their scores, under the new top scores.
+  HWY_NOINLINE HWY_FLATTEN void gather(Scores& scores, StripSums sums) {
+    HWY_ALIGN PerHead fades;
+    along_strip([&](WholeVector v) HWY_ATTR { v.store(weigh(scores, v, sums), fades.data()); });
+    HWY_ALIGN PackedColumns weights;
+    HWY_ALIGN PackedColumns columns;
+    for_each_group<Operands>(sums.value_width, [&](size_t group, size_t start,
+                                                   size_t size) HWY_ATTR {
+      HWY_ALIGN const PerHead scales = pack_weights(scores, group, weights);
+      // A strip's worth of the entries' columns at a time, each as a row.
+      for (size_t first = start; first < start + size; first += kStrip) {
+        pack_columns<Operands>([&](size_t i, size_t at) HWY_ATTR { return read(i, first + at); },
+                               count_,
+                               [&](size_t i, size_t) HWY_ATTR { return splat(factors_[group][i]); },
+                               columns.data(), [] {});
+        float* out = sums.values() + first * kStrip;
+        multiply_strip<Operands>(
+            {columns.data(), std::min(kStrip, sums.value_width - first), 1, kStrip}, weights.data(),
+            depth_for<Operands>(count_), [&](size_t row, size_t at, Floats products) HWY_ATTR {
+              const WholeVector v{at};
+              const Floats faded = v.load(out + row * kStrip) * v.load(fades.data());
+              v.store(hn::MulAdd(products, v.load(scales.data()), faded), out + row * kStrip);
+            });
       }
-    }
+    });
   }
 
  private:
-  HWY_INLINE void widen(const hwy::float16_t* entry, float* row) const {
-    size_t at = 0;
-    for (; at + kLanes <= width_; at += kLanes) {
-      hn::Store(hn::PromoteTo(kF32, hn::LoadU(kHalves, entry + at)), kF32, row + at);
-    }
-    hn::Store(hn::PromoteTo(kF32, hn::LoadN(kHalves, entry + at, width_ - at)), kF32, row + at);
+  using PerHead = std::array<float, kStrip>;
+  using PerGroup = std::array<std::array<float, kEntryBatch>, kMaxLatentWidth / kScaleGroup>;
+  using PackedColumns = std::array<uint32_t, words_for<Operands>(kEntryBatch) * kStrip>;
+
+  // Entries are read in whole strips, so one of another width needs a copy.
+  HWY_INLINE const Cell* padded(size_t index, const uint8_t* bytes) {
+    const auto* entry = reinterpret_cast<const Cell*>(bytes);
+    if (width_ % kStrip == 0) return entry;
+    Cell* copy = &copies_[index * round_up(width_, kStrip)];
+    std::fill(std::copy_n(entry, width_, copy), copy + round_up(width_, kStrip), Cell{});
+    return copy;
   }
 
-  // sums[r] += the sum over i of a[r * row_step + i * depth_step] * strip[i]
-  static HWY_INLINE void multiply(Block& sums, const float* a, size_t row_step, size_t depth_step,
-                                  const float* strip, size_t depth) {
-    HWY_UNROLL(2)
-    for (size_t i = 0; i < depth; ++i, a += depth_step, strip += kStrip) {
-      const Pair heads{hn::LoadU(kF32, strip), hn::LoadU(kF32, strip + kLanes)};
-      HWY_UNROLL(8)
-      for (size_t r = 0; r < kBlockRows; ++r) {
-        const Floats value = splat(a[r * row_step]);
-        sums[r] = {hn::MulAdd(value, heads[0], sums[r][0]),
-                   hn::MulAdd(value, heads[1], sums[r][1])};
-      }
-    }
-  }
+  HWY_INLINE Floats read(size_t entry, size_t at) const { return load_cells(entries_[entry] + at); }
 
-  static HWY_INLINE void store(const Block& sums, float* strip) {
-    HWY_UNROLL(8)
-    for (size_t r = 0; r < kBlockRows; ++r) {
-      hn::StoreU(sums[r][0], kF32, strip + r * kStrip);
-      hn::StoreU(sums[r][1], kF32, strip + r * kStrip + kLanes);
-    }
-  }
-
-  size_t width_;
-  size_t stride_;
-  size_t count_ = 0;
-  HWY_ALIGN std::array<float, kEntryBatch*(kMaxLatentWidth + 16)> values_;
-};
-
-template <typename Body>
-HWY_INLINE void along_strip(const Body& body) {
-  for (size_t at = 0; at < kStrip; at += kLanes) body(WholeVector{at});
-}
-
-// A lower exponent adds nothing, and its subnormal result would slow the products down.
-HWY_INLINE Floats share(Floats exponent) {
-  return hn::IfThenZeroElse(hn::Lt(exponent, splat(-60)), hn::Exp(kF32, exponent));
-}
-
-// Turns scores into weights under the new top scores, and says how much earlier sums fade.
-void weigh(Scores& scores, size_t count, StripSums sums, float* fades) {
-  along_strip([&](WholeVector v) HWY_ATTR {
+  // Turns scores into weights, and returns how much earlier sums fade.
+  HWY_INLINE Floats weigh(Scores& scores, WholeVector v, StripSums sums) const {
     Floats top = v.load(sums.top_scores());
-    for (size_t i = 0; i < count; ++i) top = hn::Max(top, v.load(&scores[i * kStrip]));
-    const Floats fade = share(v.load(sums.top_scores()) - top);
+    for (size_t i = 0; i < count_; ++i) top = hn::Max(top, v.load(&scores[i * kStrip]));
+    const Floats fade = share<SingleFloats>(v.load(sums.top_scores()) - top);
     Floats total = v.load(sums.weights()) * fade;
-    for (size_t i = 0; i < count; ++i) {
-      const Floats weight = share(v.load(&scores[i * kStrip]) - top);
+    for (size_t i = 0; i < count_; ++i) {
+      const Floats weight = share<Operands>(v.load(&scores[i * kStrip]) - top);
       v.store(weight, &scores[i * kStrip]);
       total += weight;
     }
     v.store(top, sums.top_scores());
     v.store(total, sums.weights());
-    v.store(fade, fades);
-  });
+    return fade;
+  }
+
+  // Packs the weights for one group of the entries' words, and returns the products' scales.
+  HWY_INLINE PerHead pack_weights(const Scores& weights, size_t group, PackedColumns& out) const {
+    const auto scaled = [&](size_t i, size_t at) HWY_ATTR {
+      return hn::Load(kF32, &weights[i * kStrip + at]) * splat(scales_[group][i]);
+    };
+    PerHead scales;
+    std::array<Floats, kStrip / kLanes> factors;
+    along_strip([&](WholeVector v) HWY_ATTR {
+      std::array squares{splat(0), splat(0), splat(0), splat(0)};
+      for (size_t i = 0; i < count_; i += squares.size()) {
+        HWY_UNROLL(4)
+        for (size_t j = 0; j < squares.size(); ++j) {
+          squares[j] = hn::MulAdd(scaled(i + j, v.at), scaled(i + j, v.at), squares[j]);
+        }
+      }
+      Floats& factor = factors[v.at / kLanes];
+      factor = Operands::factors(squares[0] + squares[1] + squares[2] + squares[3], kWeightNorm);
+      v.store(splat(1) / factor, scales.data());
+    });
+    pack_columns<Operands>(
+        scaled, count_, [&](size_t, size_t at) HWY_ATTR { return factors[at / kLanes]; },
+        out.data(), [] {});
+    return scales;
+  }
+
+  size_t width_;
+  size_t stride_;
+  size_t count_ = 0;
+  std::array<const Cell*, kEntryBatch> entries_;
+  HWY_ALIGN PerGroup factors_;
+  HWY_ALIGN PerGroup scales_;
+  HWY_ALIGN std::array<uint32_t, kEntryBatch*(words_for<Operands>(kMaxLatentWidth) + 16)> words_;
+  std::array<Cell, kEntryBatch * kMaxLatentWidth> copies_;
+};
+
+// to[column][row] = from[row][column]. The rows, and `from_stride`, are multiples of four.
+template <typename Word>
+void transpose(const Word* from, size_t from_stride, size_t rows, size_t columns, Word* to,
+               size_t to_stride) {
+  const hn::Full128<Word> d;
+  for (size_t column = 0; column < columns; column += 4) {
+    for (size_t row = 0; row < rows; row += 4) {
+      const auto load = [&](size_t i) HWY_ATTR {
+        return hn::LoadU(d, from + (row + i) * from_stride + column);
+      };
+      const auto square = transpose_quads(std::array{load(0), load(1), load(2), load(3)});
+      HWY_UNROLL(4)
+      for (size_t i = 0; i < 4; ++i) {
+        if (column + i < columns) hn::StoreU(square[i], d, to + (column + i) * to_stride + row);
+      }
+    }
+  }
 }
 
-void attend(const float* queries, size_t width, const EntryList& entries, size_t first, size_t end,
-            StripSums out) {
+template <typename Operands>
+void pack_heads_as(const float* heads, size_t count, float factor, const QueryStrip& strip) {
+  const size_t depth = words_for<Operands>(strip.width);
+  // Four heads at a time.
+  std::array<uint32_t, 4 * words_for<Operands>(kMaxLatentWidth)> packed;
+  for (size_t head = 0; head < kStrip; ++head) {
+    uint32_t* row = &packed[head % 4 * depth];
+    if (head >= count) std::fill_n(row, depth, 0);
+    for_each_group<Operands>(strip.width, [&](size_t group, size_t first, size_t size) HWY_ATTR {
+      strip.scales(group)[head] =
+          head < count ? factor * pack_query<Operands>(heads + head * strip.width + first, size,
+                                                       row + words_for<Operands>(first))
+                       : 0;
+    });
+    if (head % 4 == 3) transpose(packed.data(), depth, 4, depth, strip.words() + head - 3, kStrip);
+  }
+}
+
+void pack(const float* heads, size_t count, float factor, bool f32, const QueryStrip& strip) {
+  (f32 ? pack_heads_as<SingleFloats> : pack_heads_as<FastOperands>)(heads, count, factor, strip);
+}
+
+void unpack(StripSums sums, const float* factors, size_t heads, float* out) {
+  for (size_t i = 0; i < sums.value_width; ++i) {
+    float* row = sums.values() + i * kStrip;
+    along_strip([&](WholeVector v) HWY_ATTR { v.store(v.load(row) * v.load(factors), row); });
+  }
+  transpose(sums.values(), kStrip, sums.value_width, heads, out, sums.value_width);
+}
+
+template <typename Cell, typename Operands>
+void attend_with(const QueryStrip& queries, const EntryList& entries, size_t first, size_t end,
+                 StripSums out) {
   std::fill_n(out.data, StripSums::floats(out.value_width), 0.0F);
   std::fill_n(out.top_scores(), kStrip, std::numeric_limits<float>::lowest());
-  Batch batch(width);
+  Batch<Cell, Operands> batch(queries.width);
   HWY_ALIGN Scores scores;
-  HWY_ALIGN std::array<float, kStrip> fades;
   for (; first < end; first += kEntryBatch) {
-    const size_t count = std::min(kEntryBatch, end - first);
-    batch.load(count, entries.f32, [&](size_t i) { return entries[first + i]; });
+    batch.load(std::min(kEntryBatch, end - first), [&](size_t i) { return entries[first + i]; });
     batch.score(queries, scores);
-    weigh(scores, count, out, fades.data());
-    batch.gather(scores, fades.data(), out);
+    batch.gather(scores, out);
   }
+}
+
+void attend(const QueryStrip& queries, const EntryList& entries, size_t first, size_t end,
+            StripSums out) {
+  (entries.f32 ? attend_with<float, SingleFloats>
+               : attend_with<Half, FastOperands>)(queries, entries, first, end, out);
 }
 
 void merge(StripSums total, StripSums next) {
   along_strip([&](WholeVector v) HWY_ATTR {
     const Floats top = hn::Max(v.load(total.top_scores()), v.load(next.top_scores()));
-    const Floats fade = share(v.load(total.top_scores()) - top);
-    const Floats fade_next = share(v.load(next.top_scores()) - top);
+    const Floats fade = share<SingleFloats>(v.load(total.top_scores()) - top);
+    const Floats fade_next = share<SingleFloats>(v.load(next.top_scores()) - top);
     v.store(top, total.top_scores());
     // The values follow the weights.
     for (size_t at = 0; at <= total.value_width * kStrip; at += kStrip) {
@@ -170,17 +260,22 @@ void merge(StripSums total, StripSums next) {
   });
 }
 
-void score(std::span<const float> strips, const LatentKvTable& keys, bool f32, size_t first,
-           std::span<float> out) {
-  Batch batch(keys.width);
+// In F32, because the highest scores are chosen, and close ones would change places.
+template <typename Cell>
+void score_with(std::span<float> strips, const LatentKvTable& keys, size_t first,
+                std::span<float> out) {
+  Batch<Cell, SingleFloats> batch(keys.width);
   HWY_ALIGN Scores products;
   std::ranges::fill(out, 0.0F);
+  const size_t floats = QueryStrip::floats(keys.width);
   for (size_t at = 0; at < out.size(); at += kEntryBatch) {
     const size_t count = std::min(kEntryBatch, out.size() - at);
-    batch.load(count, f32, [&](size_t i) { return entry_address(keys, first + at + i, f32); });
-    for (size_t strip = 0; strip < strips.size(); strip += (keys.width + 1) * kStrip) {
-      batch.score(&strips[strip], products);
-      const float* weights = &strips[strip + keys.width * kStrip];
+    batch.load(count, [&](size_t i) {
+      return entry_address(keys, first + at + i, std::is_same_v<Cell, float>);
+    });
+    for (size_t strip = 0; strip < strips.size(); strip += floats + kStrip) {
+      batch.score({&strips[strip], keys.width}, products);
+      const float* weights = &strips[strip + floats];
       for (size_t i = 0; i < count; ++i) {
         Floats sum = hn::Zero(kF32);
         along_strip([&](WholeVector v) HWY_ATTR {
@@ -190,6 +285,11 @@ void score(std::span<const float> strips, const LatentKvTable& keys, bool f32, s
       }
     }
   }
+}
+
+void score(std::span<float> strips, const LatentKvTable& keys, bool f32, size_t first,
+           std::span<float> out) {
+  (f32 ? score_with<float> : score_with<Half>)(strips, keys, first, out);
 }
 
 void store(const float* values, size_t width, uint8_t* entry, bool f32) {
@@ -210,6 +310,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
+HWY_EXPORT(pack);
+HWY_EXPORT(unpack);
 HWY_EXPORT(attend);
 HWY_EXPORT(merge);
 HWY_EXPORT(score);
@@ -235,21 +337,22 @@ void store_entry(const float* values, size_t width, uint8_t* entry, bool f32) {
   HWY_DYNAMIC_DISPATCH(store)(values, width, entry, f32);
 }
 
-void transpose_heads(const float* heads, size_t count, size_t width, float factor, float* strip) {
-  for (size_t i = 0; i < width; ++i, strip += kStrip) {
-    for (size_t head = 0; head < count; ++head) strip[head] = heads[head * width + i] * factor;
-    std::fill(strip + count, strip + kStrip, 0.0F);
-  }
+void pack_heads(const float* heads, size_t count, float factor, bool f32, const QueryStrip& strip) {
+  HWY_DYNAMIC_DISPATCH(pack)(heads, count, factor, f32, strip);
 }
 
-void attend_strip(const float* queries, size_t width, const EntryList& entries, size_t first,
-                  size_t end, StripSums out) {
-  HWY_DYNAMIC_DISPATCH(attend)(queries, width, entries, first, end, out);
+void unpack_heads(StripSums sums, const float* factors, size_t heads, float* out) {
+  HWY_DYNAMIC_DISPATCH(unpack)(sums, factors, heads, out);
+}
+
+void attend_strip(const QueryStrip& queries, const EntryList& entries, size_t first, size_t end,
+                  StripSums out) {
+  HWY_DYNAMIC_DISPATCH(attend)(queries, entries, first, end, out);
 }
 
 void merge_strips(StripSums total, StripSums next) { HWY_DYNAMIC_DISPATCH(merge)(total, next); }
 
-void score_keys(std::span<const float> strips, const LatentKvTable& keys, bool f32, size_t first,
+void score_keys(std::span<float> strips, const LatentKvTable& keys, bool f32, size_t first,
                 std::span<float> scores) {
   HWY_DYNAMIC_DISPATCH(score)(strips, keys, f32, first, scores);
 }

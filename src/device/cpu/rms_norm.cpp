@@ -22,6 +22,12 @@ void normalize(const float* x, const float* weight, float epsilon, size_t width,
   });
 }
 
+void add_and_normalize(float* x, const float* y, float factor, const Norm& norm, size_t width,
+                       float* out) {
+  add_scaled(x, y, factor, width);
+  normalize(x, norm.weight, norm.epsilon, width, out);
+}
+
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -30,6 +36,13 @@ HWY_AFTER_NAMESPACE();
 namespace spillway::cpu {
 
 HWY_EXPORT(normalize);
+HWY_EXPORT(add_and_normalize);
+
+void CpuDevice::add_and_norm(Rows x, Rows y, float factor, const Norm& norm, Rows out) {
+  for_each_row(x, [&](size_t i) {
+    HWY_DYNAMIC_DISPATCH(add_and_normalize)(x.row(i), y.row(i), factor, norm, x.width, out.row(i));
+  });
+}
 
 void CpuDevice::rms_norm(Rows x, const float* weight, float epsilon, Rows out) {
   for_each_row(x, [&](size_t i) {

@@ -40,7 +40,7 @@ class SparseAttentionCall {
       const size_t most = entries(sequence, sequence.end_row() - 1).size();
       blocks = std::clamp(ceil_div(most, kLeastBlockEntries), blocks, kMaxBlocks);
     }
-    const size_t floats = width_ * kStrip + blocks * StripSums::floats(value_width_);
+    const size_t floats = QueryStrip::floats(width_) + blocks * StripSums::floats(value_width_);
     std::vector<Unit> units;
     const auto run_units = [&] {
       pool.run(units.size(), [&](size_t i) { prepare(units[i]); });
@@ -76,19 +76,20 @@ class SparseAttentionCall {
   }
 
   StripSums sums(const Unit& unit, size_t block) const {
-    return {unit.memory + width_ * kStrip + block * StripSums::floats(value_width_), value_width_};
+    return {unit.memory + QueryStrip::floats(width_) + block * StripSums::floats(value_width_),
+            value_width_};
   }
 
   void prepare(const Unit& unit) const {
-    transpose_heads(queries_.row(unit.row) + unit.first_head * width_, unit.heads, width_,
-                    attention_.scale, unit.memory);
+    pack_heads(queries_.row(unit.row) + unit.first_head * width_, unit.heads, attention_.scale,
+               f32_, {unit.memory, width_});
   }
 
   void attend(const Unit& unit, size_t block) const {
     const EntryList list = entries(unit.sequence, unit.row);
     const size_t length = block_entries(list.size());
     if (block > 0 && block * length >= list.size()) return;
-    attend_strip(unit.memory, width_, list, block * length,
+    attend_strip({unit.memory, width_}, list, block * length,
                  std::min((block + 1) * length, list.size()), sums(unit, block));
   }
 
@@ -105,14 +106,8 @@ class SparseAttentionCall {
           sinks ? std::exp(sinks[unit.first_head + head] - total.top_scores()[head]) : 0;
       factors[head] = 1 / (total.weights()[head] + sunk);
     }
-    float* out = out_.row(unit.row) + unit.first_head * value_width_;
-    for (size_t first = 0; first < value_width_; first += kLatentWidthUnit) {
-      for (size_t head = 0; head < unit.heads; ++head) {
-        for (size_t i = first; i < first + kLatentWidthUnit; ++i) {
-          out[head * value_width_ + i] = total.values()[i * kStrip + head] * factors[head];
-        }
-      }
-    }
+    unpack_heads(total, factors.data(), unit.heads,
+                 out_.row(unit.row) + unit.first_head * value_width_);
   }
 
   const SparseAttention& attention_;

@@ -3,11 +3,12 @@
 #include <cstddef>
 
 // Chooses the instruction sets that kernels are compiled for; include it before Highway. They are
-// AVX-512 with VNNI, AVX2 and the baseline on x86, and NEON on Arm. The others would add nothing
-// that the kernels use, or have vectors of unknown size, which cannot be kept in arrays.
-#define HWY_DISABLED_TARGETS                                                                    \
-  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_AVX3 | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | \
-   HWY_RVV | HWY_SCALAR)
+// AVX-512 with and without VBMI, AVX2 and the baseline on x86, and NEON on Arm. The others would
+// add little (see instruction_set.h), or have vectors of unknown size, which cannot be kept in
+// arrays.
+#define HWY_DISABLED_TARGETS                                                                   \
+  (HWY_AVX10_2 | HWY_AVX3_SPR | HWY_AVX3_ZEN4 | HWY_SSE4 | HWY_SSSE3 | HWY_ALL_SVE | HWY_RVV | \
+   HWY_SCALAR)
 
 namespace spillway::cpu {
 

@@ -10,6 +10,7 @@
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -36,6 +37,7 @@ struct WholeVector {
   size_t at;
   HWY_INLINE Floats load(const float* row) const { return hn::LoadU(kF32, row + at); }
   HWY_INLINE void store(Floats value, float* row) const { hn::StoreU(value, kF32, row + at); }
+  static HWY_INLINE Floats pad(Floats value, Floats /*padding*/) { return value; }
 };
 
 // The end of a row. The missing lanes load as zeros.
@@ -44,7 +46,13 @@ struct PartialVector {
   size_t count;
   HWY_INLINE Floats load(const float* row) const { return hn::LoadN(kF32, row + at, count); }
   HWY_INLINE void store(Floats value, float* row) const {
+    // A masked store is slow on some processors.
+    if (count == kLanes) return hn::StoreU(value, kF32, row + at);
     hn::StoreN(value, kF32, row + at, count);
+  }
+  // Replaces the missing lanes.
+  HWY_INLINE Floats pad(Floats value, Floats padding) const {
+    return hn::IfThenElse(hn::FirstN(kF32, count), value, padding);
   }
 };
 
@@ -66,7 +74,41 @@ HWY_INLINE void keep_in_register([[maybe_unused]] V& vector) {
 #endif
 }
 
+// In each 128 bits, 32-bit lane i of vector j changes places with lane j of vector i.
+template <typename V>
+HWY_INLINE std::array<V, 4> transpose_quads(const std::array<V, 4>& rows) {
+  const hn::DFromV<V> d;
+  const hn::Repartition<uint64_t, decltype(d)> u64;
+  const auto low01 = hn::BitCast(u64, hn::InterleaveLower(d, rows[0], rows[1]));
+  const auto high01 = hn::BitCast(u64, hn::InterleaveUpper(d, rows[0], rows[1]));
+  const auto low23 = hn::BitCast(u64, hn::InterleaveLower(d, rows[2], rows[3]));
+  const auto high23 = hn::BitCast(u64, hn::InterleaveUpper(d, rows[2], rows[3]));
+  return {hn::BitCast(d, hn::InterleaveLower(u64, low01, low23)),
+          hn::BitCast(d, hn::InterleaveUpper(u64, low01, low23)),
+          hn::BitCast(d, hn::InterleaveLower(u64, high01, high23)),
+          hn::BitCast(d, hn::InterleaveUpper(u64, high01, high23))};
+}
+
 HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
+
+// Added to a small float, this rounds it, and leaves the integer in the sum's low bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
+// Lane i gets the sum of vector i's lanes.
+template <size_t kCount>
+HWY_INLINE Floats sum_each(const std::array<Floats, kCount>& vectors) {
+  if constexpr (kCount == 1) {
+    return vectors[0];
+  } else {
+    std::array<Floats, kCount / 2> halved;
+    HWY_UNROLL(8)
+    for (size_t i = 0; i < kCount / 2; ++i) {
+      halved[i] = hn::ConcatEven(kF32, vectors[2 * i + 1], vectors[2 * i]) +
+                  hn::ConcatOdd(kF32, vectors[2 * i + 1], vectors[2 * i]);
+    }
+    return sum_each(halved);
+  }
+}
 
 HWY_INLINE Floats sigmoid(Floats x) {
   // Highway's Exp does not saturate.
@@ -76,8 +118,20 @@ HWY_INLINE Floats sigmoid(Floats x) {
 HWY_INLINE Floats silu(Floats x) { return x * sigmoid(x); }
 
 HWY_INLINE float sum_of_squares(const float* row, size_t width) {
-  Floats sum = hn::Zero(kF32);
-  for_each_vector(width, [&](auto v) HWY_ATTR { sum = hn::MulAdd(v.load(row), v.load(row), sum); });
+  // One chain of sums would leave the processor waiting.
+  std::array sums{splat(0), splat(0), splat(0), splat(0)};
+  const size_t whole = width / (4 * kLanes) * (4 * kLanes);
+  for (size_t at = 0; at < whole; at += 4 * kLanes) {
+    HWY_UNROLL(4)
+    for (size_t i = 0; i < 4; ++i) {
+      const Floats values = hn::LoadU(kF32, row + at + i * kLanes);
+      sums[i] = hn::MulAdd(values, values, sums[i]);
+    }
+  }
+  Floats sum = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  for_each_vector(width - whole, [&](auto v) HWY_ATTR {
+    sum = hn::MulAdd(v.load(row + whole), v.load(row + whole), sum);
+  });
   return hn::ReduceSum(kF32, sum);
 }
 

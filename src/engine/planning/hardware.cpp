@@ -10,11 +10,22 @@
 #include "device/agreement.h"
 #include "device/cpu/cpu_device.h"
 #include "engine/planning/machine_profile.h"
+#include "engine/planning/probes.h"
+#include "engine/planning/thread_count.h"
 
 namespace spillway {
 namespace {
 
 constexpr DeviceTraits kTypicalGpu{64 * kMiB, 1024, 2 * kMiB};
+
+size_t count_threads(const EngineOptions& options) {
+  if (options.threads) return *options.threads;
+  // A timing within less would measure the processor's caches, and not RAM.
+  const uint64_t room = std::min(options.ram.value_or(UINT64_MAX), available_memory());
+  if (room < 4 * kProbeBytes) return usable_cores();
+  return choose_threads(thread_counts(),
+                        [](size_t threads) { return time_threads(threads, kProbeBytes); });
+}
 
 GpuInfo describe(const Accelerator& gpu) {
   const uint64_t total = gpu.facts().total_memory;
@@ -52,7 +63,7 @@ std::unique_ptr<Accelerator> open_gpu(const EngineOptions& options, std::string*
 }
 
 Hardware::Hardware(const EngineOptions& options)
-    : threads(options.threads.value_or(usable_cores())),
+    : threads(count_threads(options)),
       cpu(std::make_unique<cpu::CpuDevice>(threads, options.reference)) {
   gpu = open_gpu(options, &why_no_gpu);
   if (!gpu) return;

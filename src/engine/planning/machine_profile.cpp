@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
+#include <chrono>
 #include <nlohmann/json.hpp>
 
 #include "base/environment.h"
@@ -12,12 +13,18 @@ namespace {
 
 constexpr int kVersion = 1;
 constexpr const char* kCheckedBuild = "checked build";
+constexpr const char* kThreads = "threads";
 
 // A home folder may be shared by several machines.
 std::string host_name() {
   utsname system{};
   uname(&system);
   return system.nodename;
+}
+
+auto this_week() {
+  return std::chrono::floor<std::chrono::weeks>(std::chrono::system_clock::now().time_since_epoch())
+      .count();
 }
 
 auto this_build() {
@@ -27,9 +34,21 @@ auto this_build() {
 
 }  // namespace
 
-MachineProfile::MachineProfile(const Accelerator& gpu)
+MachineProfile::MachineProfile(const std::string& device)
     : file_(saved_data_folder() / "machine.json", kVersion),
-      machine_(fmt::format("{:?}, {:?}", host_name(), gpu.facts().identity)) {}
+      machine_(fmt::format("{:?}, {:?}", host_name(), device)) {}
+
+std::optional<size_t> MachineProfile::threads() const {
+  std::optional<size_t> kept;
+  find(kThreads, [&](const Json& timed) {
+    if (timed.at("week") == this_week()) kept = saved_count(timed.at("count"), SIZE_MAX);
+  });
+  return kept;
+}
+
+void MachineProfile::save_threads(size_t threads) const {
+  note(kThreads, {{"count", threads}, {"week", this_week()}});
+}
 
 bool MachineProfile::kernels_agree() const {
   bool agree = false;

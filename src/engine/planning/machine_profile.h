@@ -9,10 +9,16 @@
 
 namespace spillway {
 
-// What is measured on first use of a GPU, and kept in the user's cache folder.
+// What is measured on first use of a GPU or of the cores, and kept in the user's cache folder.
 class MachineProfile {
  public:
-  explicit MachineProfile(const Accelerator& gpu);
+  explicit MachineProfile(const Accelerator& gpu) : MachineProfile(gpu.facts().identity) {}
+  // `device` tells it from any other of this machine.
+  explicit MachineProfile(const std::string& device);
+
+  // The fastest number of threads. It is kept for a week, since other programs may have been busy.
+  std::optional<size_t> threads() const;
+  void save_threads(size_t threads) const;
 
   // Whether this build's kernels have been seen to agree with the CPU's.
   bool kernels_agree() const;

@@ -11,7 +11,7 @@
 #include "base/environment.h"
 #include "base/error.h"
 #include "base/folder.h"
-#include "device/cpu/cpu_device.h"
+#include "device/cpu/instruction_set.h"
 
 namespace spillway {
 namespace {
@@ -49,7 +49,7 @@ uint64_t state_key(uint64_t files_key, const Setup& setup) {
   }
   if (setup.options.kv == KvType::kInt8) text += "kv int8 ";
   // Each device has its own layout of state, and its own rounding.
-  text += cpu::CpuDevice::instruction_set();
+  text += cpu::instruction_set().family;
   if (setup.hardware.gpu_info) text += fmt::format(" gpu from {}", setup.cpu_layers);
   for (const Stage& stage : setup.model->stages()) {
     text += fmt::format(" {} {}", stage.state.page_bytes(), stage.state.recurrent_bytes());

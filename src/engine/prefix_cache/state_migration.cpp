@@ -14,8 +14,8 @@ namespace {
 
 constexpr int kOwnerVersion = 1;
 constexpr size_t kCheckedTokens = 2048;
-// A share of the largest logit. Only the CPU gives the same bits twice.
-constexpr float kGpuRounding = 0.01F;
+// The share of the largest logit by which other kernels' rounding moves a quantised model's logits.
+constexpr float kRounding = 0.05F;
 
 std::vector<float> logits_after(Engine& engine, Sequence& sequence, std::span<const Token> tokens) {
   std::vector<float> last;
@@ -39,8 +39,7 @@ bool is_computed_by(Engine& engine, StateStore& store, const StateLabel& snapsho
   sequence.truncate(0);
   const std::vector<float> computed = logits_after(engine, sequence, tokens);
 
-  const float slack =
-      engine.setup().hardware.gpu_info ? kGpuRounding * std::ranges::max(computed) : 0;
+  const float slack = kRounding * std::ranges::max(computed);
   return std::ranges::equal(restored, computed,
                             [&](float a, float b) { return std::abs(a - b) <= std::abs(slack); });
 }

@@ -29,12 +29,18 @@ Proposal DraftHeadSource::propose(ScheduledRequest& request, size_t most) {
 }
 
 std::vector<Token> DraftHeadSource::draft(ScheduledRequest& request, size_t depth) {
+  // A GPU reads the whole output head sooner than it launches a product for each rare token.
+  const DraftVocabulary vocabulary =
+      engine_.setup().hardware.gpu
+          ? DraftVocabulary{}
+          : DraftVocabulary::for_text(request.tokens, engine_.vocabulary());
   std::vector<Token> tokens;
   const auto take_likeliest = [&](std::span<const float> logits) {
-    tokens.push_back(static_cast<Token>(cpu::argmax(logits)));
+    tokens.push_back(vocabulary.token_at(cpu::argmax(logits)));
     return tokens.size() < depth ? std::optional(tokens.back()) : std::nullopt;
   };
-  engine_.draft(request.state(), request.hidden_state, request.tokens.back(), take_likeliest, 1);
+  engine_.draft(request.state(), request.hidden_state, request.tokens.back(), take_likeliest, 1,
+                vocabulary);
   return tokens;
 }
 

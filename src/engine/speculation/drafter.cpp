@@ -51,6 +51,7 @@ void Drafter::propose(std::span<BatchEntry> entries) {
     const Stopwatch drafting;
     entry.draft.tokens = entry.draft.source->draft(entry.request, depth);
     if (proposals[i].runs_model) costs.observe_head(depth, drafting.seconds());
+    entry.request.notify([&](Request& callbacks) { callbacks.on_draft(entry.draft.tokens); });
   }
 }
 

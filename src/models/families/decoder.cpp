@@ -113,7 +113,7 @@ Network Decoder::finish() {
   const bool tied = !weights.contains(head + ".weight") &&
                     config.flag({"tie_word_embeddings", ""}, config.is_gguf());
   network.head.emplace(final_norm({names.prefix + "norm", "output_norm"}, {"hc_head", "output_hc"}),
-                       Linear(weights, tied ? embedding() : head, tokens, hidden));
+                       Linear::output_head(weights, tied ? embedding() : head, tokens, hidden));
   return network;
 }
 

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
+#include <vector>
 
 #include "models/layers/sublayer.h"
 
@@ -49,6 +51,12 @@ class Linear {
         weights.matrix(tensor, excerpt(weights, fused, outputs, inputs), Weights::Precision::kOwn));
   }
 
+  static Linear output_head(Weights& weights, const Name& module, size_t outputs, size_t inputs) {
+    Linear head(weights, module, outputs, inputs);
+    head.makes_logits_ = true;
+    return head;
+  }
+
   void apply(Device& device, Rows x, Rows out) const { apply_all(device, x, Into{*this, out}); }
 
   // Several layers of one input, in one operation.
@@ -56,6 +64,26 @@ class Linear {
   static void apply_all(Device& device, Rows x, const Targets&... targets) {
     device.linear(x, std::array{targets.linear.projection(targets.out)...});
     (targets.linear.add_bias(device, targets.out), ...);
+  }
+
+  // A run of the layer's outputs. It must lie within a block of the matrix's scales, or start one.
+  struct Outputs {
+    size_t first;
+    Rows out;
+  };
+
+  // For drafts, which need no precise logits.
+  void apply_to_some(Device& device, Rows x, std::span<const Outputs> runs) const {
+    std::vector<Matrix> parts(runs.size(), matrix_);
+    std::vector<Projection> projections;
+    for (size_t i = 0; i < runs.size(); ++i) {
+      parts[i].format.rows = runs[i].out.width;
+      parts[i].codes = matrix_.row_codes(runs[i].first);
+      if (matrix_.format.has_grid()) parts[i].scales = matrix_.row_scales(runs[i].first);
+      projections.push_back({&parts[i], runs[i].out, precise_});
+    }
+    device.linear(x, projections);
+    for (const auto& [first, out] : runs) add_bias(device, out, first);
   }
 
   Into into(Rows out) const { return {*this, out}; }
@@ -78,16 +106,17 @@ class Linear {
             false};
   }
 
-  Projection projection(Rows out) const { return {&matrix_, out, precise_}; }
+  Projection projection(Rows out) const { return {&matrix_, out, precise_, makes_logits_}; }
 
-  void add_bias(Device& device, Rows out) const {
-    if (bias_) device.add(out, {bias_->data + bias_first_, out.count, out.width, 0}, 1);
+  void add_bias(Device& device, Rows out, size_t first = 0) const {
+    if (bias_) device.add(out, {bias_->data + bias_first_ + first, out.count, out.width, 0}, 1);
   }
 
   const Matrix& matrix_;
   const Vector* bias_ = nullptr;
   size_t bias_first_ = 0;
   bool precise_ = false;
+  bool makes_logits_ = false;
 };
 
 }  // namespace spillway

@@ -13,23 +13,15 @@ namespace {
 
 struct Bf16Unpacker {
   using Format = formats::Bf16;
-  using Unpacked = Group<FloatDot, 16>;
+  using Unpacked = Bf16Group<16>;
   static constexpr size_t kStep = 16;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
-    const auto words = load_run<8>(slice.codes, slice.at);
-    Unpacked group;
-    HWY_UNROLL(8)
-    for (size_t i = 0; i < 8; ++i) {
-      group.codes[2 * i] = low_bf16(words[i]);
-      group.codes[2 * i + 1] = high_bf16(words[i]);
-    }
-    group.scale = splat(1);
-    sink(group);
+    sink(Unpacked{load_run<8>(slice.codes, slice.at)});
   }
 };
 
-MatmulKernel bf16_kernel() { return make_kernel<Bf16Unpacker>(); }
+MatmulKernels bf16_kernels() { return make_kernels<Bf16Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -38,9 +30,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(bf16_kernel);
+HWY_EXPORT(bf16_kernels);
 
-MatmulKernel kernel_for(formats::Bf16 /*format*/) { return HWY_DYNAMIC_DISPATCH(bf16_kernel)(); }
+MatmulKernels kernels_for(formats::Bf16 /*format*/) { return HWY_DYNAMIC_DISPATCH(bf16_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -26,7 +26,7 @@ constexpr Codebook make_codebook(const auto& entry) {
 template <int kRows = 16>
 HWY_INLINE Words look_up(const ByteTable* rows, Words entries) {
   if constexpr (kRows == 1) {
-    return look_up(*rows, nibbles(entries, false));
+    return look_up_nibbles(*rows, entries, false);
 #if HWY_TARGET <= HWY_AVX3_DL
   } else if constexpr (kRows == 8) {
     return {_mm512_permutex2var_epi8(_mm512_loadu_si512(rows), entries.raw,
@@ -100,17 +100,27 @@ HWY_INLINE std::array<Words, 2> look_up_entries(Words low, Words high) {
 template <typename Format>
 inline constexpr int kCodebookZero = Format::kLevels.back();
 
-template <typename Format, InputForm kOrder, size_t kWidth>
-using CodebookGroup = Group<ByteDot<2 * kCodebookZero<Format>, kOrder>, kWidth>;
+template <typename Format, ColumnOrder kOrder, size_t kWidth>
+using CodebookGroup = ByteGroup<kWidth, ByteCodes{.most = 2 * kCodebookZero<Format>,
+                                                  .zero = kCodebookZero<Format>,
+                                                  .order = kOrder,
+                                                  .scale_width = kWideScale}>;
 
-// The raised values of codes that have a level's number in three bits, and a sign above it.
+// The raised values of nibbles that have a level's number at the bottom and a sign at the top.
 template <typename Format>
-HWY_INLINE Words raised_levels(Words codes) {
+HWY_INLINE Words raised_levels(Words codes, bool high = false) {
   alignas(16) static constexpr ByteTable kValues = make_table([](int code) {
-    const int size = Format::kLevels[code % 8 % Format::kLevels.size()];
+    const int size =
+        Format::kLevels[code % std::bit_ceil(Format::kLevels.size()) % Format::kLevels.size()];
     return kCodebookZero<Format> + (code < 8 ? size : -size);
   });
-  return look_up(kValues, codes);
+  return look_up_nibbles(kValues, codes, high);
+}
+
+// Puts a bit of each nibble of `signs` at the top of the same nibble of `levels`.
+HWY_INLINE Words with_signs(Words levels, Words signs, int bit) {
+  return hn::BitwiseIfThenElse(hn::Set(kU32, 0x88888888U), hn::ShiftLeftSame(signs, 3 - bit),
+                               levels);
 }
 
 // Completes the seven signs at the bottom of each byte with their parity.
@@ -118,7 +128,7 @@ HWY_INLINE Words with_parity(Words signs) {
   alignas(16) static constexpr ByteTable kParities =
       make_table([](int bits) { return formats::Iq2Xxs::signs(bits) & 0x80; });
   const Words bytes = byte_bits(signs, 0, 0x7F);
-  return bytes | look_up(kParities, nibbles(bytes ^ hn::ShiftRight<4>(bytes), false));
+  return bytes | look_up_nibbles(kParities, bytes ^ hn::ShiftRight<4>(bytes), false);
 }
 
 // 32 columns of IQ2_XS or IQ2_S, given four entries, a byte of signs for each, and the two scales.
@@ -128,14 +138,13 @@ HWY_INLINE void unpack_iq2(const std::array<Words, 2>& entries, Words signs,
   HWY_UNROLL(2)
   for (size_t half = 0; half < 2; ++half) {
     const Words negative = spread_fields<4>(signs, 16 * half);
-    CodebookGroup<Format, InputForm::kQuarteredBytes, 16> group;
+    CodebookGroup<Format, ColumnOrder::kQuartered, 16> group;
     HWY_UNROLL(4)
     for (int i = 0; i < 4; ++i) {
       group.codes[i] =
-          raised_levels<Format>(byte_bits(entries[half], 2 * i, 3) | byte_bits(negative, i - 3, 8));
+          raised_levels<Format>(with_signs(hn::ShiftRightSame(entries[half], 2 * i), negative, i));
     }
     group.scale = scales[half];
-    group.offset = group.scale * splat(-kCodebookZero<Format>);
     sink(group);
   }
 }
@@ -145,21 +154,20 @@ HWY_INLINE void unpack_iq2(const std::array<Words, 2>& entries, Words signs,
 template <typename Format>
 class SignedLevels {
  public:
-  using Unpacked = CodebookGroup<Format, InputForm::kStridedBytes, 32>;
+  using Unpacked = CodebookGroup<Format, ColumnOrder::kStrided, 32>;
 
   // Takes a group's word of signs and scale.
   HWY_INLINE SignedLevels(Words word, Floats unit)
       : signs_(with_parity(spread_fields<7>(word, 0))) {
     group_.scale = unit * odd_multiple(word, 28, 15);
-    group_.offset = group_.scale * splat(-kCodebookZero<Format>);
   }
 
   // Of each eight columns, sets `column` from the low nibble of `levels` and the fourth after it
   // from the high one.
   HWY_INLINE void set(int column, Words levels) {
-    const Words codes = levels | byte_bits(signs_, column - 3, 0x88);
-    group_.codes[column] = raised_levels<Format>(nibbles(codes, false));
-    group_.codes[column + 4] = raised_levels<Format>(nibbles(codes, true));
+    const Words codes = with_signs(levels, signs_, column);
+    group_.codes[column] = raised_levels<Format>(codes, false);
+    group_.codes[column + 4] = raised_levels<Format>(codes, true);
   }
 
   const Unpacked& group() const { return group_; }

@@ -14,21 +14,21 @@ namespace spillway::cpu::HWY_NAMESPACE {
 // Doubled and raised by this, every value is a whole number from 0 up.
 inline constexpr int kE2m1Zero = formats::Nvfp4::doubled(7);
 
-template <InputForm kOrder>
-using E2m1Dot = ByteDot<2 * kE2m1Zero, kOrder>;
+template <size_t kWidth, ColumnOrder kOrder = ColumnOrder::kPlain>
+using E2m1Group =
+    ByteGroup<kWidth, ByteCodes{.most = 2 * kE2m1Zero, .zero = kE2m1Zero, .order = kOrder}>;
 
 // From the low or the high nibbles.
 HWY_INLINE Words raised_e2m1(Words words, bool high) {
   alignas(16) static constexpr ByteTable kTable =
       make_table([](int code) { return formats::Nvfp4::doubled(code) + kE2m1Zero; });
-  return look_up(kTable, nibbles(words, high));
+  return look_up_nibbles(kTable, words, high);
 }
 
 // A value will be its code's times `scale` times `factor`.
 template <typename G>
 HWY_INLINE void scale_e2m1(G& group, Floats scale, float factor = 1) {
   group.scale = scale * splat(factor / 2);
-  group.offset = group.scale * splat(-kE2m1Zero);
 }
 
 }  // namespace spillway::cpu::HWY_NAMESPACE

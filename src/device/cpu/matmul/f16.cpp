@@ -13,7 +13,7 @@ namespace {
 
 struct F16Unpacker {
   using Format = formats::F16;
-  using Unpacked = Group<FloatDot, 16>;
+  using Unpacked = FloatGroup<16>;
   static constexpr size_t kStep = 16;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -27,12 +27,11 @@ struct F16Unpacker {
       group.codes[4 * i + 2] = values[1];
       group.codes[4 * i + 3] = values[3];
     }
-    group.scale = splat(1);
     sink(group);
   }
 };
 
-MatmulKernel f16_kernel() { return make_kernel<F16Unpacker>(); }
+MatmulKernels f16_kernels() { return make_kernels<F16Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -41,9 +40,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(f16_kernel);
+HWY_EXPORT(f16_kernels);
 
-MatmulKernel kernel_for(formats::F16 /*format*/) { return HWY_DYNAMIC_DISPATCH(f16_kernel)(); }
+MatmulKernels kernels_for(formats::F16 /*format*/) { return HWY_DYNAMIC_DISPATCH(f16_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -13,7 +13,7 @@ namespace {
 
 struct F32Unpacker {
   using Format = formats::F32;
-  using Unpacked = Group<FloatDot, 16>;
+  using Unpacked = FloatGroup<16>;
   static constexpr size_t kStep = 16;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -21,12 +21,11 @@ struct F32Unpacker {
     Unpacked group;
     HWY_UNROLL(16)
     for (size_t i = 0; i < 16; ++i) group.codes[i] = hn::BitCast(kF32, words[i]);
-    group.scale = splat(1);
     sink(group);
   }
 };
 
-MatmulKernel f32_kernel() { return make_kernel<F32Unpacker>(); }
+MatmulKernels f32_kernels() { return make_kernels<F32Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -35,9 +34,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(f32_kernel);
+HWY_EXPORT(f32_kernels);
 
-MatmulKernel kernel_for(formats::F32 /*format*/) { return HWY_DYNAMIC_DISPATCH(f32_kernel)(); }
+MatmulKernels kernels_for(formats::F32 /*format*/) { return HWY_DYNAMIC_DISPATCH(f32_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

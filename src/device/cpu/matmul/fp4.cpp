@@ -13,7 +13,7 @@ namespace {
 
 struct Fp4Unpacker {
   using Format = formats::Fp4;
-  using Unpacked = Group<E2m1Dot<InputForm::kEvenOddBytes>, 32>;
+  using Unpacked = E2m1Group<32, ColumnOrder::kEvenOdd>;
   static constexpr size_t kStep = 128;
   // Whatever follows a row's scales meets zeros, so it must not overflow.
   static constexpr uint8_t kLargestExponent = 250;
@@ -33,7 +33,7 @@ struct Fp4Unpacker {
   }
 };
 
-MatmulKernel fp4_kernel() { return make_kernel<Fp4Unpacker>(); }
+MatmulKernels fp4_kernels() { return make_kernels<Fp4Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -42,9 +42,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(fp4_kernel);
+HWY_EXPORT(fp4_kernels);
 
-MatmulKernel kernel_for(formats::Fp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(fp4_kernel)(); }
+MatmulKernels kernels_for(formats::Fp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(fp4_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -14,7 +14,7 @@ namespace {
 #if HWY_TARGET <= HWY_AVX3_DL
 
 // AVX-512 looks up the two bytes of each code's BF16, which is exact.
-using Fp8Group = Group<FloatDot, 16>;
+using Fp8Group = Bf16Group<32, true, ColumnOrder::kWidened>;
 using Magnitudes = std::array<uint8_t, 128>;
 
 constexpr Magnitudes bf16_bytes(int shift) {
@@ -43,22 +43,19 @@ HWY_INLINE void unpack_32(const Panel& panel, size_t at, Fp8Group& group, const 
         hn::BitCast(kU16, hn::OrAnd(look_up(kHigh, codes), codes, hn::Set(kU8, 0x80)));
     const auto low = hn::BitCast(kU16, look_up(kLow, codes));
     const auto upper = hn::Set(kU16, 0xFF00);
-    const auto even = hn::BitCast(kU32, hn::BitwiseIfThenElse(upper, hn::ShiftLeft<8>(high), low));
-    const auto odd = hn::BitCast(kU32, hn::BitwiseIfThenElse(upper, high, hn::ShiftRight<8>(low)));
-    Floats* columns = &group.codes[i % 4 * 4];
-    columns[0] = low_bf16(even);
-    columns[1] = low_bf16(odd);
-    columns[2] = high_bf16(even);
-    columns[3] = high_bf16(odd);
-    if (i % 4 == 3) sink(group);
+    group.codes[2 * i] =
+        hn::BitCast(kU32, hn::BitwiseIfThenElse(upper, hn::ShiftLeft<8>(high), low));
+    group.codes[2 * i + 1] =
+        hn::BitCast(kU32, hn::BitwiseIfThenElse(upper, high, hn::ShiftRight<8>(low)));
   }
+  sink(group);
 }
 
 #else
 
 // The others go by way of F16. A wider group would not fit AVX2's registers, and its chain of sums
 // would hold up the next.
-using Fp8Group = Group<FloatDot, 8>;
+using Fp8Group = FloatGroup<8, true>;
 using Pairs = Vector<uint16_t>;
 
 // Interleaves vectors i and i + 4 into vectors 2i and 2i + 1.
@@ -139,7 +136,7 @@ struct Fp8Unpacker {
   }
 };
 
-MatmulKernel fp8_kernel() { return make_kernel<Fp8Unpacker>(); }
+MatmulKernels fp8_kernels() { return make_kernels<Fp8Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -148,9 +145,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(fp8_kernel);
+HWY_EXPORT(fp8_kernels);
 
-MatmulKernel kernel_for(formats::Fp8 /*format*/) { return HWY_DYNAMIC_DISPATCH(fp8_kernel)(); }
+MatmulKernels kernels_for(formats::Fp8 /*format*/) { return HWY_DYNAMIC_DISPATCH(fp8_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

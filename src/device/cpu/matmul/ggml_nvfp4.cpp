@@ -13,7 +13,7 @@ namespace {
 
 struct GgmlNvfp4Unpacker {
   using Format = formats::GgmlNvfp4;
-  using Unpacked = Group<E2m1Dot<InputForm::kBytes>, 16>;
+  using Unpacked = E2m1Group<16>;
   static constexpr size_t kStep = 64;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -32,7 +32,7 @@ struct GgmlNvfp4Unpacker {
   }
 };
 
-MatmulKernel ggml_nvfp4_kernel() { return make_kernel<GgmlNvfp4Unpacker>(); }
+MatmulKernels ggml_nvfp4_kernels() { return make_kernels<GgmlNvfp4Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -41,10 +41,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(ggml_nvfp4_kernel);
+HWY_EXPORT(ggml_nvfp4_kernels);
 
-MatmulKernel kernel_for(formats::GgmlNvfp4 /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(ggml_nvfp4_kernel)();
+MatmulKernels kernels_for(formats::GgmlNvfp4 /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(ggml_nvfp4_kernels)();
 }
 
 }  // namespace spillway::cpu

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
+#include <utility>
 
 #include "device/cpu/targets.h"
 
@@ -16,104 +18,186 @@ namespace spillway::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr size_t kBlockVectors = kInputBlock / kLanes;
-using Integers = std::array<int32_t, kInputBlock>;
+constexpr size_t kRunBlocks = kInputPadding / kInputBlock;
 
-// Rounds a block to whole multiples of a scale, up to `limit`, and returns the scale.
-HWY_INLINE float quantize(const float* x, float limit, Integers& out) {
-  Floats peaks = hn::Zero(kF32);
-  HWY_UNROLL(8)
-  for (size_t v = 0; v < kBlockVectors; ++v) {
-    peaks = hn::Max(peaks, hn::Abs(hn::LoadU(kF32, x + v * kLanes)));
+using Places = std::array<int32_t, kInputBlock>;
+
+// The column that each place of a block holds.
+constexpr Places places_of(ColumnOrder order) {
+  constexpr std::array kWidths{1, 4, 8, 16, 32};
+  constexpr std::array kSteps{1, 2, 2, 4, 8};
+  const int width = kWidths[static_cast<size_t>(order)];
+  const int step = kSteps[static_cast<size_t>(order)];
+  const int run = width / step;
+  Places places{};
+  for (int i = 0; i < int{kInputBlock}; ++i) {
+    places[i] = i / width * width + i % run * step + i % width / run;
   }
-  const float peak = hn::ReduceMax(kF32, peaks);
-  const Floats factor = splat(limit / std::max(peak, 1e-30F));
-  HWY_UNROLL(8)
-  for (size_t v = 0; v < kBlockVectors; ++v) {
-    hn::StoreU(hn::NearestInt(hn::LoadU(kF32, x + v * kLanes) * factor), kI32, &out[v * kLanes]);
-  }
-  return peak / limit;
+  return places;
 }
 
-// Narrows 16 bytes' worth of integers, and moves those bytes into the given order.
-template <typename Narrow>
-HWY_INLINE void narrow(const int32_t* from, const std::array<uint8_t, 16>& order, Narrow* to) {
-  const hn::Full128<int32_t> d32;
-  const hn::Full128<int16_t> d16;
-  const hn::Full128<Narrow> d;
-  const auto words = [&](size_t at) HWY_ATTR {
-    return hn::OrderedDemote2To(d16, hn::LoadU(d32, from + at), hn::LoadU(d32, from + at + 4));
-  };
-  const auto indexes = hn::BitCast(d, hn::LoadU(hn::Full128<uint8_t>(), order.data()));
-  if constexpr (sizeof(Narrow) == 2) {
-    hn::StoreU(hn::TableLookupBytes(words(0), indexes), d, to);
+// Vector `v` of a block, in the given order.
+template <ColumnOrder kOrder>
+HWY_INLINE Floats load_in_order(const float* block, size_t v) {
+  alignas(64) static constexpr Places kPlaces = places_of(kOrder);
+  const auto places = hn::Load(kI32, &kPlaces[v * kLanes]);
+  const auto vector = [&](size_t i) HWY_ATTR { return hn::LoadU(kF32, block + i * kLanes); };
+  if constexpr (kOrder == ColumnOrder::kPlain) {
+    return vector(v);
+  } else if constexpr (kBlockVectors == 2) {
+    return hn::TwoTablesLookupLanes(kF32, vector(0), vector(1), hn::IndicesFromVec(kF32, places));
+  } else if constexpr (kPlaces[kLanes - 1] == kLanes - 1) {
+    return hn::TableLookupLanes(vector(v), hn::SetTableIndices(kF32, kPlaces.data()));
   } else {
-    hn::StoreU(hn::TableLookupBytes(hn::OrderedDemote2To(d, words(0), words(8)), indexes), d, to);
+    return hn::GatherIndex(kF32, block, places);
   }
 }
 
-HWY_INLINE void prepare_bytes(const float* x, const std::array<uint8_t, 16>& order,
-                              ByteBlock& block) {
-  Integers integers;
-  block.scale = quantize(x, 127, integers);
-  HWY_UNROLL(2)
-  for (size_t half = 0; half < 2; ++half) {
-    narrow(&integers[16 * half], order, &block.values[16 * half]);
-    auto sum = hn::Zero(kI32);
-    HWY_UNROLL(4)
-    for (size_t at = 0; at < 16; at += kLanes) sum += hn::LoadU(kI32, &integers[16 * half + at]);
-    block.half_sums[half] = block.scale * static_cast<float>(hn::ReduceSum(kI32, sum));
+// Rounds a block, and returns the sums of the vectors in each of its halves.
+template <ColumnOrder kOrder, typename Narrow>
+HWY_INLINE std::array<Floats, 2> quantize(const float* x, float factor, Narrow* out) {
+  using Unsigned = std::make_unsigned_t<Narrow>;
+  const hn::Rebind<Unsigned, decltype(kU32)> narrow;
+  std::array halves{splat(0), splat(0)};
+  HWY_UNROLL(8)
+  for (size_t v = 0; v < kBlockVectors; ++v) {
+    const Floats raised = hn::MulAdd(load_in_order<kOrder>(x, v), splat(factor), splat(kRounder));
+    hn::StoreU(hn::TruncateTo(narrow, hn::BitCast(kU32, raised)), narrow,
+               reinterpret_cast<Unsigned*>(out) + v * kLanes);
+    Floats& half = halves[2 * v / kBlockVectors];
+    half =
+        v % (kBlockVectors / 2) == 0 ? raised - splat(kRounder) : half + (raised - splat(kRounder));
   }
-  block.sum = block.half_sums[0] + block.half_sums[1];
+  return halves;
 }
 
-HWY_INLINE void prepare_words(const float* x, WordBlock& block) {
-  static constexpr std::array<uint8_t, 16> kOrder = {0, 1, 4,  5,  2,  3,  6,  7,
-                                                     8, 9, 12, 13, 10, 11, 14, 15};
-  Integers integers;
-  block.scale = quantize(x, 32767, integers);
-  HWY_UNROLL(4)
-  for (size_t at = 0; at < kInputBlock; at += 8) narrow(&integers[at], kOrder, &block.values[at]);
-}
+// The scales of a row's integers, one after another.
+class Scales {
+ public:
+  explicit Scales(float limit) : limit_(limit) {}
 
-FloatBlock strided(const float* x) {
-  FloatBlock block;
-  HWY_UNROLL(32)
-  for (size_t i = 0; i < kInputBlock; ++i) block.values[i] = x[i % 4 * 8 + i / 4];
-  return block;
-}
-
-const std::array<uint8_t, 16>& byte_order(InputForm form) {
-  static constexpr std::array<uint8_t, 16> kInOrder = {0, 1, 2,  3,  4,  5,  6,  7,
-                                                       8, 9, 10, 11, 12, 13, 14, 15};
-  static constexpr std::array<uint8_t, 16> kEvenOdd = {0, 2,  4,  6,  1, 3,  5,  7,
-                                                       8, 10, 12, 14, 9, 11, 13, 15};
-  static constexpr std::array<uint8_t, 16> kQuartered = {0, 4, 8,  12, 1, 5, 9,  13,
-                                                         2, 6, 10, 14, 3, 7, 11, 15};
-  if (form == InputForm::kEvenOddBytes) return kEvenOdd;
-  return form == InputForm::kQuarteredBytes ? kQuartered : kInOrder;
-}
-
-void prepare_blocks(InputForm form, const float* x, size_t width, uint8_t* out) {
-  const auto& order = byte_order(form);
-  for (size_t block = 0; block < round_up(width, kInputPadding) / kInputBlock; ++block) {
-    const size_t at = std::min(block * kInputBlock, width);
-    const float* values = x + at;
-    FloatBlock padded;
-    if (at + kInputBlock > width) {
-      padded = {};
-      std::copy(values, x + width, padded.values.begin());
-      values = padded.values.data();
+  // Moves on to the scale of `count` values, and returns the last scale in units of it.
+  HWY_INLINE float advance(const float* x, size_t count) {
+    Floats peaks = hn::Zero(kF32);
+    for (const float* end = x + count; x < end; x += kInputBlock) {
+      HWY_UNROLL(8)
+      for (size_t at = 0; at < kInputBlock; at += kLanes) {
+        peaks = hn::Max(peaks, hn::Abs(hn::LoadU(kF32, x + at)));
+      }
     }
-    if (form == InputForm::kFloats) {
-      std::memcpy(out + block * sizeof(FloatBlock), values, sizeof(FloatBlock));
-    } else if (form == InputForm::kWords) {
-      prepare_words(values, reinterpret_cast<WordBlock*>(out)[block]);
-    } else if (form == InputForm::kStridedBytes) {
-      prepare_bytes(strided(values).values.data(), order, reinterpret_cast<ByteBlock*>(out)[block]);
-    } else {
-      prepare_bytes(values, order, reinterpret_cast<ByteBlock*>(out)[block]);
+    const float peak = hn::ReduceMax(kF32, peaks);
+    if (peak == 0) return 1;  // so padding, which a kernel may skip, changes nothing
+    least_ = std::max(least_, peak * kDeepestDrop);
+    const float last = std::exchange(peak_, std::max(peak, least_));
+    factor_ = limit_ / peak_;
+    return last / peak_;
+  }
+
+  float scale() const { return peak_ / limit_; }
+  float factor() const { return factor_; }
+
+ private:
+  // Earlier sums would overflow in units of a far smaller scale. They hide its terms anyway.
+  static constexpr float kDeepestDrop = 0x1p-24F;
+
+  float limit_;
+  float least_ = 1e-30F;
+  float peak_ = 0;
+  float factor_ = 0;
+};
+
+// Each of these fills kRunBlocks blocks.
+template <ColumnOrder kOrder>
+HWY_INLINE void fill(const InputForm& /*form*/, const float* x, Scales& /*scales*/,
+                     FloatBlock* out) {
+  std::memcpy(out, x, kRunBlocks * sizeof(FloatBlock));
+}
+
+template <ColumnOrder kOrder>
+HWY_INLINE void fill(const InputForm& /*form*/, const float* x, Scales& /*scales*/,
+                     Bf16Block* out) {
+  const hn::Rebind<hwy::bfloat16_t, decltype(kF32)> bf16;
+  for (size_t i = 0; i < kRunBlocks; ++i, x += kInputBlock) {
+    HWY_UNROLL(8)
+    for (size_t v = 0; v < kBlockVectors; ++v) {
+      hn::StoreU(hn::DemoteTo(bf16, load_in_order<kOrder>(x, v)), bf16,
+                 reinterpret_cast<hwy::bfloat16_t*>(&out[i].values[v * kLanes]));
     }
   }
+}
+
+template <ColumnOrder kOrder>
+HWY_INLINE void fill(const InputForm& /*form*/, const float* x, Scales& scales, WordBlock* out) {
+  for (size_t i = 0; i < kRunBlocks; ++i, x += kInputBlock) {
+    out[i].rescale = scales.advance(x, kInputBlock);
+    quantize<kOrder>(x, scales.factor(), out[i].values.data());
+  }
+}
+
+template <ColumnOrder kOrder>
+HWY_INLINE void fill(const InputForm& form, const float* x, Scales& scales, ByteBlock* out) {
+  // The scales come first, so that their long chains of instructions overlap.
+  std::array<float, kRunBlocks> factors;
+  for (size_t i = 0; i < kRunBlocks; ++i) {
+    const bool is_first = (i * kInputBlock & (form.scale_width - 1)) == 0;
+    out[i].rescale = is_first ? scales.advance(x + i * kInputBlock, form.scale_width) : 1;
+    factors[i] = scales.factor();
+  }
+  HWY_ALIGN std::array<float, 2 * kRunBlocks> sums;
+  HWY_ALIGN std::array<int32_t, 2 * kRunBlocks> starts;
+  for (size_t first = 0; first < kRunBlocks; first += kLanes / 2) {
+    std::array<Floats, kLanes> halves;
+    HWY_UNROLL(8)
+    for (size_t j = 0; j < kLanes; j += 2) {
+      const size_t i = first + j / 2;
+      const auto [low, high] =
+          quantize<kOrder>(x + i * kInputBlock, factors[i], out[i].values.data());
+      halves[j] = low;
+      halves[j + 1] = high;
+    }
+    Floats totals = sum_each(halves);
+    if (form.group_width == kInputBlock) totals += hn::Reverse2(kF32, totals);
+    hn::Store(totals, kF32, &sums[2 * first]);
+    hn::Store(hn::ConvertInRangeTo(kI32, totals * splat(-static_cast<float>(form.zero))), kI32,
+              &starts[2 * first]);
+  }
+  for (size_t i = 0; i < kRunBlocks; ++i) {
+    std::memcpy(&out[i].sums, &sums[2 * i], sizeof out[i].sums);
+    std::memcpy(&out[i].starts, &starts[2 * i], sizeof out[i].starts);
+  }
+}
+
+template <typename Block, ColumnOrder kOrder = ColumnOrder::kPlain>
+void prepare_as(const InputForm& form, const float* x, size_t width, uint8_t* out) {
+  auto* block = reinterpret_cast<Block*>(out);
+  Scales scales(form.type == InputForm::kInt8 ? 127 : 32767);
+  std::array<float, kInputPadding> padded;
+  for (size_t at = 0; at < width; at += kInputPadding, block += kRunBlocks) {
+    const float* run = x + at;
+    if (at + kInputPadding > width) {
+      std::fill(std::copy(run, x + width, padded.begin()), padded.end(), 0.0F);
+      run = padded.data();
+    }
+    fill<kOrder>(form, run, scales, block);
+  }
+  const float last = form.type >= InputForm::kInt16 ? scales.scale() : 1;
+  std::memcpy(block, &last, sizeof last);
+}
+
+template <typename Block>
+void prepare_in_order(const InputForm& form, const float* x, size_t width, uint8_t* out) {
+  using enum ColumnOrder;
+  constexpr std::array kByOrder{prepare_as<Block, kPlain>, prepare_as<Block, kWidened>,
+                                prepare_as<Block, kEvenOdd>, prepare_as<Block, kQuartered>,
+                                prepare_as<Block, kStrided>};
+  kByOrder[static_cast<size_t>(form.order)](form, x, width, out);
+}
+
+void prepare_blocks(const InputForm& form, const float* x, size_t width, uint8_t* out) {
+  constexpr std::array kByType{prepare_as<FloatBlock>, prepare_in_order<Bf16Block>,
+                               prepare_as<WordBlock, ColumnOrder::kWidened>,
+                               prepare_in_order<ByteBlock>};
+  kByType[form.type](form, x, width, out);
 }
 
 }  // namespace
@@ -125,7 +209,7 @@ namespace spillway::cpu {
 
 HWY_EXPORT(prepare_blocks);
 
-void prepare_input(InputForm form, const float* x, size_t width, uint8_t* out) {
+void prepare_input(const InputForm& form, const float* x, size_t width, uint8_t* out) {
   HWY_DYNAMIC_DISPATCH(prepare_blocks)(form, x, width, out);
 }
 

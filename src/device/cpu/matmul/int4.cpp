@@ -13,7 +13,8 @@ namespace {
 
 struct Int4Unpacker {
   using Format = formats::Int4;
-  using Unpacked = Group<ByteDot<15, InputForm::kEvenOddBytes>, 32>;
+  using Unpacked =
+      ByteGroup<32, ByteCodes{.most = 15, .zero = Format::kZero, .order = ColumnOrder::kEvenOdd}>;
   static constexpr size_t kStep = 2 * formats::kSmallestIntegerGroup;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -22,7 +23,6 @@ struct Int4Unpacker {
     for (size_t at = 0; at < kStep / 2; at += 16) {
       if (at == 0 || slice.format.grid.block_cols < kStep) {
         group.scale = slice.grid_scales(2 * at);
-        group.offset = group.scale * splat(-Format::kZero);
       }
       const auto words = load_words(slice.codes, slice.at + at);
       HWY_UNROLL(8)
@@ -32,7 +32,7 @@ struct Int4Unpacker {
   }
 };
 
-MatmulKernel int4_kernel() { return make_kernel<Int4Unpacker>(); }
+MatmulKernels int4_kernels() { return make_kernels<Int4Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -41,9 +41,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(int4_kernel);
+HWY_EXPORT(int4_kernels);
 
-MatmulKernel kernel_for(formats::Int4 /*format*/) { return HWY_DYNAMIC_DISPATCH(int4_kernel)(); }
+MatmulKernels kernels_for(formats::Int4 /*format*/) { return HWY_DYNAMIC_DISPATCH(int4_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/int8.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -23,13 +23,13 @@ struct Int8Unpacker {
     for (size_t at = 0; at < kStep; at += 32) {
       const auto words = load_run<8>(slice.codes, slice.at + at);
       HWY_UNROLL(8)
-      for (size_t i = 0; i < 8; ++i) fill(group, i, words[i]);
+      for (size_t i = 0; i < 8; ++i) group.codes[i] = flip_signs(words[i]);
       sink(group);
     }
   }
 };
 
-MatmulKernel int8_kernel() { return make_kernel<Int8Unpacker>(); }
+MatmulKernels int8_kernels() { return make_kernels<Int8Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -38,9 +38,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(int8_kernel);
+HWY_EXPORT(int8_kernels);
 
-MatmulKernel kernel_for(formats::Int8 /*format*/) { return HWY_DYNAMIC_DISPATCH(int8_kernel)(); }
+MatmulKernels kernels_for(formats::Int8 /*format*/) { return HWY_DYNAMIC_DISPATCH(int8_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -15,7 +15,10 @@ struct Iq1MUnpacker {
   using Format = formats::Iq1M;
   // Counted in deltas and raised by this, every value is a whole number from 0 up.
   static constexpr int kZero = 9;
-  using Unpacked = Group<ByteDot<2 * kZero, InputForm::kQuarteredBytes>, 16>;
+  using Unpacked = ByteGroup<16, ByteCodes{.most = 2 * kZero,
+                                           .zero = kZero,
+                                           .order = ColumnOrder::kQuartered,
+                                           .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   // As Format::scale_bits.
@@ -44,14 +47,13 @@ struct Iq1MUnpacker {
           group.codes[i] = look_up(kValues, byte_bits(entries[half], 2 * i, 3) | negative);
         const size_t first = index / 2 % 2 * 16 + index % 2 * 6 + half * 3;
         group.scale = unit * odd_multiple(tail[4 + index / 4], first, 7);
-        group.offset = group.scale * splat(-kZero);
         sink(group);
       }
     }
   }
 };
 
-MatmulKernel iq1_m_kernel() { return make_kernel<Iq1MUnpacker>(); }
+MatmulKernels iq1_m_kernels() { return make_kernels<Iq1MUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -60,9 +62,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq1_m_kernel);
+HWY_EXPORT(iq1_m_kernels);
 
-MatmulKernel kernel_for(formats::Iq1M /*format*/) { return HWY_DYNAMIC_DISPATCH(iq1_m_kernel)(); }
+MatmulKernels kernels_for(formats::Iq1M /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq1_m_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

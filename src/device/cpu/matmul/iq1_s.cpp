@@ -13,7 +13,10 @@ namespace {
 
 struct Iq1SUnpacker {
   using Format = formats::Iq1S;
-  using Unpacked = Group<ByteDot<2, InputForm::kQuarteredBytes>, 32>;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 2,
+                                           .has_offset = true,
+                                           .order = ColumnOrder::kQuartered,
+                                           .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -34,7 +37,7 @@ struct Iq1SUnpacker {
   }
 };
 
-MatmulKernel iq1_s_kernel() { return make_kernel<Iq1SUnpacker>(); }
+MatmulKernels iq1_s_kernels() { return make_kernels<Iq1SUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -43,9 +46,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq1_s_kernel);
+HWY_EXPORT(iq1_s_kernels);
 
-MatmulKernel kernel_for(formats::Iq1S /*format*/) { return HWY_DYNAMIC_DISPATCH(iq1_s_kernel)(); }
+MatmulKernels kernels_for(formats::Iq1S /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq1_s_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

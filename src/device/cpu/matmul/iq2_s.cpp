@@ -13,7 +13,7 @@ namespace {
 
 struct Iq2SUnpacker {
   using Format = formats::Iq2S;
-  using Unpacked = CodebookGroup<Format, InputForm::kQuarteredBytes, 16>;
+  using Unpacked = CodebookGroup<Format, ColumnOrder::kQuartered, 16>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -33,7 +33,7 @@ struct Iq2SUnpacker {
   }
 };
 
-MatmulKernel iq2_s_kernel() { return make_kernel<Iq2SUnpacker>(); }
+MatmulKernels iq2_s_kernels() { return make_kernels<Iq2SUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -42,9 +42,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq2_s_kernel);
+HWY_EXPORT(iq2_s_kernels);
 
-MatmulKernel kernel_for(formats::Iq2S /*format*/) { return HWY_DYNAMIC_DISPATCH(iq2_s_kernel)(); }
+MatmulKernels kernels_for(formats::Iq2S /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq2_s_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

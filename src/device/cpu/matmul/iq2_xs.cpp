@@ -13,7 +13,7 @@ namespace {
 
 struct Iq2XsUnpacker {
   using Format = formats::Iq2Xs;
-  using Unpacked = CodebookGroup<Format, InputForm::kQuarteredBytes, 16>;
+  using Unpacked = CodebookGroup<Format, ColumnOrder::kQuartered, 16>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -34,7 +34,7 @@ struct Iq2XsUnpacker {
   }
 };
 
-MatmulKernel iq2_xs_kernel() { return make_kernel<Iq2XsUnpacker>(); }
+MatmulKernels iq2_xs_kernels() { return make_kernels<Iq2XsUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -43,9 +43,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq2_xs_kernel);
+HWY_EXPORT(iq2_xs_kernels);
 
-MatmulKernel kernel_for(formats::Iq2Xs /*format*/) { return HWY_DYNAMIC_DISPATCH(iq2_xs_kernel)(); }
+MatmulKernels kernels_for(formats::Iq2Xs /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq2_xs_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

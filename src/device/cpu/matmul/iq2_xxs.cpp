@@ -32,13 +32,14 @@ struct Iq2XxsUnpacker {
       const Words first = look_up(kLevels<0>.data(), words[2 * index]);
       const Words second = look_up(kLevels<2>.data(), words[2 * index]);
       HWY_UNROLL(4)
-      for (int i = 0; i < 4; ++i) values.set(i, byte_bits(i < 2 ? first : second, i % 2 * 2, 0x33));
+      for (int i = 0; i < 4; ++i)
+        values.set(i, hn::ShiftRightSame(i < 2 ? first : second, i % 2 * 2));
       sink(values.group());
     }
   }
 };
 
-MatmulKernel iq2_xxs_kernel() { return make_kernel<Iq2XxsUnpacker>(); }
+MatmulKernels iq2_xxs_kernels() { return make_kernels<Iq2XxsUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -47,10 +48,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq2_xxs_kernel);
+HWY_EXPORT(iq2_xxs_kernels);
 
-MatmulKernel kernel_for(formats::Iq2Xxs /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(iq2_xxs_kernel)();
+MatmulKernels kernels_for(formats::Iq2Xxs /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq2_xxs_kernels)();
 }
 
 }  // namespace spillway::cpu

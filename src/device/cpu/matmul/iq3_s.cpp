@@ -13,7 +13,7 @@ namespace {
 
 struct Iq3SUnpacker {
   using Format = formats::Iq3S;
-  using Unpacked = CodebookGroup<Format, InputForm::kEvenOddBytes, 32>;
+  using Unpacked = CodebookGroup<Format, ColumnOrder::kEvenOdd, 32>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -32,20 +32,18 @@ struct Iq3SUnpacker {
         for (size_t i = 0; i < 2; ++i) {
           const size_t eight = 2 * half + i;
           const Words negative = spread_fields<2>(signs[index], 8 * eight);
-          group.codes[2 * eight] =
-              raised_levels<Format>(nibbles(entries[i], false) | byte_bits(negative, -3, 8));
+          group.codes[2 * eight] = raised_levels<Format>(with_signs(entries[i], negative, 0));
           group.codes[2 * eight + 1] =
-              raised_levels<Format>(nibbles(entries[i], true) | byte_bits(negative, -2, 8));
+              raised_levels<Format>(with_signs(hn::ShiftRight<4>(entries[i]), negative, 1));
         }
       }
       group.scale = unit * odd_multiple(scales, 4 * index, 15);
-      group.offset = group.scale * splat(-kCodebookZero<Format>);
       sink(group);
     }
   }
 };
 
-MatmulKernel iq3_s_kernel() { return make_kernel<Iq3SUnpacker>(); }
+MatmulKernels iq3_s_kernels() { return make_kernels<Iq3SUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -54,9 +52,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq3_s_kernel);
+HWY_EXPORT(iq3_s_kernels);
 
-MatmulKernel kernel_for(formats::Iq3S /*format*/) { return HWY_DYNAMIC_DISPATCH(iq3_s_kernel)(); }
+MatmulKernels kernels_for(formats::Iq3S /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq3_s_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

@@ -43,7 +43,7 @@ struct Iq3XxsUnpacker {
   }
 };
 
-MatmulKernel iq3_xxs_kernel() { return make_kernel<Iq3XxsUnpacker>(); }
+MatmulKernels iq3_xxs_kernels() { return make_kernels<Iq3XxsUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -52,10 +52,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq3_xxs_kernel);
+HWY_EXPORT(iq3_xxs_kernels);
 
-MatmulKernel kernel_for(formats::Iq3Xxs /*format*/) {
-  return HWY_DYNAMIC_DISPATCH(iq3_xxs_kernel)();
+MatmulKernels kernels_for(formats::Iq3Xxs /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq3_xxs_kernels)();
 }
 
 }  // namespace spillway::cpu

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/iq4_nl.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -17,17 +17,18 @@ struct Iq4NlUnpacker {
   static constexpr size_t kStep = 32;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
-    alignas(16) static constexpr ByteTable kLevels = make_table(formats::Iq4Xs::level);
+    alignas(16) static constexpr ByteTable kLevels =
+        make_table([](int code) { return formats::Iq4Xs::level(code) + 128; });
     const auto words = load_words(slice.codes, slice.at + Format::kCodesAt);
     Unpacked group;
     group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
     HWY_UNROLL(8)
-    for (size_t i = 0; i < 8; ++i) fill(group, i, look_up(kLevels, nibbles(words[i % 4], i >= 4)));
+    for (size_t i = 0; i < 8; ++i) group.codes[i] = look_up_nibbles(kLevels, words[i % 4], i >= 4);
     sink(group);
   }
 };
 
-MatmulKernel iq4_nl_kernel() { return make_kernel<Iq4NlUnpacker>(); }
+MatmulKernels iq4_nl_kernels() { return make_kernels<Iq4NlUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -36,9 +37,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq4_nl_kernel);
+HWY_EXPORT(iq4_nl_kernels);
 
-MatmulKernel kernel_for(formats::Iq4Nl /*format*/) { return HWY_DYNAMIC_DISPATCH(iq4_nl_kernel)(); }
+MatmulKernels kernels_for(formats::Iq4Nl /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq4_nl_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

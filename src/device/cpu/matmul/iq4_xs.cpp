@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/iq4_xs.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,11 +13,12 @@ namespace {
 
 struct Iq4XsUnpacker {
   using Format = formats::Iq4Xs;
-  using Unpacked = SignedBytes;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 255, .zero = 128, .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
-    alignas(16) static constexpr ByteTable kLevels = make_table(Format::level);
+    alignas(16) static constexpr ByteTable kLevels =
+        make_table([](int code) { return Format::level(code) + 128; });
     const auto head = load_words(slice.codes, slice.at);
     const Floats unit = low_f16(head[0]);
     Words low_scales = head[1];
@@ -32,13 +33,13 @@ struct Iq4XsUnpacker {
           unit * (hn::ConvertTo(kF32, hn::BitCast(kI32, multiple)) - splat(Format::kScaleZero));
       HWY_UNROLL(8)
       for (size_t i = 0; i < 8; ++i)
-        fill(group, i, look_up(kLevels, nibbles(words[i % 4], i >= 4)));
+        group.codes[i] = look_up_nibbles(kLevels, words[i % 4], i >= 4);
       sink(group);
     }
   }
 };
 
-MatmulKernel iq4_xs_kernel() { return make_kernel<Iq4XsUnpacker>(); }
+MatmulKernels iq4_xs_kernels() { return make_kernels<Iq4XsUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -47,9 +48,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(iq4_xs_kernel);
+HWY_EXPORT(iq4_xs_kernels);
 
-MatmulKernel kernel_for(formats::Iq4Xs /*format*/) { return HWY_DYNAMIC_DISPATCH(iq4_xs_kernel)(); }
+MatmulKernels kernels_for(formats::Iq4Xs /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(iq4_xs_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

@@ -1,28 +1,47 @@
 #include "device/cpu/matmul/matmul.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
+#include "device/cpu/gate.h"
 
 namespace spillway::cpu {
 namespace {
 
-constexpr size_t kMaxPreparations = 1024;
+constexpr size_t kMaxTokenInputs = 4096;
 constexpr size_t kMaxProducts = 512;
+// Fewer tokens than this spend more on unpacking the weights than another thread saves.
+constexpr size_t kLeastTaskTokens = 12;
 
-// Rows a multiple of 4 KiB apart would compete for the same sets of the L1 cache.
-size_t input_stride(InputForm form, size_t width) { return input_bytes(form, width) + 64; }
+// An odd number of cache lines, or rows would compete for the same sets of the L1 cache.
+size_t input_stride(InputForm::Type type, size_t width) {
+  return (ceil_div(input_bytes(type, width), size_t{64}) | 1) * 64;
+}
 
 }  // namespace
 
-Matmul::Matmul(ThreadPool& pool, bool reference) : pool_(pool), inputs_(kInputBytes) {
+Matmul::Matmul(ThreadPool& pool, bool reference, const InstructionSet& instructions)
+    : pool_(pool), inputs_(kInputBytes) {
   for (size_t i = 0; i < kEncodingCount; ++i) {
-    kernels_[i] = visit_weight_encoding(static_cast<Encoding>(i),
-                                        [](auto format) { return kernel_for(format); });
-    if (reference && kernels_[i].form != InputForm::kFloats) kernels_[i] = reference_kernel();
+    const MatmulKernels kernels = visit_weight_encoding(
+        static_cast<Encoding>(i), [](auto format) { return kernels_for(format); });
+    fast_kernels_[i] = instructions.extended ? kernels.extended : kernels.plain;
+    const bool is_precise = fast_kernels_[i].form == kernels.precise.form;
+    precise_kernels_[i] = is_precise ? fast_kernels_[i] : kernels.precise;
+    if (!reference) continue;
+    if (kernels.precise.form.type != InputForm::kFloat32) precise_kernels_[i] = reference_kernel();
+    fast_kernels_[i] = precise_kernels_[i];
   }
-  preparations_.reserve(kMaxPreparations);
+  preparations_.reserve(kMaxTokenInputs);
+  token_inputs_.reserve(kMaxTokenInputs);
   products_.reserve(kMaxProducts);
+}
+
+const MatmulKernel& Matmul::kernel_of(const Projection& projection) const {
+  const auto& kernels =
+      projection.precise || projection.makes_logits ? precise_kernels_ : fast_kernels_;
+  return kernels[static_cast<size_t>(projection.weights->format.encoding)];
 }
 
 void Matmul::add_groups(Rows x, const Matrix& weights, size_t groups, Rows out) {
@@ -36,10 +55,18 @@ void Matmul::add_groups(Rows x, const Matrix& weights, size_t groups, Rows out) 
 void Matmul::add_part(const Input& input, std::span<const Projection> projections, size_t part,
                       size_t parts) {
   const size_t tokens = projections.front().out.count;
-  const size_t fitting = kInputBytes / input_stride(InputForm::kFloats, input.x.width);
-  require(fitting > 0, "linear: the input is too wide");
+  require(input.gates.count == 0 || projections.size() == 1, "linear: an input is gated twice");
+  size_t stride = 0;
+  size_t row_units = 0;
+  for (const Projection& projection : projections) {
+    stride = std::max(stride, input_stride(kernel_of(projection).form.type, input.x.width));
+    row_units += ceil_div(projection.out.width, kTaskRowUnit);
+  }
+  require(stride <= kInputBytes, "linear: the input is too wide");
   // Equal pieces, because a short last one would unpack the weights for few tokens.
-  const size_t pieces = ceil_div(tokens, std::min(fitting, kMaxTaskTokens));
+  const size_t pieces =
+      std::max(ceil_div(tokens, std::min(kInputBytes / stride, kMaxTaskTokens)),
+               std::min(ceil_div(pool_.threads(), row_units), tokens / kLeastTaskTokens));
   for (size_t piece = 0; piece < pieces; ++piece) {
     const size_t first = tokens * piece / pieces;
     add_tokens(input, first, tokens * (piece + 1) / pieces - first, projections, part, parts);
@@ -48,23 +75,25 @@ void Matmul::add_part(const Input& input, std::span<const Projection> projection
 
 void Matmul::add_tokens(const Input& input, size_t first, size_t count,
                         std::span<const Projection> projections, size_t part, size_t parts) {
-  const uint8_t* prepared = nullptr;
+  const uint8_t* const* prepared = nullptr;
   InputForm form{};
-  for (const auto& [weights, out, precise] : projections) {
-    const MatrixFormat& format = weights->format;
-    require(format.cols == input.x.width && format.rows == out.width, "linear: wrong shape");
-    const MatmulKernel& kernel = kernels_[static_cast<size_t>(format.encoding)];
+  for (const Projection& projection : projections) {
+    const MatrixFormat& format = projection.weights->format;
+    require(format.cols == input.x.width && format.rows == projection.out.width,
+            "linear: wrong shape");
+    const MatmulKernel& kernel = kernel_of(projection);
     if (products_.size() == kMaxProducts) finish();
     if (!prepared || products_.empty() || kernel.form != form) {
       form = kernel.form;
       prepared = reserve_inputs(input, first, count, form);
     }
-    const size_t task_rows = count == 1 ? 2 * kTaskRowUnit : kTaskRowUnit;
-    const size_t earlier_tasks = products_.empty() ? 0 : products_.back().end_task;
     const size_t rows = format.rows / parts;
+    const bool is_short = rows < 4 * kTaskRowUnit * pool_.threads();
+    const size_t task_rows = count > 1 ? kTaskRowUnit : (is_short ? 1 : 4) * kTaskRowUnit / 2;
+    const size_t earlier_tasks = products_.empty() ? 0 : products_.back().end_task;
     products_.push_back({
-        {weights, part * rows, (part + 1) * rows, prepared, input_stride(form, format.cols),
-         out.slice(first, count)},
+        {projection.weights, part * rows, (part + 1) * rows, prepared,
+         projection.out.slice(first, count)},
         kernel.multiply,
         task_rows,
         earlier_tasks + ceil_div(rows, task_rows),
@@ -72,27 +101,47 @@ void Matmul::add_tokens(const Input& input, size_t first, size_t count,
   }
 }
 
-const uint8_t* Matmul::reserve_inputs(const Input& input, size_t first, size_t count,
-                                      InputForm form) {
-  const size_t stride = input_stride(form, input.x.width);
+const uint8_t* const* Matmul::reserve_inputs(const Input& input, size_t first, size_t count,
+                                             const InputForm& form) {
+  const size_t stride = input_stride(form.type, input.x.width);
   if (inputs_used_ + count * stride > kInputBytes ||
-      preparations_.size() + count > kMaxPreparations) {
+      token_inputs_.size() + count > kMaxTokenInputs) {
     finish();
   }
-  uint8_t* start = inputs_.data() + inputs_used_;
-  for (size_t i = 0; i < count; ++i) {
-    const size_t row = input.picks ? input.picks[first + i].row : first + i;
-    preparations_.push_back({input.x.row(row), input.x.width, form, start + i * stride});
+  if (input.picks && (picked_.x != input.x.data || picked_.form != form)) {
+    picked_.x = input.x.data;
+    picked_.form = form;
+    picked_.rows.assign(input.x.count, nullptr);
   }
-  inputs_used_ += count * stride;
-  return start;
+  const auto prepare = [&](size_t row) {
+    uint8_t* out = inputs_.data() + std::exchange(inputs_used_, inputs_used_ + stride);
+    const float* gates = input.gates.count > 0 ? input.gates.row(row) : nullptr;
+    preparations_.push_back({input.x.row(row), gates, input.limit, input.x.width, form, out});
+    floats_to_prepare_ += input.x.width;
+    return out;
+  };
+  for (size_t token = first; token < first + count; ++token) {
+    if (input.picks) {
+      const uint8_t*& picked = picked_.rows[input.picks[token].row];
+      if (!picked) picked = prepare(input.picks[token].row);
+      token_inputs_.push_back(picked);
+    } else {
+      token_inputs_.push_back(prepare(token));
+    }
+  }
+  return &token_inputs_[token_inputs_.size() - count];
 }
 
 void Matmul::finish() {
   if (products_.empty()) return;
-  pool_.run(preparations_.size(), [&](size_t i) {
-    const Preparation& row = preparations_[i];
-    prepare_input(row.form, row.x, row.width, row.out);
+  const size_t rows = preparations_.size();
+  const size_t tasks = std::min(rows, ceil_div(floats_to_prepare_, kFloatsPerTask));
+  pool_.run(tasks, [&](size_t task) {
+    for (size_t i = rows * task / tasks; i < rows * (task + 1) / tasks; ++i) {
+      const Preparation& row = preparations_[i];
+      if (row.gates) swiglu(row.x, row.gates, row.width, row.limit);
+      prepare_input(row.form, row.x, row.width, row.out);
+    }
   });
   pool_.run(products_.back().end_task, [&](size_t index) {
     const auto product = std::ranges::upper_bound(products_, index, {}, &Product::end_task);
@@ -104,7 +153,9 @@ void Matmul::finish() {
   });
   preparations_.clear();
   products_.clear();
-  inputs_used_ = 0;
+  token_inputs_.clear();
+  picked_.x = nullptr;
+  inputs_used_ = floats_to_prepare_ = 0;
 }
 
 }  // namespace spillway::cpu

@@ -13,7 +13,7 @@ namespace {
 
 struct Mxfp4Unpacker {
   using Format = formats::Mxfp4;
-  using Unpacked = Group<E2m1Dot<InputForm::kBytes>, 32>;
+  using Unpacked = E2m1Group<32>;
   static constexpr size_t kStep = 32;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -26,7 +26,7 @@ struct Mxfp4Unpacker {
   }
 };
 
-MatmulKernel mxfp4_kernel() { return make_kernel<Mxfp4Unpacker>(); }
+MatmulKernels mxfp4_kernels() { return make_kernels<Mxfp4Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -35,9 +35,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(mxfp4_kernel);
+HWY_EXPORT(mxfp4_kernels);
 
-MatmulKernel kernel_for(formats::Mxfp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(mxfp4_kernel)(); }
+MatmulKernels kernels_for(formats::Mxfp4 /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(mxfp4_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

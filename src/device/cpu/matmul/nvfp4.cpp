@@ -13,7 +13,7 @@ namespace {
 
 struct Nvfp4Unpacker {
   using Format = formats::Nvfp4;
-  using Unpacked = Group<E2m1Dot<InputForm::kEvenOddBytes>, 16>;
+  using Unpacked = E2m1Group<16, ColumnOrder::kEvenOdd>;
   static constexpr size_t kStep = 64;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -32,7 +32,7 @@ struct Nvfp4Unpacker {
   }
 };
 
-MatmulKernel nvfp4_kernel() { return make_kernel<Nvfp4Unpacker>(); }
+MatmulKernels nvfp4_kernels() { return make_kernels<Nvfp4Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -41,9 +41,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(nvfp4_kernel);
+HWY_EXPORT(nvfp4_kernels);
 
-MatmulKernel kernel_for(formats::Nvfp4 /*format*/) { return HWY_DYNAMIC_DISPATCH(nvfp4_kernel)(); }
+MatmulKernels kernels_for(formats::Nvfp4 /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(nvfp4_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

@@ -11,18 +11,12 @@
 #include <array>
 #include <bit>
 
-#include "device/cpu/vectors-inl.h"
+#include "device/cpu/dot_products-inl.h"
+#include "device/cpu/lookahead-inl.h"
 #include "formats/matrix.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
-
-// For __builtin_prefetch.
-inline constexpr int kIntoL1 = 3;
-inline constexpr int kIntoL2 = 2;
-
-// Four bytes of each row.
-using Words = Vector<uint32_t>;
 
 // kLanes consecutive rows. Past the matrix's end, the last row is repeated.
 using Panel = std::array<const uint8_t*, kLanes>;
@@ -39,25 +33,12 @@ HWY_INLINE hn::Vec<Tag> load_every_fourth(Tag tag, const uint8_t* const* rows, s
   }
 }
 
-// In each 128 bits, word i of vector j changes places with word j of vector i.
-HWY_INLINE std::array<Words, 4> transpose(const std::array<Words, 4>& rows) {
-  const hn::ScalableTag<uint64_t> u64;
-  const auto low01 = hn::BitCast(u64, hn::InterleaveLower(kU32, rows[0], rows[1]));
-  const auto high01 = hn::BitCast(u64, hn::InterleaveUpper(kU32, rows[0], rows[1]));
-  const auto low23 = hn::BitCast(u64, hn::InterleaveLower(kU32, rows[2], rows[3]));
-  const auto high23 = hn::BitCast(u64, hn::InterleaveUpper(kU32, rows[2], rows[3]));
-  return {hn::BitCast(kU32, hn::InterleaveLower(u64, low01, low23)),
-          hn::BitCast(kU32, hn::InterleaveUpper(u64, low01, low23)),
-          hn::BitCast(kU32, hn::InterleaveLower(u64, high01, high23)),
-          hn::BitCast(kU32, hn::InterleaveUpper(u64, high01, high23))};
-}
-
 // Bytes [at, at + 16) of every row.
 HWY_INLINE std::array<Words, 4> load_words(const Panel& panel, size_t at) {
   const auto rows = [&](size_t i) HWY_ATTR {
     return hn::BitCast(kU32, load_every_fourth(kU8, &panel[i], at));
   };
-  return transpose({rows(0), rows(1), rows(2), rows(3)});
+  return transpose_quads(std::array{rows(0), rows(1), rows(2), rows(3)});
 }
 
 // Bytes [at, at + 32) of every row. AVX-512 gets them with half as many loads.
@@ -65,17 +46,16 @@ HWY_INLINE std::array<std::array<Words, 4>, 2> load_twice(const Panel& panel, si
 #if HWY_TARGET <= HWY_AVX3
   const hn::Half<decltype(kU8)> half;
   const auto two_rows = [&](size_t i) HWY_ATTR {
-    return hn::BitCast(
-        kU32, hn::Combine(kU8, hn::LoadU(half, panel[i + 8] + at), hn::LoadU(half, panel[i] + at)));
+    return hn::Combine(kU8, hn::LoadU(half, panel[i + 4] + at), hn::LoadU(half, panel[i] + at)).raw;
   };
   std::array<Words, 4> first;
   std::array<Words, 4> second;
   HWY_UNROLL(4)
   for (size_t i = 0; i < 4; ++i) {
-    first[i] = hn::InterleaveEvenBlocks(kU32, two_rows(i), two_rows(i + 4));
-    second[i] = hn::InterleaveOddBlocks(kU32, two_rows(i), two_rows(i + 4));
+    first[i] = {_mm512_shuffle_i32x4(two_rows(i), two_rows(i + 8), _MM_SHUFFLE(2, 0, 2, 0))};
+    second[i] = {_mm512_shuffle_i32x4(two_rows(i), two_rows(i + 8), _MM_SHUFFLE(3, 1, 3, 1))};
   }
-  return {transpose(first), transpose(second)};
+  return {transpose_quads(first), transpose_quads(second)};
 #else
   return {load_words(panel, at), load_words(panel, at + 16)};
 #endif
@@ -103,6 +83,8 @@ HWY_INLINE Words byte_bits(Words words, int shift, uint8_t mask) {
 }
 
 HWY_INLINE Words nibbles(Words words, bool high) { return byte_bits(words, high ? 4 : 0, 0x0F); }
+
+HWY_INLINE Words flip_signs(Words bytes) { return bytes ^ hn::Set(kU32, 0x80808080U); }
 
 // The field of each word that starts at bit `first`.
 HWY_INLINE Words word_bits(Words words, size_t first, uint32_t mask) {
@@ -162,6 +144,17 @@ constexpr ByteTable make_table(const auto& entry) {
 HWY_INLINE Words look_up(const ByteTable& table, Words codes) {
   return hn::BitCast(
       kU32, hn::TableLookupBytes(hn::LoadDup128(kU8, table.data()), hn::BitCast(kU8, codes)));
+}
+
+// The same for the low or the high nibble of each byte.
+HWY_INLINE Words look_up_nibbles(const ByteTable& table, Words words, bool high) {
+#if HWY_TARGET <= HWY_AVX3_DL
+  // This shuffle needs no mask, since the bits above a nibble choose among copies of the table.
+  return {_mm512_permutexvar_epi8((high ? hn::ShiftRight<4>(words) : words).raw,
+                                  hn::LoadDup128(kU8, table.data()).raw)};
+#else
+  return look_up(table, nibbles(words, high));
+#endif
 }
 
 HWY_INLINE Floats signed_byte(Words words, size_t index) {

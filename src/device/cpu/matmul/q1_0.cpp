@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/q1_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,25 +13,23 @@ namespace {
 
 struct Q10Unpacker {
   using Format = formats::Q10;
-  using Unpacked = SignedBytes;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 2, .zero = 1}>;
   static constexpr size_t kStep = 128;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
-    alignas(16) static constexpr ByteTable kSigns =
-        make_table([](int bits) { return bits % 2 * 2 - 1; });
     Unpacked group;
     group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
     for (const Words bits : load_words(slice.codes, slice.at + Format::kCodesAt)) {
       HWY_UNROLL(8)
       for (size_t i = 0; i < 8; ++i) {
-        fill(group, i, look_up(kSigns, nibbles(spread_fields<1>(bits, 4 * i), false)));
+        group.codes[i] = byte_bits(spread_fields<1>(bits, 4 * i), -1, 2);
       }
       sink(group);
     }
   }
 };
 
-MatmulKernel q1_0_kernel() { return make_kernel<Q10Unpacker>(); }
+MatmulKernels q1_0_kernels() { return make_kernels<Q10Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -40,9 +38,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q1_0_kernel);
+HWY_EXPORT(q1_0_kernels);
 
-MatmulKernel kernel_for(formats::Q10 /*format*/) { return HWY_DYNAMIC_DISPATCH(q1_0_kernel)(); }
+MatmulKernels kernels_for(formats::Q10 /*format*/) { return HWY_DYNAMIC_DISPATCH(q1_0_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -13,14 +13,14 @@ namespace {
 
 struct Q20Unpacker {
   using Format = formats::Q20;
-  using Unpacked = Group<ByteDot<3, InputForm::kQuarteredBytes>, 32>;
+  using Unpacked =
+      ByteGroup<32, ByteCodes{.most = 3, .zero = Format::kZero, .order = ColumnOrder::kQuartered}>;
   static constexpr size_t kStep = 64;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
     const auto words = load_words(slice.codes, slice.at + Format::kCodesAt);
     Unpacked group;
     group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
-    group.offset = group.scale * splat(-Format::kZero);
     HWY_UNROLL(2)
     for (size_t half = 0; half < 2; ++half) {
       HWY_UNROLL(8)
@@ -30,7 +30,7 @@ struct Q20Unpacker {
   }
 };
 
-MatmulKernel q2_0_kernel() { return make_kernel<Q20Unpacker>(); }
+MatmulKernels q2_0_kernels() { return make_kernels<Q20Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -39,9 +39,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q2_0_kernel);
+HWY_EXPORT(q2_0_kernels);
 
-MatmulKernel kernel_for(formats::Q20 /*format*/) { return HWY_DYNAMIC_DISPATCH(q2_0_kernel)(); }
+MatmulKernels kernels_for(formats::Q20 /*format*/) { return HWY_DYNAMIC_DISPATCH(q2_0_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

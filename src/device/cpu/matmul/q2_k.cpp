@@ -13,7 +13,8 @@ namespace {
 
 struct Q2KUnpacker {
   using Format = formats::Q2K;
-  using Unpacked = Group<ByteDot<3>, 16>;
+  using Unpacked =
+      ByteGroup<16, ByteCodes{.most = 3, .has_offset = true, .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -39,7 +40,7 @@ struct Q2KUnpacker {
   }
 };
 
-MatmulKernel q2_k_kernel() { return make_kernel<Q2KUnpacker>(); }
+MatmulKernels q2_k_kernels() { return make_kernels<Q2KUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -48,9 +49,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q2_k_kernel);
+HWY_EXPORT(q2_k_kernels);
 
-MatmulKernel kernel_for(formats::Q2K /*format*/) { return HWY_DYNAMIC_DISPATCH(q2_k_kernel)(); }
+MatmulKernels kernels_for(formats::Q2K /*format*/) { return HWY_DYNAMIC_DISPATCH(q2_k_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -13,7 +13,8 @@ namespace {
 
 struct Q3KUnpacker {
   using Format = formats::Q3K;
-  using Unpacked = Group<ByteDot<7>, 16>;
+  using Unpacked =
+      ByteGroup<16, ByteCodes{.most = 7, .zero = Format::kZero, .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   // The signed scales of groups 4 * i and up, a byte for each.
@@ -40,7 +41,6 @@ struct Q3KUnpacker {
               byte_bits(low[word], 2 * quarter, 3) | byte_bits(high[word], quarter - 2, 4);
         }
         group.scale = unit * signed_byte(multiples[2 * half + index / 4], index % 4);
-        group.offset = group.scale * splat(-Format::kZero);
         sink(group);
       }
       HWY_UNROLL(8)
@@ -49,7 +49,7 @@ struct Q3KUnpacker {
   }
 };
 
-MatmulKernel q3_k_kernel() { return make_kernel<Q3KUnpacker>(); }
+MatmulKernels q3_k_kernels() { return make_kernels<Q3KUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -58,9 +58,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q3_k_kernel);
+HWY_EXPORT(q3_k_kernels);
 
-MatmulKernel kernel_for(formats::Q3K /*format*/) { return HWY_DYNAMIC_DISPATCH(q3_k_kernel)(); }
+MatmulKernels kernels_for(formats::Q3K /*format*/) { return HWY_DYNAMIC_DISPATCH(q3_k_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

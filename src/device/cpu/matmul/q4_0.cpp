@@ -13,7 +13,7 @@ namespace {
 
 struct Q40Unpacker {
   using Format = formats::Q40;
-  using Unpacked = Group<ByteDot<15>, 32>;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 15, .zero = Format::kZero}>;
   static constexpr size_t kStep = 32;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -22,12 +22,11 @@ struct Q40Unpacker {
     HWY_UNROLL(8)
     for (size_t i = 0; i < 8; ++i) group.codes[i] = nibbles(words[i % 4], i >= 4);
     group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
-    group.offset = group.scale * splat(-Format::kZero);
     sink(group);
   }
 };
 
-MatmulKernel q4_0_kernel() { return make_kernel<Q40Unpacker>(); }
+MatmulKernels q4_0_kernels() { return make_kernels<Q40Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -36,9 +35,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q4_0_kernel);
+HWY_EXPORT(q4_0_kernels);
 
-MatmulKernel kernel_for(formats::Q40 /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_0_kernel)(); }
+MatmulKernels kernels_for(formats::Q40 /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_0_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

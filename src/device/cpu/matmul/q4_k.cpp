@@ -13,7 +13,8 @@ namespace {
 
 struct Q4KUnpacker {
   using Format = formats::Q4K;
-  using Unpacked = Group<ByteDot<15>, 32>;
+  using Unpacked =
+      ByteGroup<32, ByteCodes{.most = 15, .has_offset = true, .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -33,7 +34,7 @@ struct Q4KUnpacker {
   }
 };
 
-MatmulKernel q4_k_kernel() { return make_kernel<Q4KUnpacker>(); }
+MatmulKernels q4_k_kernels() { return make_kernels<Q4KUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -42,9 +43,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q4_k_kernel);
+HWY_EXPORT(q4_k_kernels);
 
-MatmulKernel kernel_for(formats::Q4K /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_k_kernel)(); }
+MatmulKernels kernels_for(formats::Q4K /*format*/) { return HWY_DYNAMIC_DISPATCH(q4_k_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -13,7 +13,7 @@ namespace {
 
 struct Q50Unpacker {
   using Format = formats::Q50;
-  using Unpacked = Group<ByteDot<31>, 32>;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 31, .zero = Format::kZero}>;
   static constexpr size_t kStep = 32;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -24,12 +24,11 @@ struct Q50Unpacker {
     HWY_UNROLL(8)
     for (size_t i = 0; i < 8; ++i) group.codes[i] = five_bit_codes(low, high, i);
     group.scale = low_f16(head[0]);
-    group.offset = group.scale * splat(-Format::kZero);
     sink(group);
   }
 };
 
-MatmulKernel q5_0_kernel() { return make_kernel<Q50Unpacker>(); }
+MatmulKernels q5_0_kernels() { return make_kernels<Q50Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -38,9 +37,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q5_0_kernel);
+HWY_EXPORT(q5_0_kernels);
 
-MatmulKernel kernel_for(formats::Q50 /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_0_kernel)(); }
+MatmulKernels kernels_for(formats::Q50 /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_0_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -13,7 +13,7 @@ namespace {
 
 struct Q51Unpacker {
   using Format = formats::Q51;
-  using Unpacked = Group<ByteDot<31>, 32>;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 31, .has_offset = true}>;
   static constexpr size_t kStep = 32;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -28,7 +28,7 @@ struct Q51Unpacker {
   }
 };
 
-MatmulKernel q5_1_kernel() { return make_kernel<Q51Unpacker>(); }
+MatmulKernels q5_1_kernels() { return make_kernels<Q51Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -37,9 +37,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q5_1_kernel);
+HWY_EXPORT(q5_1_kernels);
 
-MatmulKernel kernel_for(formats::Q51 /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_1_kernel)(); }
+MatmulKernels kernels_for(formats::Q51 /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_1_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -13,7 +13,8 @@ namespace {
 
 struct Q5KUnpacker {
   using Format = formats::Q5K;
-  using Unpacked = Group<ByteDot<31>, 32>;
+  using Unpacked =
+      ByteGroup<32, ByteCodes{.most = 31, .has_offset = true, .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -38,7 +39,7 @@ struct Q5KUnpacker {
   }
 };
 
-MatmulKernel q5_k_kernel() { return make_kernel<Q5KUnpacker>(); }
+MatmulKernels q5_k_kernels() { return make_kernels<Q5KUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -47,9 +48,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q5_k_kernel);
+HWY_EXPORT(q5_k_kernels);
 
-MatmulKernel kernel_for(formats::Q5K /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_k_kernel)(); }
+MatmulKernels kernels_for(formats::Q5K /*format*/) { return HWY_DYNAMIC_DISPATCH(q5_k_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

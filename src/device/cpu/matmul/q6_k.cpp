@@ -13,7 +13,8 @@ namespace {
 
 struct Q6KUnpacker {
   using Format = formats::Q6K;
-  using Unpacked = Group<ByteDot<63>, 16>;
+  using Unpacked =
+      ByteGroup<16, ByteCodes{.most = 63, .zero = Format::kZero, .scale_width = kWideScale}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -33,14 +34,13 @@ struct Q6KUnpacker {
                            byte_bits(high[word % 8], 2 * quarter - 4, 0x30);
         }
         group.scale = unit * signed_byte(scales[2 * half + index / 4], index % 4);
-        group.offset = group.scale * splat(-Format::kZero);
         sink(group);
       }
     }
   }
 };
 
-MatmulKernel q6_k_kernel() { return make_kernel<Q6KUnpacker>(); }
+MatmulKernels q6_k_kernels() { return make_kernels<Q6KUnpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -49,9 +49,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q6_k_kernel);
+HWY_EXPORT(q6_k_kernels);
 
-MatmulKernel kernel_for(formats::Q6K /*format*/) { return HWY_DYNAMIC_DISPATCH(q6_k_kernel)(); }
+MatmulKernels kernels_for(formats::Q6K /*format*/) { return HWY_DYNAMIC_DISPATCH(q6_k_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/q8_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -21,12 +21,12 @@ struct Q80Unpacker {
     Unpacked group;
     group.scale = low_f16(load_words(slice.codes, slice.at)[0]);
     HWY_UNROLL(8)
-    for (size_t i = 0; i < 8; ++i) fill(group, i, words[i]);
+    for (size_t i = 0; i < 8; ++i) group.codes[i] = flip_signs(words[i]);
     sink(group);
   }
 };
 
-MatmulKernel q8_0_kernel() { return make_kernel<Q80Unpacker>(); }
+MatmulKernels q8_0_kernels() { return make_kernels<Q80Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -35,9 +35,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(q8_0_kernel);
+HWY_EXPORT(q8_0_kernels);
 
-MatmulKernel kernel_for(formats::Q80 /*format*/) { return HWY_DYNAMIC_DISPATCH(q8_0_kernel)(); }
+MatmulKernels kernels_for(formats::Q80 /*format*/) { return HWY_DYNAMIC_DISPATCH(q8_0_kernels)(); }
 
 }  // namespace spillway::cpu
 #endif

@@ -23,7 +23,7 @@ void multiply_decoded(const MatmulTask& task) {
       const size_t width = std::min(kPiece, cols - first);
       decode(*task.weights, row, first, {weights.data(), width});
       for (size_t token = 0; token < task.out.count; ++token) {
-        const auto* x = reinterpret_cast<const float*>(task.inputs + token * task.input_stride);
+        const auto* x = reinterpret_cast<const float*>(task.inputs[token]);
         Floats sum = hn::Zero(kF32);
         for_each_vector(width, [&](auto v) HWY_ATTR {
           sum = hn::MulAdd(v.load(weights.data()), v.load(x + first), sum);
@@ -35,7 +35,7 @@ void multiply_decoded(const MatmulTask& task) {
   }
 }
 
-MatmulKernel decoding_kernel() { return {InputForm::kFloats, multiply_decoded}; }
+MatmulKernel decoding_kernel() { return {{}, multiply_decoded}; }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE

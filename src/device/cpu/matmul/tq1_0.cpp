@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/tq1_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,7 +13,7 @@ namespace {
 
 struct Tq10Unpacker {
   using Format = formats::Tq10;
-  using Unpacked = SignedBytes;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 2, .zero = 1}>;
   static constexpr size_t kStep = 256;
 
   // Returns each byte's leading digit, which is the third of 256 that it lies in, and shifts the
@@ -35,14 +35,14 @@ struct Tq10Unpacker {
     for (size_t first = 0; first < kStep; first += Unpacked::kWidth) {
       HWY_UNROLL(8)
       for (size_t i = 0; i < 8; ++i) {
-        fill_ternary(group, i, take_digits(words[Format::place_of(first + 4 * i).byte / 4]));
+        group.codes[i] = take_digits(words[Format::place_of(first + 4 * i).byte / 4]);
       }
       sink(group);
     }
   }
 };
 
-MatmulKernel tq1_0_kernel() { return make_kernel<Tq10Unpacker>(); }
+MatmulKernels tq1_0_kernels() { return make_kernels<Tq10Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -51,9 +51,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(tq1_0_kernel);
+HWY_EXPORT(tq1_0_kernels);
 
-MatmulKernel kernel_for(formats::Tq10 /*format*/) { return HWY_DYNAMIC_DISPATCH(tq1_0_kernel)(); }
+MatmulKernels kernels_for(formats::Tq10 /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(tq1_0_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif

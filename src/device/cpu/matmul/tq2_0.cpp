@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "device/cpu/matmul/tq2_0.cpp"
 #include <hwy/foreach_target.h>
 
-#include "device/cpu/matmul/signed_bytes-inl.h"
+#include "device/cpu/matmul/multiply-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spillway::cpu::HWY_NAMESPACE {
@@ -13,7 +13,7 @@ namespace {
 
 struct Tq20Unpacker {
   using Format = formats::Tq20;
-  using Unpacked = SignedBytes;
+  using Unpacked = ByteGroup<32, ByteCodes{.most = 3, .zero = 1}>;
   static constexpr size_t kStep = 256;
 
   static HWY_INLINE void unpack(const Slice& slice, const auto& sink) {
@@ -23,14 +23,14 @@ struct Tq20Unpacker {
       const auto words = load_run<8>(slice.codes, slice.at + 32 * half);
       for (int shift = 0; shift < 8; shift += 2) {
         HWY_UNROLL(8)
-        for (size_t i = 0; i < 8; ++i) fill_ternary(group, i, byte_bits(words[i], shift, 3));
+        for (size_t i = 0; i < 8; ++i) group.codes[i] = byte_bits(words[i], shift, 3);
         sink(group);
       }
     }
   }
 };
 
-MatmulKernel tq2_0_kernel() { return make_kernel<Tq20Unpacker>(); }
+MatmulKernels tq2_0_kernels() { return make_kernels<Tq20Unpacker>(); }
 
 }  // namespace
 }  // namespace spillway::cpu::HWY_NAMESPACE
@@ -39,9 +39,11 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spillway::cpu {
 
-HWY_EXPORT(tq2_0_kernel);
+HWY_EXPORT(tq2_0_kernels);
 
-MatmulKernel kernel_for(formats::Tq20 /*format*/) { return HWY_DYNAMIC_DISPATCH(tq2_0_kernel)(); }
+MatmulKernels kernels_for(formats::Tq20 /*format*/) {
+  return HWY_DYNAMIC_DISPATCH(tq2_0_kernels)();
+}
 
 }  // namespace spillway::cpu
 #endif
