@@ -42,7 +42,8 @@ void check_drafts(const SpeedFlags& flags) {
   }
   if (!flags.draft) return;
   const double acceptance = flags.test.acceptance.value_or(0);
-  if (!(acceptance >= 0 && acceptance <= 1)) throw UsageError("--acceptance is from 0 to 1");
+  const bool is_share = acceptance >= 0 && acceptance <= 1;
+  if (!is_share) throw UsageError("--acceptance is from 0 to 1");
   if (flags.test.generate == 0)
     throw UsageError("--draft needs tokens to decode; raise --generate");
   if (flags.against || flags.routing) {

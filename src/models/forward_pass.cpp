@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "models/drafting.h"
 
@@ -43,6 +44,38 @@ void produce_outputs(const ForwardBatch& batch, const ForwardContext& pass, Work
   }
 }
 
+// The first row whose logits are wanted, or else the last row.
+size_t first_output_row(const ForwardBatch& batch) {
+  size_t rows = 0;
+  for (const BatchItem& item : batch.items) {
+    rows += item.tokens.size();
+    if (item.outputs > 0) return rows - item.outputs;
+  }
+  return rows - 1;
+}
+
+// Runs a feed-forward block on the rows from `first` on. It has no state, and so needs no segments.
+void forward_from(const Block& block, const ForwardContext& pass, size_t first) {
+  const size_t count = pass.tokens.size() - first;
+  std::vector<Tile> tiles;
+  for (const Tile& tile : pass.tiles) {
+    if (tile.first_row >= count) break;
+    tiles.push_back({tile.device,
+                     tile.first_row,
+                     std::min(tile.rows, count - tile.first_row),
+                     {},
+                     tile.scratch});
+  }
+  ForwardContext tail = pass;
+  tail.tokens = pass.tokens.subspan(first);
+  tail.tiles = tiles;
+  for (Rows* rows : {&tail.residual, &tail.carried, &tail.input, &tail.output}) {
+    *rows = rows->slice(first, count);
+  }
+  block.forward(tail);
+  pass.unadded = tail.unadded;
+}
+
 }  // namespace
 
 ForwardPass::ForwardPass(const Model& model, const ForwardBatch& batch,
@@ -80,8 +113,15 @@ ModelPart ForwardPass::advance() {
     finish();
     return ModelPart::kHead;
   }
-  if (block_ + 1 < blocks.size()) blocks[block_ + 1]->prefetch_predicted(passes_.back());
-  blocks[block_]->forward(passes_.back());
+  const bool is_last = block_ + 1 == blocks.size();
+  if (!is_last) blocks[block_ + 1]->prefetch_predicted(passes_.back());
+  // Only the head reads the last block's result, unless a draft head or a trace wants every row.
+  if (is_last && network().head && !network().draft_head && !batch_.on_routes &&
+      !batch_.force_routes) {
+    forward_from(*blocks[block_], passes_.back(), first_output_row(batch_));
+  } else {
+    blocks[block_]->forward(passes_.back());
+  }
   return block_++ % 2 == 0 ? ModelPart::kMixer : ModelPart::kFeedForward;
 }
 

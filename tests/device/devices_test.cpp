@@ -11,6 +11,7 @@ std::vector<DeviceUnderTest> all_devices() {
   std::vector<DeviceUnderTest> devices;
   const auto add = [&](std::string name, std::string_view set, bool reference) {
     const auto make = [=] {
+      // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has started.
       setenv("SPILLWAY_ISA", std::string(set).c_str(), 1);
       return std::make_unique<cpu::CpuDevice>(3, reference);
     };

@@ -36,6 +36,24 @@ TEST_F(EngineTest, SequencesInOneStepGetWhatTheyWouldAlone) {
   for (size_t i = 0; i < prompts.size(); ++i) EXPECT_EQ(last[i], cold(prompts[i]));
 }
 
+TEST_F(EngineTest, ALogitIsTheSameHoweverManyAreWanted) {
+  const Tokens tokens = random_tokens(390, 4);
+  const auto wanting = [&](size_t outputs) {
+    std::vector<Logits> rows;
+    Sequence silent = engine.new_sequence();
+    Sequence sequence = engine.new_sequence();
+    const std::vector<BatchItem> items{{&silent, std::span(tokens).first(7), 0},
+                                       {&sequence, tokens, outputs}};
+    engine.run(
+        {items, [&](size_t, size_t, std::span<const float> row) { rows.push_back(copy(row)); }});
+    return rows;
+  };
+  const std::vector<Logits> all = wanting(tokens.size());
+  for (const int outputs : {0, 1, 2, 300}) {
+    EXPECT_EQ(wanting(outputs), std::vector(all.end() - outputs, all.end()));
+  }
+}
+
 TEST_F(EngineTest, GeneratedTokensEqualPromptTokens) {
   const Tokens tokens = random_tokens(135, 1);
   Sequence sequence = engine.new_sequence();

@@ -15,6 +15,7 @@ namespace {
 
 class ThreadCount : public testing::Test {
  protected:
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): no thread has started.
   ThreadCount() { setenv("XDG_CACHE_HOME", cache_.path().c_str(), 1); }
 
   size_t choose(const std::map<size_t, double>& speeds) {

@@ -215,7 +215,8 @@ void pack_heads_as(const float* heads, size_t count, float factor, const QuerySt
 }
 
 void pack(const float* heads, size_t count, float factor, bool f32, const QueryStrip& strip) {
-  (f32 ? pack_heads_as<SingleFloats> : pack_heads_as<FastOperands>)(heads, count, factor, strip);
+  constexpr std::array kByPrecision{pack_heads_as<FastOperands>, pack_heads_as<SingleFloats>};
+  kByPrecision[f32 ? 1 : 0](heads, count, factor, strip);
 }
 
 void unpack(StripSums sums, const float* factors, size_t heads, float* out) {

@@ -47,8 +47,11 @@ struct PartialVector {
   HWY_INLINE Floats load(const float* row) const { return hn::LoadN(kF32, row + at, count); }
   HWY_INLINE void store(Floats value, float* row) const {
     // A masked store is slow on some processors.
-    if (count == kLanes) return hn::StoreU(value, kF32, row + at);
-    hn::StoreN(value, kF32, row + at, count);
+    if (count == kLanes) {
+      hn::StoreU(value, kF32, row + at);
+    } else {
+      hn::StoreN(value, kF32, row + at, count);
+    }
   }
   // Replaces the missing lanes.
   HWY_INLINE Floats pad(Floats value, Floats padding) const {

@@ -66,6 +66,7 @@ HWY_INLINE auto dot(const typename Dot::Group* groups,
     for (size_t i = 0; i < kCount; ++i) {
       if constexpr (kWidens) {
         totals[i] += Dot::widen(sums[i]);
+        keep_in_register(totals[i]);
       } else {
         totals[i] = kChains == 1 ? sums[i] : sums[i] + sums[(kChains - 1) * kCount + i];
       }

@@ -67,6 +67,10 @@ struct ByteGroup {
 // Signed bytes, with their top bits flipped.
 using SignedBytes = ByteGroup<32, ByteCodes{.most = 255, .zero = 128}>;
 
+HWY_INLINE Vector<uint32_t> flip_signs(Vector<uint32_t> bytes) {
+  return bytes ^ hn::Set(kU32, 0x80808080U);
+}
+
 // Those again, as two signed 16-bit codes in each lane.
 struct WordGroup {
   static constexpr size_t kWidth = 32;

@@ -191,11 +191,16 @@ template <typename Unpacker, typename Dot>
 void multiply(const MatmulTask& task) {
   constexpr size_t kRows = Tile<Unpacker, Dot>::kRows;
   static_assert(kTaskRowUnit % kRows == 0 && kInputPadding % Unpacker::kStep == 0);
-  if (task.out.count == 1) return multiply_few_tokens<Unpacker, Dot, 1>(task);
-  if (task.out.count == 2) return multiply_few_tokens<Unpacker, Dot, 2>(task);
-  if (task.out.count <= 4) return multiply_few_tokens<Unpacker, Dot, 4>(task);
-  for (size_t row = task.first_row; row < task.end_row; row += kRows) {
-    Tile<Unpacker, Dot>(task, row).multiply();
+  if (task.out.count == 1) {
+    multiply_few_tokens<Unpacker, Dot, 1>(task);
+  } else if (task.out.count == 2) {
+    multiply_few_tokens<Unpacker, Dot, 2>(task);
+  } else if (task.out.count <= 4) {
+    multiply_few_tokens<Unpacker, Dot, 4>(task);
+  } else {
+    for (size_t row = task.first_row; row < task.end_row; row += kRows) {
+      Tile<Unpacker, Dot>(task, row).multiply();
+    }
   }
 }
 

@@ -84,8 +84,6 @@ HWY_INLINE Words byte_bits(Words words, int shift, uint8_t mask) {
 
 HWY_INLINE Words nibbles(Words words, bool high) { return byte_bits(words, high ? 4 : 0, 0x0F); }
 
-HWY_INLINE Words flip_signs(Words bytes) { return bytes ^ hn::Set(kU32, 0x80808080U); }
-
 // The field of each word that starts at bit `first`.
 HWY_INLINE Words word_bits(Words words, size_t first, uint32_t mask) {
   return hn::ShiftRightSame(words, static_cast<int>(first)) & hn::Set(kU32, mask);
