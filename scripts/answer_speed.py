@@ -5,19 +5,11 @@ The experts must all fit in the device's memory. Other flags are passed on to `s
 
 import argparse
 import json
-import time
 
-from served import Server, decode_rate, serve
+from served import decode_rate, serve
 
 PROMPT = list(range(32, 40))
 WARM_UP_TOKENS = 32
-
-
-def wait_for_experts(server: Server) -> None:
-    """They load in the background, and a GPU takes them while the server is idle."""
-    tier = "v" if server.call("/status")["vram"] else "r"
-    while set("".join(server.call("/experts")["tiers"])) - {tier}:
-        time.sleep(0.2)
 
 
 def main() -> None:
@@ -28,7 +20,7 @@ def main() -> None:
     options, flags = parser.parse_known_args()
 
     with serve(options.program, options.model, *flags) as server:
-        wait_for_experts(server)
+        server.wait_for_experts()
         server.complete(PROMPT[::-1], max_tokens=min(WARM_UP_TOKENS, options.tokens), seed=1)
         before = server.call("/status")["drafts"]["accepted"]
         answer = server.complete(PROMPT, max_tokens=options.tokens, seed=2)

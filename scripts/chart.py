@@ -2,6 +2,7 @@
 
 Usage: chart.py speed FILE...      each from `bench speed --against`; its name labels its bars
        chart.py agent OURS THEIRS  each from `bench agent`
+       chart.py matrix FILE...     each from `cpu_matrix.py --json`
 """
 
 import argparse
@@ -9,6 +10,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import geometric_mean, median
 from typing import Any
 from xml.etree import ElementTree
 
@@ -69,6 +71,19 @@ def agent_bars(files: list[Path]) -> Iterator[Bar]:
                 yield Bar(label, ratio, ratio, ratio, compare(we, they, "s"))
 
 
+def matrix_bars(files: list[Path]) -> Iterator[Bar]:
+    """Each column's mean over the models, from the worst of them to the best."""
+    columns: dict[str, list[float]] = {}
+    for path in files:
+        for cells in read(path).values():
+            for name, cell in cells.items():
+                ratio = median(ours / theirs for ours, theirs in cell["ours_and_theirs"])
+                columns.setdefault(name, []).append(ratio)
+    for name, ratios in columns.items():
+        low, high = min(ratios), max(ratios)
+        yield Bar(name, geometric_mean(ratios), low, high, f"from {low:.2f} to {high:.2f}")
+
+
 def draw(title: str, bars: list[Bar]) -> str:
     if not bars:
         raise ValueError("the files have no figure in common")
@@ -110,13 +125,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("kind", choices=["speed", "agent"])
+    kinds = {"speed": speed_bars, "agent": agent_bars, "matrix": matrix_bars}
+    parser.add_argument("kind", choices=kinds)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--title", default="How many times faster Spillway is")
     options = parser.parse_args()
-    bars = speed_bars if options.kind == "speed" else agent_bars
     try:
-        print(draw(options.title, list(bars(options.files))))
+        print(draw(options.title, list(kinds[options.kind](options.files))))
     except (OSError, ValueError) as error:
         parser.exit(1, f"chart.py: {error}\n")
 

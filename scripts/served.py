@@ -14,6 +14,7 @@ from typing import Any
 @dataclass(frozen=True)
 class Answer:
     text: str
+    prompt_tokens: int
     tokens: int
     first: float
     last: float
@@ -36,15 +37,22 @@ class Server:
     def call(self, path: str, body: Any = None) -> Any:
         return json.load(self.request(path, body))
 
-    def complete(self, prompt: list[int], **options: object) -> Answer:
+    def complete(self, prompt: str | list[int], **options: object) -> Answer:
         body = {"prompt": prompt, "stream": True, **options}
         body["stream_options"] = {"include_usage": True}
         lines = [(time.monotonic(), line) for line in self.request("/v1/completions", body)]
         events = [(at, json.loads(line[6:])) for at, line in lines if line.startswith(b"data: {")]
         texts = [(at, choice["text"]) for at, event in events for choice in event["choices"]]
         times = [at for at, text in texts if text]
-        tokens = events[-1][1]["usage"]["completion_tokens"]
-        return Answer("".join(text for _, text in texts), tokens, times[0], times[-1])
+        usage = events[-1][1]["usage"]
+        text = "".join(text for _, text in texts)
+        return Answer(text, usage["prompt_tokens"], usage["completion_tokens"], times[0], times[-1])
+
+    def wait_for_experts(self) -> None:
+        """They load in the background, and a GPU takes them while the server is idle."""
+        tier = "v" if self.call("/status")["vram"] else "r"
+        while set("".join(self.call("/experts")["tiers"])) - {tier}:
+            time.sleep(0.2)
 
     def wait_until_loaded(self) -> bool:
         """False if it ended instead."""

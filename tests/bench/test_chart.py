@@ -43,3 +43,11 @@ def test_agent_runs_must_be_alike(tmp_path):
     assert "5.00x: 2 against 10 s" in chart("agent", run("a", 2), run("b", 10)).stdout
     assert "the same flags" in chart("agent", run("a", 2), run("b", 10, seed=1)).stderr
     assert "--against" in chart("speed", run("a", 2)).stderr
+
+
+def test_a_column_of_the_matrix_is_the_mean_of_its_models_medians(tmp_path):
+    pairs = {"a": [[1, 1], [4, 2], [9, 1]], "b": [[24, 3]]}
+    models = {name: {"Prompt 64": {"ours_and_theirs": speeds}} for name, speeds in pairs.items()}
+    path = tmp_path / "matrix.json"
+    path.write_text(json.dumps(models))
+    assert "4.00x: from 2.00 to 8.00" in chart("matrix", path).stdout
